@@ -24,8 +24,8 @@ RACE_FLAGS := $(shell go env GOFLAGS) -gcflags=github.com/go-zookeeper/zk=-race=
 GOTEST := GOFLAGS='$(RACE_FLAGS)' LOCKGEN_REQUIRE_SERVERS=1 go test -race -count=1 -parallel=8
 
 # These keep real leases of 2 s alive, so they get the machine to themselves.
-TIMED := $(addprefix github.com/lockgen/lockgen/,internal/redistest/deployments \
-	$(addprefix runtime/,memstore redisstore sqlstore storetest zkstore))
+TIMED := $(addprefix github.com/lockgen/lockgen/,runtime/memstore runtime/storetest \
+	$(addprefix test/,redis redis/deployments sql zookeeper))
 
 .PHONY: help test tools lint cross race
 
@@ -44,15 +44,15 @@ lint: ## Build, vet and lint every module, and check the generated code
 	$(call in-modules,go build -o /dev/null ./...)
 	$(call in-modules,go vet ./...)
 	$(call in-modules,golangci-lint run ./...)
-	go tool lockgen -check ./...
+	$(call in-modules,go tool lockgen -check ./...,bench examples test)
 
 cross: ## Build for macOS and Windows
-	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=windows GOARCH=amd64 go build ./...
+	$(call in-modules,GOOS=darwin GOARCH=arm64 go build -o /dev/null ./...,. runtime cmd/lockctl examples)
+	$(call in-modules,GOOS=windows GOARCH=amd64 go build -o /dev/null ./...,. runtime cmd/lockctl examples)
 
 race: ## Run all tests with the race detector
-	$(GOTEST) -p=3 $(filter-out $(TIMED),$(shell go list ./...))
-	$(GOTEST) -p=1 $(TIMED)
-	$(call in-modules,$(GOTEST) ./...,$(filter-out .,$(MODULES)))
+	cd test && $(GOTEST) -p=3 $(filter-out $(TIMED),$(shell go -C test list ./... github.com/lockgen/lockgen/runtime/...))
+	cd test && $(GOTEST) -p=1 $(TIMED)
+	$(call in-modules,$(GOTEST) ./...,$(filter-out ./test,$(MODULES)))
 
 include $(wildcard mk/*.mk)

@@ -2,14 +2,19 @@ module github.com/lockgen/lockgen/bench
 
 go 1.26.0
 
-replace github.com/lockgen/lockgen => ../
+replace (
+	github.com/lockgen/lockgen => ../
+	github.com/lockgen/lockgen/runtime => ../runtime
+	github.com/lockgen/lockgen/test => ../test
+)
 
 require (
 	github.com/bsm/redislock v0.10.0
 	github.com/go-redsync/redsync/v4 v4.18.1
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.14.1
-	github.com/lockgen/lockgen v0.0.0-00010101000000-000000000000
+	github.com/lockgen/lockgen/runtime v0.0.0-00010101000000-000000000000
+	github.com/lockgen/lockgen/test v0.0.0-00010101000000-000000000000
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/redis/rueidis v1.0.80
 	golang.org/x/sys v0.50.0
@@ -27,6 +32,7 @@ require (
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
 	github.com/jackc/puddle/v2 v2.2.4 // indirect
+	github.com/lockgen/lockgen v0.0.0-00010101000000-000000000000 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect

@@ -14,9 +14,9 @@ import (
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidislock"
 
-	"github.com/lockgen/lockgen/internal/testserver"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/redisstore"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 // heldLease is rueidislock's default, the one Go peer with a watchdog.

@@ -6,7 +6,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/generated"
 	"github.com/lockgen/lockgen/runtime/lock"
+)
+
+// If one of these overflows, this file and the runtime do not match. Its name says what to do.
+const (
+	_ generated.Version = generated.MaxVersionElseUpgradeTheLockgenRuntime - 2
+	_ generated.Version = 2 - generated.MinVersionElseUpgradeLockgenAndRunGoGenerate
 )
 
 // lockedService wraps service, and applies the //lock: directives of its methods.

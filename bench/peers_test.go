@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/lockgen/lockgen/internal/testserver"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 var chartFile = flag.String("chart", "", "write a chart of BenchmarkPeers to this SVG file")

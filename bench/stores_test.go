@@ -11,11 +11,11 @@ import (
 	"github.com/redis/go-redis/v9"
 	_ "modernc.org/sqlite"
 
-	"github.com/lockgen/lockgen/internal/testserver"
 	"github.com/lockgen/lockgen/runtime/memstore"
 	"github.com/lockgen/lockgen/runtime/redisstore"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/runtime/zkstore"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 // BenchmarkStores runs workloads A and C1 on every store, each as durable as

@@ -4,8 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/lockgen/lockgen/internal/testserver"
 	"github.com/lockgen/lockgen/runtime/memstore"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 // BenchmarkWrapper times one call of a generated wrapper on a free key.

@@ -67,7 +67,7 @@ func isPage(name string) bool {
 
 // Of test data, only the golden cases that the generator accepts are compiled.
 func isCompiled(name string) bool {
-	return path.Ext(name) == ".go" && (!strings.Contains(name, "testdata/") || strings.HasPrefix(name, "testdata/golden/accepted/"))
+	return path.Ext(name) == ".go" && (!strings.Contains(name, "testdata/") || strings.HasPrefix(name, "test/testdata/golden/accepted/"))
 }
 
 func readFiles(t *testing.T, wanted func(name string) bool) map[string]string {

@@ -101,7 +101,9 @@ func evaluate(t *testing.T, source string, in input) []string {
 
 const program = `package main
 
-import ("encoding/json"; "os"; "strconv"; "strings"; %q)
+import ("encoding/json"; "os"; "strconv"; "strings"; %q; %q)
+
+var _ = lock.Shard
 
 %s
 var functions = []func(%s) []string{
@@ -122,7 +124,7 @@ func main() {
 
 func run(t *testing.T, functions string) (results [][]string) {
 	path := filepath.Join(t.TempDir(), "main.go")
-	if err := os.WriteFile(path, fmt.Appendf(nil, program, exprkey.LockPackage, userType, parameters, functions), 0o600); err != nil {
+	if err := os.WriteFile(path, fmt.Appendf(nil, program, exprkey.LockPackage, exprkey.GeneratedPackage, userType, parameters, functions), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	encoded, err := json.Marshal(inputs)
@@ -130,6 +132,7 @@ func run(t *testing.T, functions string) (results [][]string) {
 		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(t.Context(), "go", "run", path)
+	cmd.Dir = "../runtime"
 	cmd.Stdin = strings.NewReader(string(encoded))
 	out, err := cmd.CombinedOutput()
 	if err == nil {

@@ -24,5 +24,5 @@ func Example() {
 	fmt.Println(value)
 	// Output:
 	// if order == nil { return bad("order is nil") }
-	// "order:" + lock.Int(order.ID)
+	// "order:" + generated.Int(order.ID)
 }

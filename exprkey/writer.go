@@ -9,8 +9,11 @@ import (
 	"time"
 )
 
-// LockPackage is the import path of the runtime that the written code calls.
-const LockPackage = "github.com/lockgen/lockgen/runtime/lock"
+// The import paths of the runtime that the written code calls.
+const (
+	LockPackage      = "github.com/lockgen/lockgen/runtime/lock"
+	GeneratedPackage = "github.com/lockgen/lockgen/runtime/generated"
+)
 
 // Names says how the function being written spells things.
 type Names interface {
@@ -224,12 +227,12 @@ func (w *Writer) format(x *Expr) code {
 	case is(x.typ, types.IsBoolean):
 		return w.call(w.names.Import("strconv")+".FormatBool", x)
 	case is(x.typ, types.IsUnsigned):
-		return w.call(w.names.Import(LockPackage)+".Uint", x)
+		return w.call(w.names.Import(GeneratedPackage)+".Uint", x)
 	case isSigned(x.typ):
-		return w.call(w.names.Import(LockPackage)+".Int", x)
+		return w.call(w.names.Import(GeneratedPackage)+".Int", x)
 	}
 	// A type parameter that may be signed or unsigned.
-	n, pkg, text := w.stable(w.value(x), "n").text, w.names.Import(LockPackage), w.names.Local("digits")
+	n, pkg, text := w.stable(w.value(x), "n").text, w.names.Import(GeneratedPackage), w.names.Local("digits")
 	w.line(text + " := " + pkg + ".Uint(" + w.builtin("uint64") + "(" + n + "))")
 	w.line("if "+n+" < 0 {", text+" = "+pkg+".Int("+w.builtin("int64")+"("+n+"))", "}")
 	return code{text: text}

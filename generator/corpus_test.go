@@ -111,7 +111,7 @@ func copyModule(t *testing.T, module string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	goCommand(t, dir, "mod", "edit", "-go=1.26.0", "-require=github.com/lockgen/lockgen@v0.0.0", "-replace=github.com/lockgen/lockgen="+checkout)
+	goCommand(t, dir, "mod", "edit", "-go=1.26.0", "-require=github.com/lockgen/lockgen/runtime@v0.0.0", "-replace=github.com/lockgen/lockgen/runtime="+filepath.Join(checkout, "runtime"))
 	goCommand(t, dir, "list", "-mod=mod", "-deps", "./...", "github.com/lockgen/lockgen/runtime/lock")
 	return dir
 }

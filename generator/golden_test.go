@@ -15,7 +15,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the expected output and findings in testdata/golden")
 
-const golden = "../testdata/golden"
+const golden = "../test/testdata/golden"
 
 func TestGolden(t *testing.T) {
 	t.Run("output", func(t *testing.T) {

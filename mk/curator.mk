@@ -3,5 +3,5 @@
 .PHONY: interop interop-curator
 interop: interop-curator
 
-interop-curator: interop/curator/target/lib | interop-tools
-	$(GOTEST) -v -tags interop ./interop/curator
+interop-curator: test/interop/curator/target/lib | interop-tools
+	cd test && $(GOTEST) -v -tags interop ./interop/curator

@@ -5,7 +5,7 @@
 SEED ?= 1
 
 # Without the race detector, which would leave time for few operations.
-FAULTS := LOCKGEN_REQUIRE_SERVERS=1 go test ./internal/faults -v -count=1 -timeout=1h
+FAULTS := LOCKGEN_REQUIRE_SERVERS=1 go -C test test ./faults -v -count=1 -timeout=1h
 
 faults: faults-campaign faults-planted ## Run the whole fault campaign, then catch the planted bugs (SEED=1)
 

@@ -4,9 +4,10 @@ FUZZTIME ?= 30s
 
 .PHONY: golden corpus fuzz bench-generator
 
-golden: ## Rewrite the generator's expected output and findings
-	go tool lockgen ./testdata/golden/accepted/... ./testdata/golden/checked/...
-	go build -o .tools/bin/lockgen ./cmd/lockgen && cd testdata/golden/accepted/grpc_server && $(CURDIR)/.tools/bin/lockgen
+golden: ## Rewrite all generated code, and the generator's expected findings
+	go -C test tool lockgen ./testdata/golden/accepted/... ./testdata/golden/checked/...
+	go build -o .tools/bin/lockgen ./cmd/lockgen && cd test/testdata/golden/accepted/grpc_server && $(CURDIR)/.tools/bin/lockgen
+	for module in bench examples test; do go -C $$module generate ./... || exit; done
 	go test ./generator -run TestGolden -update
 
 corpus: ## Annotate all of grpc, pgx and go-redis, then generate and vet

@@ -7,8 +7,8 @@ interop: interop-redisson ## Test against Java's lock libraries on the same keys
 interop-tools:
 	@scripts/tools.sh cc redis zookeeper java maven
 
-interop-redisson: interop/redisson/target/lib | interop-tools
-	$(GOTEST) -v -tags interop ./interop/redisson
+interop-redisson: test/interop/redisson/target/lib | interop-tools
+	cd test && $(GOTEST) -v -tags interop ./interop/redisson
 
 # The jars that a folder's Java program runs on.
 %/target/lib: %/pom.xml | interop-tools
@@ -20,7 +20,7 @@ test-redis: .tools/redis ## Run the Redis tests on conda-forge's Redis; needs mi
 test-valkey: .tools/valkey ## Run the Redis tests on conda-forge's Valkey; needs micromamba
 test-redis test-valkey: test-%:
 	.tools/$*/bin/$*-server --version
-	LOCKGEN_REDIS_SERVER=$(CURDIR)/.tools/$*/bin/$*-server $(GOTEST) -p=1 ./runtime/redisstore ./internal/redistest/...
+	cd test && LOCKGEN_REDIS_SERVER=$(CURDIR)/.tools/$*/bin/$*-server $(GOTEST) -p=1 ./redis/...
 
 # Remove the folder to get a newer version.
 .tools/redis .tools/valkey: .tools/%:

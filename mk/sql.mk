@@ -4,9 +4,9 @@ MYSQLD ?= mysqld
 PGBOUNCER ?= pgbouncer
 
 test-mysql: ## Test the SQL store on Oracle's MySQL in place of MariaDB (MYSQLD=path)
-	LOCKGEN_MYSQLD=$(MYSQLD) $(GOTEST) -run '/^mysql$$' ./runtime/sqlstore
+	cd test && LOCKGEN_MYSQLD=$(MYSQLD) $(GOTEST) -run '/^mysql$$' ./sql
 
 # The tests left out need session settings, or more than the pooler's four sessions at once.
 test-pgbouncer: ## Test the SQL store behind PgBouncer in transaction mode (PGBOUNCER=path)
-	LOCKGEN_PGBOUNCER=$(PGBOUNCER) $(GOTEST) -run '/^postgres$$' \
-		-skip 'Awkward|TimeZones|StaySerial|NeverMeet|LatestCommitted|TransactionsShare$$' ./runtime/sqlstore
+	cd test && LOCKGEN_PGBOUNCER=$(PGBOUNCER) $(GOTEST) -run '/^postgres$$' \
+		-skip 'Awkward|TimeZones|StaySerial|NeverMeet|LatestCommitted|TransactionsShare$$' ./sql

@@ -32,7 +32,7 @@ exists() {
     return 1
 }
 
-# The places are those where internal/testserver looks.
+# The places are those where test/testserver looks.
 installed() {
     case $1 in
     redis) on_path redis-server ;;

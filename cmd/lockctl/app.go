@@ -58,6 +58,10 @@ func (a *app) openManager(opts ...lock.Option) (*lock.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.newManager(store, opts...), nil
+}
+
+func (a *app) newManager(store driver.Store, opts ...lock.Option) *lock.Manager {
 	// What the manager would log comes back as an error, and is printed once.
 	m := lock.NewManager(store, append(opts, lock.WithLogger(slog.New(slog.DiscardHandler)))...)
 	a.closers = append(a.closers, func() {
@@ -67,28 +71,26 @@ func (a *app) openManager(opts ...lock.Option) (*lock.Manager, error) {
 			warn("the store did not confirm a release, so the key may stay taken until its lease ends")
 		}
 	})
-	return m, nil
+	return m
 }
 
 // openRecords returns a manager that also has the service's records.
 func (a *app) openRecords() (*lock.Manager, error) {
-	var opts []lock.Option
-	if address := cmp.Or(a.recordsURL, os.Getenv("LOCKCTL_RECORDS_URL")); address != "" {
-		store, err := a.open(address)
-		if err != nil {
-			return nil, err
-		}
-		records, _ := store.(driver.Records)
-		opts = append(opts, lock.WithRecords(records))
-	}
-	m, err := a.openManager(opts...)
+	store, err := a.openLocks()
 	if err != nil {
 		return nil, err
 	}
-	if _, ok := m.Records(); !ok {
+	recordStore := store
+	if address := cmp.Or(a.recordsURL, os.Getenv("LOCKCTL_RECORDS_URL")); address != "" {
+		if recordStore, err = a.open(address); err != nil {
+			return nil, err
+		}
+	}
+	records, ok := recordStore.(driver.Records)
+	if !ok {
 		return nil, usageErrorf("ZooKeeper keeps no records: give the store that does as -records-url")
 	}
-	return m, nil
+	return a.newManager(store, lock.WithRecords(records)), nil
 }
 
 func (a *app) close() {

@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/lockgen/lockgen/internal/printable"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockgen/lockgen/internal/printable"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 )
 
 func declareList(flags *flag.FlagSet, a *app) action {

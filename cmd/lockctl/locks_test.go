@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/testserver"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/redisstore"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 func TestListPutsTheOldestFirstAndFilters(t *testing.T) {

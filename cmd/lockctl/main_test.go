@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/testserver"
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 // TestMain makes the test binary stand in for lockctl, and for its guard.

@@ -6,8 +6,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/lockgen/lockgen/internal/printable"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 )
 
 var errOperands = errors.New("wrong operands")

@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/testserver"
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 func holders(t *testing.T, store driver.Inspector, key string) []driver.Holder {

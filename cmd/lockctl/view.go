@@ -11,8 +11,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/printable"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 	"github.com/lockgen/lockgen/runtime/idempotency"
 )
 

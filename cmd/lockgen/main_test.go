@@ -43,14 +43,14 @@ func TestScripts(t *testing.T) {
 }
 
 func goMod(path, checkout string) string {
-	return fmt.Sprintf("module %s\n\ngo 1.26.0\n\nrequire github.com/lockgen/lockgen v0.0.0\n\nreplace github.com/lockgen/lockgen => %q\n", path, checkout)
+	return fmt.Sprintf("module %s\n\ngo 1.26.0\n\nrequire github.com/lockgen/lockgen/runtime v0.0.0\n\nreplace github.com/lockgen/lockgen/runtime => %q\n", path, filepath.Join(checkout, "runtime"))
 }
 
 // module PATH makes the current folder a module.
 func module(ts *testscript.TestScript, _ bool, args []string) {
 	text := goMod(args[0], ts.Getenv("CHECKOUT"))
 	ts.Check(os.WriteFile(ts.MkAbs("go.mod"), []byte(text), 0o666))
-	ts.Check(os.WriteFile(ts.MkAbs("go.sum"), []byte(ts.ReadFile(filepath.Join(ts.Getenv("CHECKOUT"), "go.sum"))), 0o666))
+	ts.Check(os.WriteFile(ts.MkAbs("go.sum"), []byte(ts.ReadFile(filepath.Join(ts.Getenv("CHECKOUT"), "runtime", "go.sum"))), 0o666))
 }
 
 // windows-style FILE gives a file CRLF line ends and a byte-order mark.

@@ -170,7 +170,7 @@ func copyWithout(t *testing.T, pattern string) string {
 		t.Fatal(err)
 	}
 	sources, _ := filepath.Glob("*.*") // the pattern is valid
-	for _, name := range append(sources, filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum")) {
+	for _, name := range append(sources, "../go.mod", "../go.sum") {
 		text, err := os.ReadFile(name)
 		if err == nil && !strings.HasSuffix(name, "_test.go") {
 			err = os.WriteFile(filepath.Join(dir, filepath.Base(name)), regexp.MustCompile(pattern).ReplaceAll(text, nil), 0o600)
@@ -180,7 +180,8 @@ func copyWithout(t *testing.T, pattern string) string {
 		}
 	}
 	const lockgen = "github.com/lockgen/lockgen"
-	goCommand(t, dir, "mod", "edit", "-module=example.com/shop", "-require="+lockgen+"@v0.0.0", "-replace="+lockgen+"="+root)
+	goCommand(t, dir, "mod", "edit", "-module=example.com/shop",
+		"-replace="+lockgen+"="+root, "-replace="+lockgen+"/runtime="+root+"/runtime", "-replace="+lockgen+"/test="+root+"/test")
 	goCommand(t, dir, "generate", ".")
 	return dir
 }

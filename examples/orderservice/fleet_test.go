@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/testserver"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 // A fleet is several processes of the service on one PostgreSQL and one Redis,

@@ -6,8 +6,15 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/generated"
 	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
+)
+
+// If one of these overflows, this file and the runtime do not match. Its name says what to do.
+const (
+	_ generated.Version = generated.MaxVersionElseUpgradeTheLockgenRuntime - 2
+	_ generated.Version = 2 - generated.MinVersionElseUpgradeLockgenAndRunGoGenerate
 )
 
 // LockedShop wraps Shop, and applies the //lock: directives of its methods.
@@ -26,7 +33,7 @@ func NewLockedShop(next *Shop, locks *lock.Manager) *LockedShop {
 //	key="account:"+d.Account tx=true idempotent="deposit:"+d.ID keep=168h
 func (w *LockedShop) ApplyDeposit(ctx context.Context, d Deposit) (err error) {
 	if d.ID == "" {
-		return w.locks.BadKey(ctx, "Shop.ApplyDeposit", "d.ID is empty")
+		return generated.BadKey(ctx, w.locks, "Shop.ApplyDeposit", "d.ID is empty")
 	}
 	return idempotency.Do(ctx, w.locks, idempotency.Call{
 		Lock: lock.Call{
@@ -91,10 +98,10 @@ func (w *LockedShop) CreateTables(ctx context.Context) (err error) {
 //	key="order:"+req.OrderID wait=3s fail=ErrBusy tx=true idempotent="pay:"+req.UserID+":"+req.RequestID
 func (w *LockedShop) Pay(ctx context.Context, req PayRequest) (receipt *Receipt, err error) {
 	if req.UserID == "" {
-		return nil, w.locks.BadKey(ctx, "Shop.Pay", "req.UserID is empty")
+		return nil, generated.BadKey(ctx, w.locks, "Shop.Pay", "req.UserID is empty")
 	}
 	if req.RequestID == "" {
-		return nil, w.locks.BadKey(ctx, "Shop.Pay", "req.RequestID is empty")
+		return nil, generated.BadKey(ctx, w.locks, "Shop.Pay", "req.RequestID is empty")
 	}
 	err = idempotency.Do(ctx, w.locks, idempotency.Call{
 		Lock: lock.Call{
@@ -121,10 +128,10 @@ func (w *LockedShop) Pay(ctx context.Context, req PayRequest) (receipt *Receipt,
 //	key=["account:"+req.From, "account:"+req.To] wait=3s tx=true idempotent="transfer:"+req.From+":"+req.RequestID
 func (w *LockedShop) Transfer(ctx context.Context, req TransferRequest) (err error) {
 	if req.From == "" {
-		return w.locks.BadKey(ctx, "Shop.Transfer", "req.From is empty")
+		return generated.BadKey(ctx, w.locks, "Shop.Transfer", "req.From is empty")
 	}
 	if req.RequestID == "" {
-		return w.locks.BadKey(ctx, "Shop.Transfer", "req.RequestID is empty")
+		return generated.BadKey(ctx, w.locks, "Shop.Transfer", "req.RequestID is empty")
 	}
 	return idempotency.Do(ctx, w.locks, idempotency.Call{
 		Lock: lock.Call{
@@ -214,15 +221,15 @@ func (w *LockedShop) checkStock(ctx context.Context, userID, orderID string) (or
 //	key="sale:"+sku+":"+((shard(userID, segments)+hop)%segments) tx=true idempotent="voucher:"+sku+":"+userID same=[sku, userID] keep=720h
 func (w *LockedShop) claimFromSegment(ctx context.Context, userID, sku string, hop int) (result string, err error) {
 	if sku == "" {
-		return "", w.locks.BadKey(ctx, "Shop.claimFromSegment", "sku is empty")
+		return "", generated.BadKey(ctx, w.locks, "Shop.claimFromSegment", "sku is empty")
 	}
 	if userID == "" {
-		return "", w.locks.BadKey(ctx, "Shop.claimFromSegment", "userID is empty")
+		return "", generated.BadKey(ctx, w.locks, "Shop.claimFromSegment", "userID is empty")
 	}
 	err = idempotency.Do(ctx, w.locks, idempotency.Call{
 		Lock: lock.Call{
 			Name:  "Shop.claimFromSegment",
-			Key:   "sale:" + sku + ":" + lock.Int((lock.Shard(userID, segments)+hop)%segments),
+			Key:   "sale:" + sku + ":" + generated.Int((lock.Shard(userID, segments)+hop)%segments),
 			Wait:  5 * time.Second,
 			Lease: lock.Watchdog,
 			Tx:    true,

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/testserver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 var postgres = testserver.Share(func(tb testing.TB) *testserver.Postgres { return testserver.StartPostgres(tb) })

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lockgen/lockgen/internal/codec"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/codec"
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -30,7 +31,7 @@ func (o *operation) attempt(ctx context.Context, previous driver.Record) (err er
 	release := func(hold *lock.Hold) {
 		// A stored success is what every retry will get, so a loss must not
 		// tell this caller otherwise.
-		if _, ok := errors.AsType[overtaken](err); ok || a.succeeded {
+		if errors.As(err, new(overtaken)) || a.succeeded {
 			hold.Release(nil)
 		} else {
 			hold.Release(&err)
@@ -89,7 +90,7 @@ func (a *attempt) runAlone(hold *lock.Hold) error {
 	case !a.marked:
 	case err == nil:
 		a.succeed(ctx)
-	case ctx.Err() != nil || hold.InDoubt() || mayHaveActed(err):
+	case ctx.Err() != nil || core.Lock.InDoubt(hold) || mayHaveActed(err):
 		a.leaveUnknown(ctx, err)
 	default:
 		a.withdraw(ctx, driver.MaxSilence)

@@ -15,7 +15,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/codec"
+	"github.com/lockgen/lockgen/runtime/internal/codec"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 

@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package idempotency_test
 
 import (
@@ -77,7 +79,7 @@ func TestEndsThatLeaveTheOutcomeUnknown(t *testing.T) {
 		"joined timeout":            func(func()) error { return errors.Join(&url.Error{Err: errDown}, syscall.ETIMEDOUT) },
 		"flattened network timeout": func(func()) error { return errors.New("read tcp: " + os.ErrDeadlineExceeded.Error()) },
 		"gRPC cancellation":         func(func()) error { return errors.New("rpc error: code = Canceled desc = gone") },
-		"nested loss":               func(func()) error { return lock.NewError(lock.ErrLost, "inner", "k", nil) },
+		"nested loss":               func(func()) error { return &lock.Error{Kind: lock.ErrLost, Name: "inner", Key: "k"} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(f *fixture) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -29,11 +30,10 @@ type ledger struct {
 func (l *ledger) open() error {
 	var ok bool
 	if l.inTx {
-		transactor, _ := l.m.Transactor()
-		if l.records, ok = transactor.(driver.Records); !ok {
+		if l.records, ok = core.Lock.Transactor(l.m).(driver.Records); !ok {
 			return errors.New("tx=true needs a manager made with lock.WithTransactions")
 		}
-	} else if l.records, ok = l.m.Records(); !ok {
+	} else if l.records = core.Lock.Records(l.m); l.records == nil {
 		return errNoRecords
 	}
 	return nil
@@ -115,9 +115,9 @@ func (l *ledger) storeError(ctx context.Context, err error) error {
 }
 
 func (l *ledger) fail(ctx context.Context, kind, cause error) error {
-	return l.m.Fail(ctx, lock.NewError(kind, l.name, l.key, cause))
+	return core.Lock.Fail(ctx, l.m, kind, l.name, l.key, cause)
 }
 
 func (l *ledger) reportUnknown(ctx context.Context, why error) {
-	l.m.Report(ctx, lock.Event{Kind: lock.OutcomeUnknown, Name: l.name, Key: l.key, Err: why})
+	core.Lock.Report(ctx, l.m, lock.Event{Kind: lock.OutcomeUnknown, Name: l.name, Key: l.key, Err: why})
 }

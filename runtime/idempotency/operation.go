@@ -3,15 +3,16 @@ package idempotency
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/codec"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/codec"
+	"github.com/lockgen/lockgen/runtime/internal/core"
+	"github.com/lockgen/lockgen/runtime/internal/id"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -29,7 +30,7 @@ type operation struct {
 }
 
 func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(context.Context) error) (*operation, error) {
-	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages}, id: rand.Text()}
+	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages}, id: id.New()}
 	o.ledger = ledger{m: m, name: call.Lock.Name, key: call.Key, inTx: call.Lock.Tx}
 	if call.Lock.Wait != lock.Forever {
 		o.ledger.deadline = time.Now().Add(call.Lock.Wait)
@@ -38,7 +39,7 @@ func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(con
 		return o, nil
 	}
 	if err := checkKey(o.Key); err != nil {
-		return nil, m.BadKey(ctx, call.Lock.Name, err.Error())
+		return nil, core.Lock.Fail(ctx, m, lock.ErrBadKey, call.Lock.Name, "", err)
 	}
 	if err := o.prepare(); err != nil {
 		return nil, o.ledger.fail(ctx, lock.ErrRefused, err)
@@ -84,7 +85,7 @@ func (o *operation) run(ctx context.Context) error {
 		case o.mayFollow(record):
 			err = o.attempt(ctx, record)
 			// Only this call's own: the body cannot return such an error.
-			if lost, ok := errors.AsType[overtaken](err); ok {
+			if lost := (overtaken{}); errors.As(err, &lost) {
 				record, err = lost.by, nil
 				continue
 			}

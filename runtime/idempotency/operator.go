@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/codec"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/codec"
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -35,7 +36,7 @@ func describe(r driver.Record) Record {
 
 // ledgers returns a way to key in each of m's stores of records: the usual one,
 // and that of its transactions.
-func ledgers(m *lock.Manager, name, key string) ([]ledger, error) {
+func ledgers(ctx context.Context, m *lock.Manager, name, key string) ([]ledger, error) {
 	var all []ledger
 	for _, inTx := range [...]bool{false, true} {
 		l := ledger{m: m, name: name, key: key, inTx: inTx}
@@ -45,7 +46,7 @@ func ledgers(m *lock.Manager, name, key string) ([]ledger, error) {
 		}
 	}
 	if len(all) == 0 {
-		return nil, lock.NewError(lock.ErrRefused, name, key, errNoRecords)
+		return nil, core.Lock.Fail(ctx, m, lock.ErrRefused, name, key, errNoRecords)
 	}
 	return all, nil
 }
@@ -55,7 +56,7 @@ func ledgers(m *lock.Manager, name, key string) ([]ledger, error) {
 // retried yet; [Lookup] tells which.
 func List(ctx context.Context, m *lock.Manager) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		all, err := ledgers(m, "idempotency.List", "")
+		all, err := ledgers(ctx, m, "idempotency.List", "")
 		if err != nil {
 			yield(Record{}, err)
 			return
@@ -89,9 +90,9 @@ func Lookup(ctx context.Context, m *lock.Manager, key string) (Record, error) {
 // find returns a record that is processing only together with an error.
 func find(ctx context.Context, m *lock.Manager, name, key string) (l ledger, record driver.Record, err error) {
 	if err := checkKey(key); err != nil {
-		return l, record, m.BadKey(ctx, name, err.Error())
+		return l, record, core.Lock.Fail(ctx, m, lock.ErrBadKey, name, "", err)
 	}
-	all, err := ledgers(m, name, key)
+	all, err := ledgers(ctx, m, name, key)
 	for _, l = range all {
 		if record, err = l.read(ctx); err != nil || record.State != driver.Absent {
 			break

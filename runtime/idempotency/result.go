@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/codec"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/codec"
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -77,7 +78,7 @@ func (o *operation) replay(ctx context.Context, record driver.Record) error {
 		return o.ledger.fail(ctx, lock.ErrNoResult, err)
 	}
 	noteReplay(ctx, true)
-	o.ledger.m.Report(ctx, lock.Event{Kind: lock.Replayed, Name: o.Lock.Name, Key: o.Key})
+	core.Lock.Report(ctx, o.ledger.m, lock.Event{Kind: lock.Replayed, Name: o.Lock.Name, Key: o.Key})
 	return nil
 }
 

@@ -3,12 +3,13 @@ package idempotency
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/core"
+	"github.com/lockgen/lockgen/runtime/internal/id"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -29,7 +30,7 @@ func Issue(ctx context.Context, m *lock.Manager, validFor time.Duration) (string
 	if err := l.open(); err != nil {
 		return "", l.fail(ctx, lock.ErrRefused, err)
 	}
-	ticket := rand.Text()
+	ticket := id.New()
 	limited, cancel := context.WithTimeout(l.scope(ctx), l.patience())
 	defer cancel()
 	record := driver.Record{Revision: issued, Key: ticketKey(ticket), Name: l.name}
@@ -47,8 +48,8 @@ func ticketKey(ticket string) string {
 // spendTicket lets a ticket serve one call. Beside a record it serves all the
 // attempts at that record, or the retry of a failed one could never run.
 func (o *operation) spendTicket(ctx context.Context) error {
-	tickets, ok := o.ledger.m.Records()
-	if !ok {
+	tickets := core.Lock.Records(o.ledger.m)
+	if tickets == nil {
 		return o.ledger.fail(ctx, lock.ErrRefused, errNoRecords)
 	}
 	spent := driver.Record{

@@ -28,14 +28,15 @@ func (m *Manager) Acquire(ctx context.Context, call Call) (*Hold, error) {
 	h := &Hold{m: m, outer: holdOf(ctx), name: call.Name, mode: call.Mode, wait: call.wait(), since: m.now()}
 	var err error
 	if h.keys, err = call.sortedKeys(h.oneKey[:0]); err != nil {
-		return nil, m.Fail(ctx, NewError(ErrBadKey, call.Name, "", err))
+		return nil, m.fail(ctx, newError(ErrBadKey, call.Name, "", err))
 	}
 	t, err := m.termsOf(h, &call)
 	if err != nil {
-		return nil, m.Fail(ctx, NewError(ErrRefused, call.Name, h.keys[0], err))
+		return nil, m.fail(ctx, newError(ErrRefused, call.Name, h.keys[0], err))
 	}
 	if call.Tx {
-		h.tx = new(call)
+		txCall := call // a copy, so that call stays on the stack without Tx
+		h.tx = &txCall
 	}
 	h.frames = h.oneFramePtr[:0]
 	h.ctx.hold = h
@@ -156,7 +157,7 @@ func (m *Manager) announce(h *Hold, e Event) {
 		}
 	}()
 	ctx := h.ctx.Context
-	m.Report(ctx, e)
+	m.report(ctx, e)
 	if len(m.tracers) > 0 {
 		for _, tracer := range m.tracers {
 			ctx = tracer.StartHold(ctx, e)
@@ -198,22 +199,22 @@ func (m *Manager) giveUp(ctx context.Context, h *Hold, call *Call, key string, e
 	switch {
 	case h.state == skipped:
 		event.Kind = Skipped
-		m.Report(ctx, event)
+		m.report(ctx, event)
 		return h, nil
 	case kind == nil:
 		event.Reason, event.Err = "canceled", ctx.Err()
-		m.Report(ctx, event)
+		m.report(ctx, event)
 		return nil, ctx.Err()
 	case errors.Is(kind, ErrBusy):
 		e = call.busy(key)
 	default:
-		e = NewError(kind, h.name, key, cause)
+		e = newError(kind, h.name, key, cause)
 	}
 	event.Reason, event.Err = reasonFor(kind), e
-	m.Report(ctx, event)
+	m.report(ctx, event)
 	if h.state == unlocked {
 		event.Kind = FellBack
-		m.Report(ctx, event)
+		m.report(ctx, event)
 		return h, nil
 	}
 	return nil, m.mapError(e)

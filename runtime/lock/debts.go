@@ -71,7 +71,9 @@ func (m *Manager) pay(due []debt) (progress bool) {
 	defer cancel()
 	var tries sync.WaitGroup
 	for _, d := range due {
-		tries.Go(func() {
+		tries.Add(1)
+		go func() {
+			defer tries.Done()
 			err := m.giveBack(ctx, d.lease, m.now())
 			m.mu.Lock()
 			defer m.mu.Unlock()
@@ -80,7 +82,7 @@ func (m *Manager) pay(due []debt) (progress bool) {
 			} else {
 				progress = true
 			}
-		})
+		}()
 	}
 	tries.Wait()
 	return progress

@@ -58,8 +58,8 @@ type Error struct {
 	body    error  // what the body of a lost lock returned
 }
 
-// NewError makes an error of one of this package's kinds. cause may be nil.
-func NewError(kind error, name, key string, cause error) *Error {
+// newError makes an error of one of this package's kinds. cause may be nil.
+func newError(kind error, name, key string, cause error) *Error {
 	// A store's private timeout must not pass for the end of the caller's context.
 	if errors.Is(kind, ErrUnavailable) && isContextError(cause) {
 		cause = errors.New(cause.Error())

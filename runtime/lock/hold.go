@@ -79,11 +79,6 @@ func (h *Hold) Skipped() bool { return h.state == skipped }
 // The fallback runs in place of the body.
 func (h *Hold) Unlocked() bool { return h.state == unlocked }
 
-// InDoubt reports that a call within this one failed with [ErrLost] or
-// [ErrOutcomeUnknown], whatever became of that error. It is for packages that
-// build on this one.
-func (h *Hold) InDoubt() bool { return h.inDoubt.Load() }
-
 // expire loses the leases whose deadline has passed. After a pause of the
 // process the watchdog's timer may not have run yet. The caller holds m.mu.
 func (h *Hold) expire(now instant) (losses []loss) {

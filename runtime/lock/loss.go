@@ -34,7 +34,7 @@ func (h *Hold) loseTo(l *lease) {
 
 func (m *Manager) reportLosses(losses []loss) {
 	for _, loss := range losses {
-		m.Report(loss.ctx, loss.event)
+		m.report(loss.ctx, loss.event)
 	}
 }
 

@@ -101,12 +101,6 @@ func NewManager(store driver.Store, opts ...Option) *Manager {
 	return m
 }
 
-// Records returns where idempotency records are kept, if anywhere.
-func (m *Manager) Records() (driver.Records, bool) { return m.records, m.records != nil }
-
-// Transactor returns where tx=true bodies run, if anywhere.
-func (m *Manager) Transactor() (driver.Transactor, bool) { return m.transactor, m.transactor != nil }
-
 // Close fails waiting and future calls with [ErrClosed], and returns at once.
 // Running calls keep their keys, and may re-enter them, until they end. A
 // stored result is still replayed, as that takes no lock. The store stays open.

@@ -86,30 +86,23 @@ func reasonFor(kind error) Reason {
 	return "other"
 }
 
-// Report tells the observers and the log of e. It is for packages that build
-// on this one.
-func (m *Manager) Report(ctx context.Context, e Event) {
+// report tells the observers and the log of e.
+func (m *Manager) report(ctx context.Context, e Event) {
 	m.log.write(ctx, &e)
 	for _, o := range m.observers {
 		o.Observe(ctx, e)
 	}
 }
 
-// Fail reports e and returns what the caller should get for it. It is for
-// packages that build on this one.
-func (m *Manager) Fail(ctx context.Context, e *Error) error {
+// fail reports e and returns what the caller should get for it.
+func (m *Manager) fail(ctx context.Context, e *Error) error {
 	if errors.Is(e.Kind, ErrLost) || errors.Is(e.Kind, ErrOutcomeUnknown) {
 		for h := holdOf(ctx); h != nil; h = h.outer {
 			h.inDoubt.Store(true)
 		}
 	}
-	m.Report(ctx, failure(e))
+	m.report(ctx, failure(e))
 	return m.mapError(e)
-}
-
-// BadKey is how generated code fails a call whose key cannot be built.
-func (m *Manager) BadKey(ctx context.Context, name, why string) error {
-	return m.Fail(ctx, NewError(ErrBadKey, name, "", errors.New(why)))
 }
 
 func failure(e *Error) Event {

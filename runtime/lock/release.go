@@ -49,7 +49,7 @@ func (h *Hold) Release(err *error) {
 	}
 	var e *Error
 	if h.lost != nil {
-		e = NewError(ErrLost, h.name, h.lost.key, h.lost.err)
+		e = newError(ErrLost, h.name, h.lost.key, h.lost.err)
 	}
 	m.finishWork()
 	m.mu.Unlock()
@@ -68,12 +68,12 @@ func (h *Hold) conclude(now instant, e *Error, err *error) {
 		if e != nil {
 			event.Err = e
 		}
-		m.Report(ctx, event)
+		m.report(ctx, event)
 	}
 	// A commit was guarded by the database's own lock. An error would invite a second run.
 	if e != nil && err != nil && !h.committed {
 		e.body = *err
-		*err = m.Fail(ctx, e)
+		*err = m.fail(ctx, e)
 	}
 }
 
@@ -148,7 +148,7 @@ func (m *Manager) freeNow(ctx context.Context, l *lease, now instant) {
 	m.mu.Unlock()
 	err := m.giveBack(ctx, l, now)
 	if wasHeld && err != nil && !errors.Is(err, driver.ErrLost) {
-		m.Report(context.Background(), l.event(ReleaseFailed, err))
+		m.report(context.Background(), l.event(ReleaseFailed, err))
 	}
 	m.mu.Lock()
 	m.stepAside(l)

@@ -12,7 +12,7 @@ import (
 func (h *Hold) Transact(body func(context.Context) error) error {
 	m, ctx := h.m, h.Context()
 	if h.tx == nil {
-		return m.Fail(ctx, NewError(ErrRefused, h.name, h.keys[0], errors.New("Transact needs a Call with Tx")))
+		return m.fail(ctx, newError(ErrRefused, h.name, h.keys[0], errors.New("Transact needs a Call with Tx")))
 	}
 	h.setInTx(true)
 	defer h.setInTx(false)
@@ -32,9 +32,9 @@ func (h *Hold) Transact(body func(context.Context) error) error {
 	case bodyErr != nil:
 		return bodyErr
 	case errors.Is(err, driver.ErrCommitUnknown):
-		e := NewError(ErrOutcomeUnknown, h.name, h.keys[0], err)
-		m.Report(ctx, Event{Kind: OutcomeUnknown, Name: h.name, Key: e.Key, Err: e})
-		return m.Fail(ctx, e)
+		e := newError(ErrOutcomeUnknown, h.name, h.keys[0], err)
+		m.report(ctx, Event{Kind: OutcomeUnknown, Name: h.name, Key: e.Key, Err: e})
+		return m.fail(ctx, e)
 	case ran && ctx.Err() == nil:
 		// The database turned the body's writes down, which is the body's error.
 		return err
@@ -46,9 +46,9 @@ func (h *Hold) Transact(body func(context.Context) error) error {
 	case ctx.Err() != nil: // for a loss too, which Release reports
 		return ctx.Err()
 	case errors.Is(kind, ErrBusy):
-		return m.Fail(ctx, h.tx.busy(h.keys[0]))
+		return m.fail(ctx, h.tx.busy(h.keys[0]))
 	}
-	return m.Fail(ctx, NewError(kind, h.name, h.keys[0], cause))
+	return m.fail(ctx, newError(kind, h.name, h.keys[0], cause))
 }
 
 func (h *Hold) setInTx(open bool) {

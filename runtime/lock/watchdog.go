@@ -147,7 +147,7 @@ func (m *Manager) renew(r round) {
 
 	m.reportLosses(losses)
 	for _, l := range renewed {
-		m.Report(context.Background(), l.event(Renewed, nil))
+		m.report(context.Background(), l.event(Renewed, nil))
 	}
 }
 

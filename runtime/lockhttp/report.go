@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/printable"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 	"github.com/lockgen/lockgen/runtime/internal/holds"
 	"github.com/lockgen/lockgen/runtime/lock"
 )

@@ -51,7 +51,7 @@ func ResponseFor(err error) (Response, bool) {
 		}
 		message := r.kind.Error()
 		// Only a busy error's own text is meant for end users.
-		if e, ok := errors.AsType[*lock.Error](err); ok && errors.Is(r.kind, lock.ErrBusy) && errors.Is(e.Kind, lock.ErrBusy) {
+		if e := (*lock.Error)(nil); errors.As(err, &e) && errors.Is(r.kind, lock.ErrBusy) && errors.Is(e.Kind, lock.ErrBusy) {
 			message = e.Error()
 		}
 		return Response{Status: r.status, RetryAfter: r.retryAfter, Message: message}, true

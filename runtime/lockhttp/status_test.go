@@ -1,22 +1,31 @@
+//go:build go1.26
+
 package lockhttp_test
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/lockhttp"
+	"github.com/lockgen/lockgen/runtime/memstore"
 )
 
 func TestWriteError(t *testing.T) {
-	of := func(kind error) error {
-		return lock.NewError(kind, "secret.Method", "secret-key", errors.New("dial secret-host"))
+	locks := lock.NewManager(memstore.New(), lock.WithLogger(slog.New(slog.DiscardHandler)))
+	newError := func(kind error, name, key string, cause error) error {
+		return core.Lock.Fail(t.Context(), locks, kind, name, key, cause)
 	}
-	busy := lock.NewError(lock.ErrBusy, "secret.Method", "secret-key", errors.New("this order is being paid"))
+	of := func(kind error) error {
+		return newError(kind, "secret.Method", "secret-key", errors.New("dial secret-host"))
+	}
+	busy := newError(lock.ErrBusy, "secret.Method", "secret-key", errors.New("this order is being paid"))
 	for _, test := range []struct {
 		err        error
 		status     int
@@ -37,7 +46,7 @@ func TestWriteError(t *testing.T) {
 		{of(lock.ErrLost), 500, "", "lock was lost"},
 		{of(lock.ErrOutcomeUnknown), 500, "", "outcome is unknown"},
 		// The outer call may have had its effect, whatever its nested one says.
-		{lock.NewError(lock.ErrLost, "secret.Outer", "secret-key", busy), 500, "", "lock was lost"},
+		{newError(lock.ErrLost, "secret.Outer", "secret-key", busy), 500, "", "lock was lost"},
 		{lock.Unknown(of(lock.ErrUnavailable)), 500, "", "outcome is unknown"},
 	} {
 		w := httptest.NewRecorder()

@@ -15,7 +15,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/lockgen/lockgen/internal/printable"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 

@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package lockotel_test
 
 import (
@@ -16,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/lockotel"
 	"github.com/lockgen/lockgen/runtime/memstore"
@@ -147,7 +150,7 @@ func TestOtherEventsGoOnTheCallersSpan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRequest(t)
 		for _, kind := range []lock.EventKind{lock.FellBack, lock.Replayed, lock.OutcomeUnknown, lock.Renewed} {
-			r.locks.Report(r.ctx, lock.Event{Kind: kind, Name: "N"})
+			core.Lock.Report(r.ctx, r.locks, lock.Event{Kind: kind, Name: "N"})
 		}
 		r.want(t, "> request 0s [lock.fallback lock.replayed lock.outcome_unknown]")
 	})
@@ -163,8 +166,8 @@ func TestKeysEnterTracesOnlyOnRequest(t *testing.T) {
 				time.Sleep(2 * time.Second)
 				return nil
 			}, lock.Lease(time.Second))
-			_ = r.locks.Fail(r.ctx, lock.NewError(lock.ErrKeyReused, "N", key, nil))
-			r.locks.Report(r.ctx, lock.Event{Kind: lock.OutcomeUnknown, Name: "N", Key: key, Err: errors.New(key)})
+			_ = core.Lock.Fail(r.ctx, r.locks, lock.ErrKeyReused, "N", key, nil)
+			core.Lock.Report(r.ctx, r.locks, lock.Event{Kind: lock.OutcomeUnknown, Name: "N", Key: key, Err: errors.New(key)})
 			r.span.End()
 			for _, span := range r.spans.Ended() {
 				text += span.Name() + " " + span.Status().Description

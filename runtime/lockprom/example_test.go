@@ -29,9 +29,9 @@ func Example() {
 	_ = locks.Do(context.Background(), "order:1001", func(context.Context) error {
 		scrape := httptest.NewRecorder()
 		mux.ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-		for line := range strings.Lines(scrape.Body.String()) {
+		for _, line := range strings.Split(scrape.Body.String(), "\n") {
 			if strings.HasPrefix(line, "dist_lock_held") {
-				fmt.Print(line)
+				fmt.Println(line)
 			}
 		}
 		return nil

@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/lockgen/lockgen/internal/printable"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 )
 
 // The gauges are read from the managers at each scrape, so they cost calls

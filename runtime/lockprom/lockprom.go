@@ -13,7 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/lockgen/lockgen/internal/printable"
+	"github.com/lockgen/lockgen/runtime/driver/printable"
 	"github.com/lockgen/lockgen/runtime/internal/holds"
 	"github.com/lockgen/lockgen/runtime/lock"
 )

@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package lockprom_test
 
 import (
@@ -19,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/lockprom"
 	"github.com/lockgen/lockgen/runtime/memstore"
@@ -171,11 +174,11 @@ func TestCountersStartAtZero(t *testing.T) {
 	var counters []string
 	for series, e := range events {
 		e.Name = "Do"
-		m.Report(t.Context(), e)
+		core.Lock.Report(t.Context(), m, e)
 		counters = append(counters, series)
 	}
 	for reason, kind := range failures {
-		_ = m.Fail(t.Context(), lock.NewError(kind, "Do", "k", nil))
+		_ = core.Lock.Fail(t.Context(), m, kind, "Do", "k", nil)
 		counters = append(counters, fmt.Sprintf(`dist_lock_failure_total{name="Do",reason=%q}`, reason))
 	}
 	after := scrape(t, metrics)

@@ -184,12 +184,12 @@ func (c *courier) review(o *op) (next, *node) {
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		o.withSource = true
 		return resendNow, o.node
-	case redis.IsTryAgainError(err):
+	case redis.HasErrorPrefix(err, "TRYAGAIN"):
 		return resendSoon, nil
 	}
 	if s.cluster != nil {
-		moved, isMoved := redis.IsMovedError(err)
-		ask, isAsk := redis.IsAskError(err)
+		moved, isMoved := redirection("MOVED", err)
+		ask, isAsk := redirection("ASK", err)
 		to := s.cluster.nodeAt(moved + ask)
 		if !isAsk || to == nil {
 			s.cluster.remap() // after an error of any kind, the shard may have a new primary

@@ -17,8 +17,17 @@ func neverSent(err error) bool {
 	if err == nil {
 		return false
 	}
-	failed, _ := errors.AsType[*net.OpError](err)
-	return failed != nil && failed.Op == "dial" || errors.Is(err, redis.ErrPoolTimeout)
+	var failed *net.OpError
+	return errors.As(err, &failed) && failed.Op == "dial" || strings.Contains(err.Error(), "connection pool timeout")
+}
+
+// redirection returns the address in a MOVED or ASK error, whichever kind names.
+func redirection(kind string, err error) (addr string, ok bool) {
+	if !redis.HasErrorPrefix(err, kind+" ") {
+		return "", false
+	}
+	text := err.Error()
+	return text[strings.LastIndexByte(text, ' ')+1:], true
 }
 
 // refusalOf marks the errors that only a change of the set-up cures.

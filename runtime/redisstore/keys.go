@@ -93,7 +93,8 @@ func (s *Store) scopeOf(slot uint16) *scope {
 	if s.cluster == nil {
 		return &s.scope
 	}
-	return new(s.keys.scope(string(appendTag(nil, slot)), s.id))
+	scope := s.keys.scope(string(appendTag(nil, slot)), s.id)
+	return &scope
 }
 
 // redissonChannel is where Redisson announces that a lock is free.

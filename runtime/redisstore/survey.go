@@ -57,7 +57,7 @@ func (v *survey) ask(ctx context.Context, pipe redis.Pipeliner) (enough func(awa
 	return func(awaited int) bool {
 		err := info.Err()
 		// MOVED comes from a cluster, which the INFO is about to refuse in better words.
-		if _, moved := redis.IsMovedError(note.Err()); err == nil && !moved && !errors.Is(note.Err(), redis.Nil) {
+		if _, moved := redirection("MOVED", note.Err()); err == nil && !moved && !errors.Is(note.Err(), redis.Nil) {
 			err = note.Err()
 		}
 		v.mu.Lock()
@@ -88,7 +88,7 @@ func (v *survey) record(info, noted string, err error) {
 
 func parseInfo(info string) map[string]string {
 	fields := map[string]string{}
-	for line := range strings.Lines(info) {
+	for _, line := range strings.Split(info, "\n") {
 		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
 			fields[name] = value
 		}

@@ -10,7 +10,6 @@
 package sqlstore
 
 import (
-	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/id"
 )
 
 // A Dialect names a kind of database.
@@ -93,7 +93,7 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 		sql:         load(),
 		isolation:   sql.LevelReadCommitted,
 		pool:        newPool(db, dialect),
-		ownerPrefix: rand.Text() + ":",
+		ownerPrefix: id.New() + ":",
 		clock:       clock{origin: time.Now()},
 		pollers:     make(map[string]*poller),
 	}

@@ -1,11 +1,13 @@
+//go:build go1.26
+
 package storetest
 
 import (
 	"context"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/faultnet"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 )
 
 // A linkedStore gives a store without a network the faults of one.

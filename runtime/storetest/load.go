@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package storetest
 
 import (
@@ -10,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/referee"
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/storetest/referee"
 )
 
 // A crowd is callers in several processes, whose bodies a referee watches.

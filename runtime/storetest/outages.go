@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package storetest
 
 import (
@@ -7,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/faultnet"
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 )
 
 var cut, stall = (*faultnet.Link).Cut, (*faultnet.Link).Stall

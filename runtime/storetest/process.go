@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package storetest
 
 import (
@@ -8,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lockgen/lockgen/internal/faultnet"
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 )
 
 // A process is a manager with a store and a link of its own.

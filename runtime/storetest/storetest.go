@@ -1,3 +1,5 @@
+//go:build go1.26
+
 // Package storetest checks that a store keeps the promises of package driver.
 //
 // A store's test describes it in a [Harness] and calls [Run]. Each case gets an

@@ -9,7 +9,6 @@
 package zkstore
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/id"
 	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
@@ -54,7 +54,7 @@ func Connect(addrs []string, options ...Option) (*Store, error) {
 	}
 	s := &Store{
 		root:    c.root,
-		id:      rand.Text(),
+		id:      id.New(),
 		acl:     c.acl,
 		closing: make(chan struct{}),
 	}

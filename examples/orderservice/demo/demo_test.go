@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/lockgen/lockgen/internal/testserver"
+	"github.com/lockgen/lockgen/test/testserver"
 )
 
 const asDemo = "LOCKGEN_TEST_RUN_DEMO"

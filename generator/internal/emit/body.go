@@ -62,7 +62,7 @@ func (f *function) badKey(ctx, why string) string {
 	if ctx == "" {
 		ctx = f.background()
 	}
-	failure := f.locks + ".BadKey(" + ctx + ", " + strconv.Quote(f.Lock.Label) + ", " + quote(why) + ")"
+	failure := f.Import(exprkey.GeneratedPackage) + ".BadKey(" + ctx + ", " + f.locks + ", " + strconv.Quote(f.Lock.Label) + ", " + quote(why) + ")"
 	if f.err == "" {
 		return "_ = " + failure + " // logged and counted\nreturn"
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dave/jennifer/jen"
 
+	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/finding"
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
@@ -66,7 +67,7 @@ func (f File) Render(report finding.Report) ([]byte, error) {
 	parts := slices.SortedFunc(slices.Values(f.Parts), func(a, b Part) int { return cmp.Compare(a.Name(), b.Name()) })
 	imports := newImports(f.Declared, parts)
 	layouts := map[*model.Wrapper]*layout{}
-	var declarations []jen.Code
+	declarations := []jen.Code{versionCheck(imports)}
 	for _, part := range parts {
 		if layouts[part.Wrapper] == nil {
 			layouts[part.Wrapper] = newLayout(part.Wrapper, f.Declared)
@@ -88,6 +89,20 @@ func (f File) Render(report finding.Report) ([]byte, error) {
 		return nil, fmt.Errorf("package %s: lockgen has a bug: %w", f.Package, err)
 	}
 	return source.Bytes(), nil
+}
+
+// codeVersion rises whenever generated code needs something new of the runtime.
+// Package generated has the range that the runtime supports.
+const codeVersion = 2
+
+// versionCheck writes constants that compile only with a runtime that supports this file.
+func versionCheck(imports *imports) jen.Code {
+	generated := imports.name(exprkey.GeneratedPackage, "generated")
+	return jen.Line().Comment("If one of these overflows, this file and the runtime do not match. Its name says what to do.").Line().
+		Const().Defs(
+		jen.Id("_").Id(generated).Dot("Version").Op("=").Id(generated).Dot("MaxVersionElseUpgradeTheLockgenRuntime").Op("-").Lit(codeVersion),
+		jen.Id("_").Id(generated).Dot("Version").Op("=").Lit(codeVersion).Op("-").Id(generated).Dot("MinVersionElseUpgradeLockgenAndRunGoGenerate"),
+	)
 }
 
 // writePart writes twice. Only the first time shows which imports and

@@ -105,8 +105,9 @@ func newCompiler(t testing.TB) *compiler {
 	if err != nil {
 		t.Fatal(err)
 	}
-	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes},
-		"context", "errors", "strconv", "strings", "time", "github.com/lockgen/lockgen/runtime/lock", "github.com/lockgen/lockgen/runtime/idempotency")
+	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes, Dir: "../../../runtime"},
+		"context", "errors", "strconv", "strings", "time",
+		"github.com/lockgen/lockgen/runtime/generated", "github.com/lockgen/lockgen/runtime/lock", "github.com/lockgen/lockgen/runtime/idempotency")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,7 +1,11 @@
 package storable_test
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
 	"go/types"
+	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,12 +15,13 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"github.com/lockgen/lockgen/generator/internal/storable"
-	"github.com/lockgen/lockgen/generator/internal/storable/testdata/specimens"
-	"github.com/lockgen/lockgen/internal/codec"
 )
 
+// codec is in the runtime's module, which this one does not require.
+const codec = "../../../runtime/internal/codec"
+
 var load = sync.OnceValues(func() ([]*packages.Package, error) {
-	return packages.Load(&packages.Config{Mode: packages.NeedTypes}, "./testdata/specimens")
+	return packages.Load(&packages.Config{Mode: packages.NeedTypes, Dir: codec}, "./testdata/specimens")
 })
 
 func lookup(t *testing.T, name string) types.Type {
@@ -30,19 +35,21 @@ func lookup(t *testing.T, name string) types.Type {
 
 // culprit is the part of a refusal that names the field. The rest spells a type,
 // which reflect and go/types do differently.
-func culprit(err error) string {
-	if err == nil {
-		return "none"
-	}
-	field, _, _ := strings.Cut(err.Error(), "type ")
+func culprit(refusal string) string {
+	field, _, _ := strings.Cut(refusal, "type ")
 	return field
 }
 
 func TestGeneratorAndCodecAgree(t *testing.T) {
 	all := lookup(t, "All").Underlying().(*types.Struct)
-	for f := range reflect.TypeFor[specimens.All]().Fields() {
-		t.Run(f.Name, func(t *testing.T) {
-			static := all.Field(f.Index[0]).Type()
+	var verdicts map[string]struct{ Store, Compare string }
+	out, err := exec.CommandContext(t.Context(), "go", "run", "-C", codec, "./testdata/judge").Output()
+	if err := errors.Join(err, json.Unmarshal(out, &verdicts)); err != nil {
+		t.Fatal(err)
+	}
+	for i := range all.NumFields() {
+		name, static, tag := all.Field(i).Name(), all.Field(i).Type(), reflect.StructTag(all.Tag(i))
+		t.Run(name, func(t *testing.T) {
 			stored, compared := storable.Result(static), storable.Comparable(static)
 			for ability, got := range map[string]bool{
 				"store":    stored == nil,
@@ -50,14 +57,14 @@ func TestGeneratorAndCodecAgree(t *testing.T) {
 				"write":    storable.Writable(static),
 				"messages": storable.HasMessages(static),
 			} {
-				if want := slices.Contains(strings.Fields(f.Tag.Get("can")), ability); got != want {
+				if want := slices.Contains(strings.Fields(tag.Get("can")), ability); got != want {
 					t.Errorf("%s is %t, want %t", ability, got, want)
 				}
 			}
-			if twin := codec.Storable(f.Type); culprit(twin) != culprit(stored) {
+			if twin := verdicts[name].Store; culprit(twin) != culprit(fmt.Sprint(stored)) {
 				t.Errorf("as a result, the generator says %v and the codec %v", stored, twin)
 			}
-			if twin := codec.Comparable(f.Type); culprit(twin) != culprit(compared) {
+			if twin := verdicts[name].Compare; culprit(twin) != culprit(fmt.Sprint(compared)) {
 				t.Errorf("as an argument, the generator says %v and the codec %v", compared, twin)
 			}
 		})

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/lockgen/lockgen/runtime/lock"
 )
@@ -21,7 +20,7 @@ type Tracker struct {
 
 	mu sync.Mutex
 	// An observer may outlive any number of managers, and must not keep them.
-	managers []weak.Pointer[lock.Manager]
+	managers []managerRef
 	minutes  [Window / time.Minute]minute // a ring
 }
 
@@ -38,10 +37,10 @@ func NewTracker() *Tracker { return &Tracker{epoch: time.Now()} }
 func (t *Tracker) Attach(m *lock.Manager) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.managers = slices.DeleteFunc(t.managers, func(p weak.Pointer[lock.Manager]) bool {
+	t.managers = slices.DeleteFunc(t.managers, func(p managerRef) bool {
 		return p.Value() == nil || p.Value() == m
 	})
-	t.managers = append(t.managers, weak.Make(m))
+	t.managers = append(t.managers, refTo(m))
 }
 
 // Calls lists the holders and waiters of all the managers.

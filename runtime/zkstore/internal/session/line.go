@@ -46,7 +46,8 @@ func (l *Line) Do(ctx context.Context, patience time.Duration, request func(*zk.
 		defer silence.Stop()
 		err := request(s.conn)
 		if err == nil || slices.Contains(verdicts, err) {
-			s.answeredAt.Store(new(time.Now()))
+			now := time.Now()
+			s.answeredAt.Store(&now)
 		} else {
 			err = fmt.Errorf("%w: %w", ErrInDoubt, err)
 		}

@@ -72,7 +72,11 @@ func Open(config Config) (*Session, error) {
 		s.end()
 		return nil, fmt.Errorf("connect to ZooKeeper: %w", err)
 	}
-	s.keeper.Go(s.keep)
+	s.keeper.Add(1)
+	go func() {
+		defer s.keeper.Done()
+		s.keep()
+	}()
 	return s, nil
 }
 

@@ -1,0 +1,224 @@
+//go:build unix
+
+package faults_test
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lockgen/lockgen/test/faults/check"
+	"github.com/lockgen/lockgen/test/faults/history"
+	"github.com/lockgen/lockgen/test/faults/workload"
+)
+
+const fleetSize = 4
+
+// A quota says when a campaign has done enough: once it has reached all of these.
+type quota struct {
+	operations   int // calls that succeeded
+	faults       int
+	serverFaults int
+}
+
+// A campaign is one run of workers and faults on one deployment.
+type campaign struct {
+	t *testing.T
+	deployment
+	seed    uint64
+	history *history.File
+	clients []*client
+	events  []history.Event
+	done    int // operations among the events
+
+	mu      sync.Mutex
+	strikes []strike
+}
+
+// A strike is a fault that has happened.
+type strike struct {
+	name, victim string
+	from, to     history.Instant
+}
+
+const theServers = "the servers"
+
+func newCampaign(t *testing.T, d deployment, program string, seed uint64) *campaign {
+	path := filepath.Join(t.TempDir(), "history")
+	file, err := history.Open(path)
+	must(t, err)
+	t.Cleanup(func() { _ = file.Close() })
+
+	c := &campaign{t: t, deployment: d, seed: seed, history: file}
+	for place := range fleetSize {
+		number := place + 1 - fleetSize
+		cl := &client{start: func() (*process, error) {
+			number += fleetSize
+			config := workload.Config{Target: d.target, History: path, Process: number, Seed: seed<<20 + uint64(number)}
+			return startProcess(program, config, t.Output())
+		}}
+		cl.process, err = cl.start()
+		must(t, err)
+		t.Cleanup(func() {
+			if err := cl.kill(); err != nil {
+				t.Error(err)
+			}
+		})
+		c.clients = append(c.clients, cl)
+	}
+	return c
+}
+
+// run breaks things until the quota is met, and judges what happened.
+func (c *campaign) run(q quota) *check.Report {
+	c.inflict(q)
+	unrecovered := c.recover()
+	c.catchUp()
+	var commits []history.Event
+	if c.commits != nil {
+		var err error
+		commits, err = c.commits()
+		must(c.t, err)
+	}
+	report := check.History(append(c.events, commits...))
+	if unrecovered != nil {
+		report.Violations = append(report.Violations, check.Violation{Rule: check.Recovery, At: history.Now(), What: unrecovered.Error()})
+	}
+	return report
+}
+
+// inflict runs a seeded schedule for each client and one for the servers, side by side.
+func (c *campaign) inflict(q quota) {
+	var over atomic.Bool
+	var schedules sync.WaitGroup
+	defer schedules.Wait()
+	defer over.Store(true)
+	for place, cl := range c.clients {
+		schedules.Go(func() {
+			random := rand.New(rand.NewPCG(c.seed, uint64(place)))
+			for f := range deal(clientFaults, random) {
+				if !rest(&over, length{0, 3 * workload.Lease}.draw(random)) {
+					return
+				}
+				if !c.note(f.name, fmt.Sprint("process ", cl.number), func() error { return f.strike(cl, random) }) {
+					return
+				}
+			}
+		})
+	}
+	random := rand.New(rand.NewPCG(c.seed, fleetSize))
+	for f := range deal(c.faults, random) {
+		time.Sleep(length{workload.Lease / 2, 2 * workload.Lease}.draw(random))
+		if c.t.Failed() || c.reached(q) || !c.note(f.name, theServers, func() error { return f.strike(c, random) }) {
+			return
+		}
+	}
+}
+
+// deal yields every fault once in a random order, and then again in another.
+func deal[Victim any](faults []fault[Victim], random *rand.Rand) iter.Seq[fault[Victim]] {
+	return func(yield func(fault[Victim]) bool) {
+		for {
+			for _, i := range random.Perm(len(faults)) {
+				if !yield(faults[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// rest sleeps for d, and reports whether the campaign still goes on.
+func rest(over *atomic.Bool, d time.Duration) bool {
+	for end := time.Now().Add(d); time.Now().Before(end) && !over.Load(); {
+		time.Sleep(50 * time.Millisecond)
+	}
+	return !over.Load()
+}
+
+// note runs a fault, and reports whether it went as planned.
+func (c *campaign) note(name, victim string, run func() error) bool {
+	from := history.Now()
+	if err := run(); err != nil {
+		c.t.Errorf("%s: %v", name, err)
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.strikes = append(c.strikes, strike{name, victim, from, history.Now()})
+	return true
+}
+
+func (c *campaign) catchUp() {
+	events, err := c.history.From(len(c.events))
+	must(c.t, err)
+	for _, e := range events {
+		if e.Kind == history.Return && e.Outcome == history.Done {
+			c.done++
+		}
+	}
+	c.events = append(c.events, events...)
+}
+
+func (c *campaign) progress() quota {
+	c.catchUp()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q := quota{operations: c.done, faults: len(c.strikes)}
+	for _, s := range c.strikes {
+		if s.victim == theServers {
+			q.serverFaults++
+		}
+	}
+	return q
+}
+
+func (c *campaign) reached(q quota) bool {
+	p := c.progress()
+	return p.operations >= q.operations && p.faults >= q.faults && p.serverFaults >= q.serverFaults
+}
+
+// recover ends the load with one last crash. A lease later every process that
+// lives on must get every key at the first try, and the store must end up empty.
+func (c *campaign) recover() error {
+	survivors, errs := c.clients[1:], make([]error, fleetSize-1)
+	var stopping sync.WaitGroup
+	for i, cl := range survivors {
+		stopping.Go(func() { errs[i] = cl.tell(workload.Stop) })
+	}
+	stopping.Wait()
+	must(c.t, errors.Join(errs...))
+	must(c.t, c.clients[0].kill())
+	const inTransit = 250 * time.Millisecond // for the last requests of the dead process
+	time.Sleep(workload.Lease + inTransit + c.lateBy)
+
+	for _, cl := range survivors {
+		if err := cl.tell(workload.Probe); err != nil {
+			return fmt.Errorf("a lease after the last fault: %w", err)
+		}
+	}
+	err := c.awaitEmpty()
+	for _, cl := range survivors {
+		err = errors.Join(err, cl.tell(workload.Shutdown))
+	}
+	return err
+}
+
+// explain describes a violation, with the faults that came before it.
+func (c *campaign) explain(v check.Violation) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s: %s", v.Rule, v.What)
+	for _, s := range c.strikes {
+		if s.from <= v.At+workload.Lease && s.to >= v.At-3*workload.Lease {
+			fmt.Fprintf(&b, "\n\t%v to %v, %s: %s", s.from, s.to, s.victim, s.name)
+		}
+	}
+	return b.String()
+}

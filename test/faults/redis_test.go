@@ -1,0 +1,185 @@
+//go:build unix
+
+package faults_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/test/faults/history"
+	"github.com/lockgen/lockgen/test/faults/workload"
+	"github.com/lockgen/lockgen/test/redis/redistest"
+	"github.com/lockgen/lockgen/test/testserver"
+)
+
+// A redisNode is a server with the campaign's own connection to it.
+type redisNode struct {
+	*testserver.Redis
+	admin *redis.Client
+}
+
+func nodesOf(t *testing.T, servers ...*testserver.Redis) (nodes []redisNode) {
+	for _, server := range servers {
+		nodes = append(nodes, redisNode{server, server.Client(t)})
+	}
+	return nodes
+}
+
+// redisDeployment has the faults that every kind of Redis gets.
+func redisDeployment(t *testing.T, d redistest.Deployment) deployment {
+	nodes := nodesOf(t, d.Nodes...)
+	onEveryNode := func(command ...any) func(*campaign, *rand.Rand) error {
+		return func(*campaign, *rand.Rand) (err error) {
+			for _, node := range nodes {
+				err = errors.Join(err, node.admin.Do(t.Context(), command...).Err())
+			}
+			return err
+		}
+	}
+	return deployment{
+		target: workload.Target{Redis: d.Options.Addrs, MasterName: d.Options.MasterName},
+		faults: []fault[*campaign]{
+			{"flush the scripts", onEveryNode("SCRIPT", "FLUSH")},
+			{"drop the subscriptions", onEveryNode("CLIENT", "KILL", "TYPE", "pubsub")},
+		},
+		leftovers: func() ([]string, error) {
+			keys, err := d.Leftovers(t.Context(), "lock:")
+			return slices.DeleteFunc(keys, func(key string) bool { return strings.Contains(key, "record:") }), err
+		},
+		size: func() (int64, error) { return nodes[0].admin.DBSize(t.Context()).Result() },
+	}
+}
+
+// startRedis starts a lone server, which saves its data when it is shut down in
+// order and at no other time.
+func startRedis(t *testing.T) deployment {
+	server := testserver.StartRedis(t, testserver.RedisConfig("save 86400 1"))
+	lose := func(c *campaign, random *rand.Rand) error {
+		since := history.Now()
+		server.Kill(t)
+		err := c.history.Append(history.Event{Kind: history.Amnesia, Since: since, At: history.Now()})
+		time.Sleep(briefly.draw(random))
+		server.Restart(t)
+		return err
+	}
+	d := redisDeployment(t, redistest.Lone(server))
+	d.faults = slices.Concat(d.faults, loneServerFaults(server.Server), []fault[*campaign]{
+		{"crash the server back to its last snapshot", lose},
+		{"crash the server and lose all data", func(c *campaign, random *rand.Rand) error {
+			return errors.Join(os.RemoveAll(filepath.Join(server.Dir, "dump.rdb")), lose(c, random))
+		}},
+	})
+	return d
+}
+
+// A shard is a primary and two replicas, in whatever roles they have by now.
+type shard struct {
+	t     *testing.T
+	nodes []redisNode
+
+	// agreed fails unless those who decide on failovers see this primary and both replicas.
+	agreed func(primary redisNode) error
+}
+
+// settle waits until the shard is healthy, and returns the roles.
+func (s shard) settle() (primary redisNode, replicas []redisNode) {
+	must(s.t, eventually(patience, func() error {
+		replicas = nil
+		for _, node := range s.nodes {
+			info := node.admin.Info(s.t.Context(), "replication").Val()
+			if strings.Contains(info, "master_link_status:up") {
+				replicas = append(replicas, node)
+			} else if primary = node; strings.Count(info, "state=online") != 2 {
+				return fmt.Errorf("%s is neither in step nor followed by two replicas: %s", node.Addr, info)
+			}
+		}
+		if len(replicas) != 2 {
+			return fmt.Errorf("the shard has %d replicas", len(replicas))
+		}
+		return s.agreed(primary)
+	}))
+	return primary, replicas
+}
+
+func (s shard) awaitPromotion(replicas []redisNode) error {
+	return eventually(patience, func() error {
+		for _, node := range replicas {
+			if strings.Contains(node.admin.Info(s.t.Context(), "replication").Val(), "role:master") {
+				return nil
+			}
+		}
+		return errors.New("no replica was promoted")
+	})
+}
+
+// A shardFault is given a healthy shard.
+type shardFault func(s shard, primary redisNode, replicas []redisNode, random *rand.Rand) error
+
+func (f shardFault) onOneOf(shards []shard) func(*campaign, *rand.Rand) error {
+	return func(_ *campaign, random *rand.Rand) error {
+		s := pick(random, shards)
+		primary, replicas := s.settle()
+		err := f(s, primary, replicas, random)
+		s.settle()
+		return err
+	}
+}
+
+func failoverFaults(shards ...shard) []fault[*campaign] {
+	return []fault[*campaign]{
+		{"crash a primary", shardFault(crashPrimary).onOneOf(shards)},
+		{"crash a primary that is ahead of its replicas", shardFault(crashPrimaryAhead).onOneOf(shards)},
+		{"freeze a primary until it is deposed", shardFault(deposePrimary).onOneOf(shards)},
+		{"crash a replica", shardFault(crashReplica).onOneOf(shards)},
+		{"freeze a replica", shardFault(freezeReplica).onOneOf(shards)},
+	}
+}
+
+// crashPrimary brings it back only once it is replaced. Any sooner, its replicas
+// would copy its empty data.
+func crashPrimary(s shard, primary redisNode, replicas []redisNode, _ *rand.Rand) error {
+	primary.Kill(s.t)
+	err := s.awaitPromotion(replicas)
+	time.Sleep(time.Second)
+	primary.Restart(s.t)
+	return err
+}
+
+// crashPrimaryAhead lets the primary take writes that no replica will ever have.
+func crashPrimaryAhead(s shard, primary redisNode, replicas []redisNode, random *rand.Rand) error {
+	for _, replica := range replicas {
+		replica.Pause(s.t) // or it would connect again at once
+	}
+	err := primary.admin.ClientKillByFilter(s.t.Context(), "TYPE", "replica").Err()
+	time.Sleep(700 * time.Millisecond)
+	primary.Kill(s.t)
+	for _, replica := range replicas {
+		replica.Resume(s.t)
+	}
+	return errors.Join(err, crashPrimary(s, primary, replicas, random))
+}
+
+func deposePrimary(s shard, primary redisNode, replicas []redisNode, _ *rand.Rand) error {
+	primary.Pause(s.t)
+	defer primary.Resume(s.t)
+	return s.awaitPromotion(replicas)
+}
+
+func crashReplica(s shard, _ redisNode, replicas []redisNode, random *rand.Rand) error {
+	crash(s.t, pick(random, replicas).Server, anyLength.draw(random))
+	return nil
+}
+
+func freezeReplica(s shard, _ redisNode, replicas []redisNode, random *rand.Rand) error {
+	freeze(s.t, pick(random, replicas).Server, anyLength.draw(random))
+	return nil
+}

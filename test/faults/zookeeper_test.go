@@ -1,0 +1,91 @@
+//go:build unix
+
+package faults_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/lockgen/lockgen/test/faults/workload"
+	"github.com/lockgen/lockgen/test/testserver"
+)
+
+// startZooKeeper starts three servers, and a Redis for the records.
+func startZooKeeper(t *testing.T) deployment {
+	// A leader that is frozen for 2 s is deposed.
+	ensemble, records := testserver.StartEnsemble(t, "syncLimit=10"), testserver.StartRedis(t)
+	settle := func() error {
+		return eventually(patience, func() error {
+			var statuses []string
+			for _, server := range ensemble.Servers {
+				status, _ := server.Command("srvr") // no answer is no mode
+				statuses = append(statuses, status)
+			}
+			modes := strings.Join(statuses, "")
+			if strings.Count(modes, "Mode: leader") != 1 || strings.Count(modes, "Mode: follower") != 2 {
+				return fmt.Errorf("the ensemble is not whole:\n%s", modes)
+			}
+			return nil
+		})
+	}
+	leader := func(*rand.Rand) *testserver.Server { return ensemble.Leader(t).Server }
+	follower := func(random *rand.Rand) *testserver.Server {
+		leading := ensemble.Leader(t)
+		return pick(random, slices.DeleteFunc(slices.Clone(ensemble.Servers), func(z *testserver.ZooKeeper) bool { return z == leading })).Server
+	}
+	on := func(victim func(*rand.Rand) *testserver.Server, harm func(*testing.T, *testserver.Server, time.Duration), l length) func(*campaign, *rand.Rand) error {
+		return func(_ *campaign, random *rand.Rand) error {
+			harm(t, victim(random), l.draw(random))
+			return settle()
+		}
+	}
+	keyNodes := func() ([]string, error) {
+		conn, _, err := zk.Connect(ensemble.Addrs(), 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		names, _, err := conn.Children("/lockgen")
+		if errors.Is(err, zk.ErrNoNode) { // no key has been taken yet
+			return nil, nil
+		}
+		return names, err
+	}
+
+	return deployment{
+		target: workload.Target{ZooKeeper: ensemble.Addrs(), Redis: []string{records.Addr}},
+		faults: []fault[*campaign]{
+			{"crash the leader", on(leader, crash, briefly)},
+			{"crash a follower", on(follower, crash, briefly)},
+			{"freeze the leader", on(leader, freeze, anyLength)},
+			{"freeze a follower", on(follower, freeze, anyLength)},
+			{"freeze the quorum", func(_ *campaign, random *rand.Rand) error {
+				first := follower(random)
+				second := leader(random)
+				first.Pause(t)
+				freeze(t, second, anyLength.draw(random))
+				first.Resume(t)
+				return settle()
+			}},
+		},
+		leftovers: func() ([]string, error) {
+			names, err := keyNodes()
+			// Each living store has a node of its own, which its session takes along.
+			return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "%client-") }), err
+		},
+		size: func() (int64, error) {
+			names, err := keyNodes()
+			return int64(len(names)), err
+		},
+		lateBy: time.Second, // sessions end on a tick, and followers report them late
+	}
+}

@@ -1,0 +1,2 @@
+// Package monitoring tries the alerts and the dashboard on a real Prometheus.
+package monitoring

@@ -1,0 +1,107 @@
+// Package redistest joins the Redis servers of package testserver to the
+// conformance suite. Its folder deployments tests the store on them.
+package redistest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/redisstore"
+	"github.com/lockgen/lockgen/runtime/storetest"
+	"github.com/lockgen/lockgen/test/testserver"
+)
+
+// Dial makes a client's connections. Nil is the client's own way.
+type Dial = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// A Deployment is some servers and the way that a service reaches them.
+type Deployment struct {
+	Nodes   []*testserver.Redis // those that keep keys
+	Options redis.UniversalOptions
+}
+
+// Lone describes a server without Sentinel or a cluster.
+func Lone(server *testserver.Redis) Deployment {
+	return Deployment{[]*testserver.Redis{server}, redis.UniversalOptions{Addrs: []string{server.Addr}}}
+}
+
+// Sentinel describes a primary that is found through its sentinels.
+func Sentinel(s *testserver.Sentinel) Deployment {
+	return Deployment{s.Nodes(), redis.UniversalOptions{Addrs: s.Addrs(), MasterName: s.MasterName}}
+}
+
+// Cluster describes a Redis Cluster.
+func Cluster(c *testserver.Cluster) Deployment {
+	return Deployment{c.Nodes, redis.UniversalOptions{Addrs: c.Addrs()}}
+}
+
+// Client returns a new client, which is closed when the test ends.
+func (d Deployment) Client(tb testing.TB, dial Dial) redis.UniversalClient {
+	options := d.Options
+	options.Addrs, options.Dialer = slices.Clone(options.Addrs), dial
+	client := redis.NewUniversalClient(&options)
+	tb.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// Harness gives each case of the suite a prefix of its own, below "lock:".
+func (d Deployment) Harness(options ...redisstore.Option) storetest.Harness {
+	return storetest.Harness{NewBackend: func(t *testing.T) storetest.Backend {
+		prefix := "lock:" + rand.Text()[:8] + ":"
+		options := append(slices.Clone(options), redisstore.WithPrefix(prefix))
+		return storetest.Backend{
+			Open: func(t *testing.T, c storetest.Client) driver.Store {
+				return redisstore.New(d.Client(t, c.Dial), options...)
+			},
+			Leftovers:    func(ctx context.Context) ([]string, error) { return d.Leftovers(ctx, prefix) },
+			PlantForeign: func(t *testing.T, key string) func() error { return d.plantString(t, prefix+key) },
+		}
+	}}
+}
+
+// Leftovers lists the keys under prefix on every node, but for the fencing
+// counters and epochs. Those belong to no lock, and count only if they would
+// never expire.
+func (d Deployment) Leftovers(ctx context.Context, prefix string) (left []string, err error) {
+	for _, node := range d.Nodes {
+		client := redis.NewClient(&redis.Options{Addr: node.Addr})
+		keys, err := client.Keys(ctx, prefix+"*").Result()
+		for _, key := range keys {
+			if !shared.MatchString(key) || client.PTTL(ctx, key).Val() == -1 {
+				left = append(left, key)
+			}
+		}
+		if err := errors.Join(err, client.Close()); err != nil {
+			return nil, err
+		}
+	}
+	return left, nil
+}
+
+var shared = regexp.MustCompile(`~lockgen1:(\{\d+\})?(fence|replicas|epoch:.*)$`)
+
+func (d Deployment) plantString(t *testing.T, name string) (untouched func() error) {
+	const value, ttl = "a cached page", time.Hour
+	d.Options.Username, d.Options.Password = "", "" // as another application
+	client := d.Client(t, nil)
+	if err := client.Set(t.Context(), name, value, ttl).Err(); err != nil {
+		t.Fatal(err)
+	}
+	return func() error {
+		got, left := client.Get(t.Context(), name), client.TTL(t.Context(), name)
+		if got.Val() != value || left.Val() < ttl-10*time.Minute {
+			return fmt.Errorf("%v; %v", got, left)
+		}
+		return nil
+	}
+}

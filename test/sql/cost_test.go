@@ -1,0 +1,126 @@
+package sql_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/sqlstore"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
+)
+
+func nothing(context.Context) error { return nil }
+
+func TestFreeKeyCostsTwoStatements(t *testing.T) {
+	on(t, allDialects, func(t *testing.T, d database) {
+		link, tap := faultnet.NewLink(), new(tap)
+		t.Cleanup(link.Cut)
+		store := d.store(t, client{dial: link.Dial, tap: tap})
+		pruneNever(store)
+		m := newManager(t, store)
+		must(t, m.Do(t.Context(), "warm-up", nothing))
+
+		for mode, options := range map[string][]lock.CallOption{"write": nil, "read": {lock.Shared()}} {
+			statements, trips := tap.statements(), link.Requests()
+			must(t, m.Do(t.Context(), "k", nothing, options...))
+			statements, trips = tap.statements()-statements, link.Requests()-trips
+			if statements != 2 || trips != 2 && d.dialect != sqlstore.SQLite {
+				t.Errorf("a %s took %d statements and %d round trips, want 2 of each", mode, statements, trips)
+			}
+		}
+	})
+}
+
+func TestRenewalsShareStatements(t *testing.T) {
+	on(t, allDialects, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		renewals := make([]driver.Renewal, 100)
+		for i := range renewals {
+			claim, _ := take(t, store, request(strconv.Itoa(i)))
+			renewals[i] = driver.Renewal{Claim: claim, Lease: time.Minute}
+		}
+		renew := func(most int) (lost []int) {
+			before := tap.statements()
+			store.Renew(t.Context(), renewals)
+			if n := tap.statements() - before; n > most {
+				t.Errorf("100 renewals took %d statements, want at most %d", n, most)
+			}
+			for i, r := range renewals {
+				if errors.Is(r.Err, driver.ErrLost) {
+					lost = append(lost, i)
+				} else {
+					must(t, r.Err)
+				}
+			}
+			return lost
+		}
+		if lost := renew(1); lost != nil {
+			t.Errorf("claims %v were lost", lost)
+		}
+		_, err := store.Evict(t.Context(), "37", inspect(t, store, "37").Holders[0].Owner)
+		must(t, err)
+		if lost := renew(17); !slices.Equal(lost, []int{37}) {
+			t.Errorf("claims %v were lost, want only 37", lost)
+		}
+	})
+}
+
+// BenchmarkFreeKey takes turns between a locked call and a bare insert and delete
+// on the same connections, so that both meet the same noise. "synced" is each
+// database's default durability; "unsynced" leaves the disk out.
+func BenchmarkFreeKey(b *testing.B) {
+	for _, dialect := range allDialects {
+		b.Run(string(dialect)+"/synced", func(b *testing.B) { benchmarkFreeKey(b, syncedDatabase(b, dialect), "") })
+		b.Run(string(dialect)+"/unsynced", func(b *testing.B) { benchmarkFreeKey(b, newDatabase(b, dialect), "") })
+	}
+	b.Run("mysql/unsynced+interpolateParams", func(b *testing.B) {
+		benchmarkFreeKey(b, newDatabase(b, sqlstore.MySQL), "interpolateParams=true")
+	})
+}
+
+func syncedDatabase(b *testing.B, dialect sqlstore.Dialect) database {
+	if dialect == sqlstore.SQLite {
+		return database{dialect, "file:" + b.TempDir() + "/locks.db?_pragma=journal_mode(wal)"}.migrated(b)
+	}
+	d, _ := ownServer(b, dialect)
+	return d
+}
+
+func benchmarkFreeKey(b *testing.B, d database, settings string) {
+	d.exec(b, "CREATE TABLE bare (lock_key VARCHAR(255) PRIMARY KEY, owner VARCHAR(64), expires_at BIGINT)")
+	insert, remove := "INSERT INTO bare VALUES (?, ?, ?)", "DELETE FROM bare WHERE lock_key = ? AND owner = ?"
+	if d.dialect == sqlstore.Postgres {
+		insert, remove = "INSERT INTO bare VALUES ($1, $2, $3)", "DELETE FROM bare WHERE lock_key = $1 AND owner = $2"
+	}
+	db := d.open(b, client{settings: settings})
+	store := sqlstore.New(db, d.dialect)
+	pruneNever(store)
+	m, ctx := newManager(b, store), b.Context()
+
+	var locked, bare []time.Duration
+	for i := 0; b.Loop(); i++ {
+		key := fmt.Sprint("order:", i)
+		start := time.Now()
+		must(b, m.Do(ctx, key, nothing))
+		between := time.Now()
+		_, errInsert := db.ExecContext(ctx, insert, key, "owner", start.UnixMicro())
+		_, errDelete := db.ExecContext(ctx, remove, key, "owner")
+		locked, bare = append(locked, between.Sub(start)), append(bare, time.Since(between))
+		must(b, errors.Join(errInsert, errDelete))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(locked), "locked-µs")
+	b.ReportMetric(median(bare), "bare-µs")
+	b.ReportMetric(median(locked)/median(bare), "ratio")
+}
+
+func median(times []time.Duration) (micros float64) {
+	slices.Sort(times)
+	return float64(times[len(times)/2]) / float64(time.Microsecond)
+}

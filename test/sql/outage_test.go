@@ -1,0 +1,73 @@
+package sql_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
+)
+
+// An outage runs fallbacks without the lock, so a database that answers must
+// never pass for one.
+
+func TestQueueOfCallsThatDoNotWaitIsNoOutage(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		store := d.store(t, client{conns: 2, tap: &tap{before: func(string) { time.Sleep(20 * time.Millisecond) }}})
+		take(t, store, request("warm-up"))
+
+		failures := make(chan error, 100)
+		var calls sync.WaitGroup
+		for i := range cap(failures) {
+			calls.Go(func() {
+				once := request(fmt.Sprint("k", i))
+				once.Deadline = time.Now()
+				if _, err := store.Claim(once).Acquire(t.Context()); err != nil {
+					failures <- err
+				}
+			})
+		}
+		calls.Wait()
+		if n := len(failures); n > 0 {
+			t.Errorf("%d of %d calls failed, the first with: %v", n, cap(failures), <-failures)
+		}
+	})
+}
+
+func TestWaiterThatKeepsLosingTheRowToRivalsIsBusy(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		rival := d.patient(t)
+		must(t, rival.PingContext(t.Context()))
+		take(t, d.store(t, client{}), request("k"))
+
+		waiting := request("k")
+		store := d.store(t, client{tap: &tap{before: func(text string) {
+			if late := time.Since(waiting.Deadline); strings.HasPrefix(text, updateLock) && late > 0 && late < 2*driver.Margin {
+				// This may outlive a failed test, so it must not report. Its effect is checked below.
+				_, _ = rival.ExecContext(t.Context(), "UPDATE lockgen_locks SET revision = revision + 1")
+			}
+		}}})
+		inspect(t, store, "warm-up")
+		waiting.Deadline = time.Now().Add(time.Second)
+		_, err := store.Claim(waiting).Acquire(t.Context())
+		want(t, err, driver.ErrBusy)
+		if late := time.Since(waiting.Deadline); late < 2*driver.Margin {
+			t.Errorf("the rival did not hold the waiter up: it left %v after its deadline", late)
+		}
+	})
+}
+
+func TestKeptConnectionThatTheServerClosedIsNoOutage(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		link := faultnet.NewLink()
+		defer link.Cut()
+		store := d.store(t, client{conns: 4, dial: link.Dial})
+		take(t, store, request("keeps a connection back"))
+		link.Cut()
+		link.Heal()
+		take(t, store, request("k"))
+	})
+}

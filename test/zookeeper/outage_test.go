@@ -1,0 +1,113 @@
+package zookeeper_test
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/zkstore"
+)
+
+// spyOn calls see before each frame that a store sends.
+func spyOn(wire *tap, see func(frame []byte)) zkstore.Option {
+	return zkstore.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := wire.dial(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return spiedConn{conn, see}, nil
+	})
+}
+
+type spiedConn struct {
+	net.Conn
+	see func(frame []byte)
+}
+
+func (c spiedConn) Write(frame []byte) (int, error) {
+	c.see(frame)
+	return c.Conn.Write(frame)
+}
+
+func isGet(frame []byte) bool { return binary.BigEndian.Uint32(frame[8:]) == opGet }
+
+func TestQueueOfCallsThatDoNotWaitIsNoOutage(t *testing.T) {
+	s := newSite(t)
+	store := s.store(spyOn(new(tap), func([]byte) { time.Sleep(10 * time.Millisecond) }))
+	s.hold(store, "warm-up")
+
+	failures := make(chan error, 100)
+	var calls sync.WaitGroup
+	for i := range cap(failures) {
+		calls.Go(func() {
+			if _, err := s.claim(store, request(fmt.Sprint("k", i), driver.Write, 0)).Acquire(t.Context()); err != nil {
+				failures <- err
+			}
+		})
+	}
+	calls.Wait()
+	if n := len(failures); n > 0 {
+		t.Errorf("%d of %d calls failed, the first with: %v", n, cap(failures), <-failures)
+	}
+}
+
+func TestFailureOfAResumedWaitIsAnInterruption(t *testing.T) {
+	s := newSite(t)
+	s.hold(s.store(), "k")
+	first, stop := context.WithCancel(t.Context())
+	defer stop()
+	wire := new(tap)
+	claim := s.claim(s.store(spyOn(wire, func(frame []byte) {
+		if isGet(frame) {
+			stop()
+		}
+	})), request("k", driver.Write, long))
+	wantErr(t, persist(func() error {
+		_, err := claim.Acquire(first)
+		return err
+	}), context.Canceled)
+
+	wire.cutAfter(opSet) // the first beat of the resumed wait
+	_, err := claim.Acquire(t.Context())
+	wantErr(t, err, driver.ErrInterrupted)
+	wire.restore()
+}
+
+// The client library keeps every watch until its node changes, which for a long
+// hold may be days.
+func TestWaitersThatGiveUpLeaveOneWatchBetweenThem(t *testing.T) {
+	s := newSite(t)
+	holder := s.hold(s.store(), "k")
+	var watches atomic.Int32
+	store := s.store(spyOn(new(tap), func(frame []byte) {
+		if isGet(frame) && frame[len(frame)-1] == 1 {
+			watches.Add(1)
+		}
+	}))
+	for range 5 {
+		claim := s.claim(store, request("k", driver.Write, 300*time.Millisecond))
+		wantErr(t, persist(func() error {
+			_, err := claim.Acquire(t.Context())
+			return err
+		}), driver.ErrBusy)
+	}
+	if n := watches.Load(); n > 1 {
+		t.Errorf("%d watches are set on one holder", n)
+	}
+
+	_, granted := s.enqueue(store, "k", driver.Write)
+	time.Sleep(300 * time.Millisecond) // lets it fall asleep
+	s.release(holder)
+	select {
+	case err := <-granted:
+		must(t, err)
+	case <-time.After(long / 3):
+		t.Error("the shared watch did not wake the waiter")
+	}
+}
