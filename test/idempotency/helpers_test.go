@@ -29,3 +29,10 @@ func succeed(context.Context) error { return nil }
 func failWith(err error) func(context.Context) error {
 	return func(context.Context) error { return err }
 }
+func resolve(ctx context.Context, m *lock.Manager, outcome idempotency.Outcome) error {
+	record, err := idempotency.Lookup(ctx, m, "pay:1")
+	if err != nil {
+		return err
+	}
+	return idempotency.Resolve(ctx, m, record.Key, record.Attempt, outcome)
+}
