@@ -23,7 +23,7 @@ func parts(t types.Type, why purpose) iter.Seq[part] {
 			if seen.Set(t, true) != nil {
 				return true
 			}
-			if !yield(part{t, path}) {
+			if !yield(part{t, path}) || isEndless(t) {
 				return false
 			}
 			for name, inner := range why.inside(t) {
@@ -39,6 +39,15 @@ func parts(t types.Type, why purpose) iter.Seq[part] {
 		}
 		visit(t, nil)
 	}
+}
+
+// isEndless reports whether t comes of a generic type that contains ever larger
+// instances of itself, such as "type G[P any] struct{ Next *G[[]P] }". The
+// compiler refuses those, but go/types expands them for as long as it is asked.
+func isEndless(t types.Type) bool {
+	const longestName = 1000
+	named, ok := t.(*types.Named)
+	return ok && named.TypeArgs().Len() > 0 && len(types.TypeString(t, func(*types.Package) string { return "" })) > longestName
 }
 
 // inside lists the types directly within t, with their field names if any.

@@ -56,6 +56,9 @@ const (
 
 func check(t types.Type, why purpose) error {
 	for part := range parts(t, why) {
+		if isEndless(part.typ) {
+			return fmt.Errorf("type %s contains ever larger instances of itself, and cannot be %s", part.typ.(*types.Named).Obj().Name(), why)
+		}
 		if !why.refuses(part.typ) {
 			continue
 		}

@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"go/types"
 	"os/exec"
 	"reflect"
@@ -84,6 +87,25 @@ func TestTypeParameterIsAsGoodAsItsWorstTerm(t *testing.T) {
 		want := strings.HasPrefix(param.Obj().Name(), "OK")
 		if stored, compared := storable.Result(param), storable.Comparable(param); (stored == nil) != want || (compared == nil) != want {
 			t.Errorf("%v: got %v and %v", param, stored, compared)
+		}
+	}
+}
+
+func TestEndlessGenericTypeIsRefused(t *testing.T) {
+	for _, fields := range []string{"Next *G[[]P]", "Left *G[[]P]; Right *G[*P]", "Next *G[struct{ A, B P }]"} {
+		fset := token.NewFileSet()
+		file, err := parser.ParseFile(fset, "p.go", "package p; type G[P any] struct{ "+fields+" }; var V G[int]", 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		pkg, _ := (&types.Config{Error: func(error) {}}).Check("p", fset, []*ast.File{file}, nil)
+		endless := pkg.Scope().Lookup("V").Type()
+		const want = "type G contains ever larger instances of itself, and cannot be stored"
+		if err := storable.Result(endless); err == nil || err.Error() != want {
+			t.Errorf("%s: got %v, want %s", fields, err, want)
+		}
+		if storable.HasMessages(endless) {
+			t.Errorf("%s: it holds no message", fields)
 		}
 	}
 }
