@@ -1,9 +1,9 @@
 // Package driver defines what a store implements: locks, idempotency records
-// and transactions.
+// and transactions. Package storetest checks a store against this contract.
 //
-// A store knows single keys only. Key lists, re-entry, the queue inside a
-// process, renewal, retries and loss are written once, in package lock.
-// Package storetest checks a store against this contract.
+// A store has its protocol and its table of errors. Re-entry, the queue inside a
+// process, renewal, retries and loss are written once, in package lock, and the
+// waiting for a server's reply here, in [Await] and [Monitor].
 package driver
 
 import (
@@ -14,8 +14,8 @@ import (
 // A Store grants locks. It is safe for concurrent use.
 //
 // Every operation is safe to repeat, and returns promptly once its context
-// ends, whatever the client library underneath does. An error that matches
-// none of this package's means that the store is unavailable.
+// ends, whatever the client library underneath does. It does not retry after a
+// broken connection: the caller does that for every error that is [Retryable].
 type Store interface {
 	// Claim prepares one owner's claim on a key. It does no I/O.
 	Claim(Request) Claim
@@ -23,6 +23,9 @@ type Store interface {
 	// Renew restarts the leases of granted claims, and reports on each in
 	// place. It never takes a key again that a claim has lost.
 	Renew(context.Context, []Renewal)
+
+	// Monitor returns the monitor of the server that has key. It does no I/O.
+	Monitor(key string) *Monitor
 
 	// Capabilities says which requests the store can honour.
 	Capabilities() Capabilities
@@ -33,17 +36,15 @@ type Store interface {
 // under way during Release.
 type Claim interface {
 	// Acquire waits for the key until the request's deadline, and asks the
-	// server at least once. It returns [ErrBusy] only if the server said so,
-	// and then nothing of the claim remains. After any other error the caller
-	// either calls Acquire again or calls Release.
-	//
-	// No exchange with the server lasts longer than [Request.Patience].
+	// server at least once. It waits for each reply as [Await] does. It returns
+	// [ErrBusy] only if the server said so, and then nothing of the claim remains.
+	// After any other error the caller either calls Acquire again or calls Release.
 	Acquire(context.Context) (Grant, error)
 
 	// Release frees the key, or withdraws a claim that was never granted, so
 	// that not even a late request of it takes the key. It returns [ErrLost]
-	// if a granted claim was certainly gone before Release was first called.
-	// After an error other than that, the caller tries again.
+	// if it finds that a granted claim no longer has its key. The caller ignores
+	// that on a second try, and if the lease has ended in the meantime.
 	Release(context.Context) error
 }
 
@@ -76,30 +77,13 @@ type Request struct {
 	// start at the moment of the grant and not at some point of the wait.
 	Fixed bool
 
-	// Spare is how many fencing tokens the caller could use after the first,
-	// to pass the key on inside its process. A store may reserve none.
-	Spare int
+	// ReservedTokens is how many fencing tokens the caller could use after the
+	// first, to hand the key on inside its process. A store may reserve none.
+	ReservedTokens int
 }
 
 // MaxKeyLen is the length in bytes of the longest key of a lock or a record.
 const MaxKeyLen = 1024
-
-const (
-	// Margin is how long after a request's deadline the server may still answer.
-	Margin = 500 * time.Millisecond
-
-	// MaxSilence limits any one exchange, which lets a caller with a long or endless
-	// wait learn of an outage.
-	MaxSilence = 5 * time.Second
-)
-
-// Patience is how long to wait for the answer to an exchange that starts now.
-func (r *Request) Patience(now time.Time) time.Duration {
-	if r.Deadline.IsZero() {
-		return MaxSilence
-	}
-	return min(max(r.Deadline.Sub(now), 0)+Margin, MaxSilence)
-}
 
 // Expired reports whether the time for waiting is over.
 func (r *Request) Expired(now time.Time) bool {
@@ -128,8 +112,8 @@ type Grant struct {
 	// of the key. A reader's token is not used.
 	Token int64
 
-	// Spare says that Token+1 to Token+Spare belong to this grant too.
-	Spare int
+	// ReservedTokens says how many tokens after Token belong to this grant too.
+	ReservedTokens int
 }
 
 // A Renewal asks that a claim last for Lease from now, be that longer or

@@ -7,42 +7,67 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
 	"github.com/lockgen/lockgen/runtime/internal/core"
+	"github.com/lockgen/lockgen/runtime/internal/id"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// overtaken says that another call changed the record while this one waited
-// for the lock. It never leaves this package.
-type overtaken struct{ by driver.Record }
+// overtaken says that the record is not what the attempt took it to be. It never
+// leaves this package.
+type overtaken struct {
+	by     driver.Record
+	unread bool // the attempt has not found out, and the record is still to be read
+}
 
 func (overtaken) Error() string { return "another attempt came first" }
 
 // An attempt is the part of an operation that holds the lock.
 type attempt struct {
 	*operation
+	id        string
 	previous  driver.Record // what it replaces
 	guard     string        // a lock key that it holds alone until it has settled
 	arguments codec.Snapshot
-	marked    bool // the store may have its record
-	succeeded bool // and has its result
+	marked    bool   // the store may have its record
+	result    []byte // of a body that succeeded outside a transaction, to be stored with the release
+	succeeded bool   // the store has its result
 }
 
-func (o *operation) attempt(ctx context.Context, previous driver.Record) (err error) {
-	a := &attempt{operation: o, previous: previous}
+// attempt runs the body in place of the previous record. If that is nil, the record
+// has not been read, and attempt goes ahead only if it can lock and mark at once.
+func (o *operation) attempt(ctx context.Context, previous *driver.Record) (err error) {
+	a := &attempt{operation: o, id: id.New()}
 	release := func(hold *lock.Hold) {
-		// A stored success is what every retry will get, so a loss must not
-		// tell this caller otherwise.
-		if errors.As(err, new(overtaken)) || a.succeeded {
+		switch {
+		case a.succeeded || errors.As(err, new(overtaken)):
+			// A stored success is what every retry will get, so a loss must not
+			// tell this caller otherwise.
 			hold.Release(nil)
-		} else {
+		case a.result != nil:
+			a.releaseAfterSuccess(hold, &err)
+			a.result = nil
+		default:
 			hold.Release(&err)
 		}
 	}
 	var calls []lock.Call
-	calls, a.guard = o.locks(ctx)
+	calls, a.guard = a.locks(ctx)
+	if previous != nil {
+		a.previous = *previous
+	} else if len(calls) > 1 || o.Lock.Tx {
+		return overtaken{unread: true}
+	}
 	var hold *lock.Hold
-	for _, call := range calls {
+	for i, call := range calls {
 		call.Wait = o.ledger.waitLeft()
-		if hold, err = o.ledger.m.Acquire(ctx, call); err != nil {
+		switch {
+		case previous == nil:
+			hold, err = a.lockAndMark(ctx, call)
+		case i == 0:
+			hold, err = o.ledger.m.Acquire(ctx, call)
+		default:
+			hold, err = core.Lock.AcquireMore(ctx, o.ledger.m, call)
+		}
+		if err != nil {
 			return err
 		}
 		defer release(hold)
@@ -54,15 +79,11 @@ func (o *operation) attempt(ctx context.Context, previous driver.Record) (err er
 		// This key comes last, since a duplicate's caller may hold the others.
 		call := guardCall(o.Lock, key, lock.Write)
 		call.Wait = o.ledger.waitLeft()
-		own, err := o.ledger.m.Acquire(ctx, call)
+		own, err := core.Lock.AcquireMore(ctx, o.ledger.m, call)
 		if err != nil {
 			return err
 		}
 		defer release(own)
-	}
-
-	if a.arguments, err = o.codec.Snapshot(o.Arguments); err != nil {
-		return o.ledger.fail(ctx, lock.ErrRefused, err)
 	}
 	if o.Lock.Tx {
 		return a.runInTransaction(hold)
@@ -70,12 +91,29 @@ func (o *operation) attempt(ctx context.Context, previous driver.Record) (err er
 	return a.runAlone(hold)
 }
 
+// lockAndMark looks at the record, takes the lock and marks the record in one
+// exchange. That works if there is no record and the keys are free.
+func (a *attempt) lockAndMark(ctx context.Context, call lock.Call) (*lock.Hold, error) {
+	swap := &driver.Swap{Next: a.unsettled(driver.Processing)}
+	hold, err := core.Lock.AcquireAndSwap(ctx, a.ledger.m, call, swap, func(ctx context.Context) error {
+		if !swap.Sent {
+			return nil
+		}
+		return a.settle(ctx, a.record(driver.Failed, nil))
+	})
+	if hold == nil && err == nil {
+		return nil, overtaken{by: swap.Current, unread: !swap.Answered || swap.Done()}
+	}
+	a.marked = err == nil
+	return hold, err
+}
+
 // runAlone runs a body whose effect is apart from its record.
 func (a *attempt) runAlone(hold *lock.Hold) error {
 	ctx := hold.Context()
 	if err := a.begin(ctx); err != nil {
 		// The caller has an error coming, and must not wait long for it.
-		a.withdraw(ctx, driver.Margin)
+		a.withdraw(ctx, driver.DeadlineGrace)
 		return err
 	}
 	returned := false
@@ -89,11 +127,11 @@ func (a *attempt) runAlone(hold *lock.Hold) error {
 	switch {
 	case !a.marked:
 	case err == nil:
-		a.succeed(ctx)
+		a.result = a.encodeResult(a.arguments)
 	case ctx.Err() != nil || core.Lock.InDoubt(hold) || mayHaveActed(err):
 		a.leaveUnknown(ctx, err)
 	default:
-		a.withdraw(ctx, driver.MaxSilence)
+		a.withdraw(ctx, driver.MaxReplyTimeout)
 	}
 	return err
 }
@@ -128,7 +166,11 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 
 // begin does what must be done before the body may start.
 func (a *attempt) begin(ctx context.Context) error {
-	if a.Key != "" {
+	var err error
+	if a.arguments, err = a.codec.Snapshot(a.Arguments); err != nil {
+		return a.ledger.fail(ctx, lock.ErrRefused, err)
+	}
+	if a.Key != "" && !a.marked {
 		if err := a.mark(ctx); err != nil {
 			return err
 		}
@@ -165,8 +207,19 @@ func (a *attempt) mark(ctx context.Context) error {
 			a.marked = true
 			return nil
 		case !a.mayFollow(current):
-			return overtaken{current}
+			return overtaken{by: current}
 		}
 		a.previous = current
+	}
+}
+
+// record returns this attempt's record in the given state.
+func (a *attempt) record(state driver.State, result []byte) driver.Record {
+	return driver.Record{
+		Revision:    driver.Revision{Attempt: a.id, State: state},
+		Key:         a.Key,
+		Name:        a.Lock.Name,
+		Fingerprint: a.fingerprint,
+		Result:      result,
 	}
 }

@@ -12,21 +12,21 @@ import (
 // locks lists what an attempt acquires, outermost first, and picks its guard:
 // a key that nobody else can have until the attempt is over. A key that the
 // call writes anyway costs no further round trip.
-func (o *operation) locks(ctx context.Context) (calls []lock.Call, guard string) {
-	call := o.Lock
+func (a *attempt) locks(ctx context.Context) (calls []lock.Call, guard string) {
+	call := a.Lock
 	call.SkipIfBusy, call.Fallback = false, false // the body would run unlocked
 	guard = call.Key
 	if len(call.Keys) > 0 {
 		guard = call.Keys[0]
 	}
 	switch {
-	case o.Key == "":
+	case a.Key == "":
 		return []lock.Call{call}, ""
 	case guard == "" && call.Keys == nil:
-		guard = lockKeyOf(o.Key)
+		guard = lockKeyOf(a.Key)
 		call.Key, call.Mode = guard, lock.Write
 	case guard == "" || call.Mode != lock.Write:
-		guard = lockKeyOf(o.Key)
+		guard = lockKeyOf(a.Key)
 		return []lock.Call{guardCall(call, guard, lock.Write), call}, guard
 	}
 	// Nobody sees the record of a transaction until the attempt is over.
@@ -34,7 +34,7 @@ func (o *operation) locks(ctx context.Context) (calls []lock.Call, guard string)
 		return []lock.Call{call}, guard
 	}
 	// No other attempt wants this key, so it adds no order of locks to deadlock on.
-	guard = reserved + "attempt:" + o.id
+	guard = reserved + "attempt:" + a.id
 	return []lock.Call{guardCall(call, guard, lock.Write), call}, guard
 }
 

@@ -203,7 +203,7 @@ func TestResultIsStoredAfterAnOutage(t *testing.T) {
 				time.AfterFunc(outage, func() { f.inject(nil) })
 				return nil
 			}, 1, nil)
-			if took := time.Since(start); took > driver.MaxSilence {
+			if took := time.Since(start); took > driver.MaxReplyTimeout {
 				f.Errorf("the call took %v", took)
 			}
 			time.Sleep(outage + time.Second)

@@ -1,8 +1,10 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -46,25 +48,44 @@ func (l *ledger) waitLeft() time.Duration {
 	return max(time.Until(l.deadline), 0)
 }
 
-// patience is how long the store gets for an answer before the body has run.
-func (l *ledger) patience() time.Duration {
-	return (&driver.Request{Deadline: l.deadline}).Patience(time.Now())
-}
+// read and swap give up when the call's wait is over.
 
-func (l *ledger) read(ctx context.Context) (driver.Record, error) {
-	limited, cancel := context.WithTimeout(l.scope(ctx), l.patience())
-	defer cancel()
-	record, err := l.records.Record(limited, l.key)
-	return record, l.storeError(ctx, err)
+func (l *ledger) read(ctx context.Context) (record driver.Record, err error) {
+	err = l.retry(ctx, func(ctx context.Context) (err error) {
+		record, err = l.records.Record(ctx, l.key)
+		return err
+	})
+	return record, err
 }
 
 // swap writes a record that does not expire.
-func (l *ledger) swap(ctx context.Context, from driver.Revision, next driver.Record) (driver.Record, error) {
-	limited, cancel := context.WithTimeout(l.scope(ctx), l.patience())
-	defer cancel()
-	current, err := l.records.SwapRecord(limited, from, next, 0)
-	return current, l.storeError(ctx, err)
+func (l *ledger) swap(ctx context.Context, from driver.Revision, next driver.Record) (current driver.Record, err error) {
+	err = l.retry(ctx, func(ctx context.Context) (err error) {
+		current, err = l.records.SwapRecord(ctx, from, next, 0)
+		return err
+	})
+	return current, err
 }
+
+// retry repeats a request after a stale connection, and returns the first failure
+// if that does not help: in a transaction, the later ones only say that it has ended.
+func (l *ledger) retry(ctx context.Context, request func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(l.scope(ctx), l.replyTimeout())
+	defer cancel()
+	var first error
+	err := driver.Retry(limited, time.Time{}, 0, func() error {
+		err := request(limited)
+		first = cmp.Or(first, err)
+		return err
+	})
+	if driver.Retryable(err) {
+		err = first
+	}
+	return l.storeError(ctx, err)
+}
+
+// replyTimeout is how long the store gets for an answer before the body has run.
+func (l *ledger) replyTimeout() time.Duration { return driver.ReplyTimeout(l.deadline) }
 
 // detach returns a context for a write that the caller's end must not stop.
 func (l *ledger) detach(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
@@ -87,19 +108,13 @@ func (withoutValues) Value(any) any { return nil }
 // AfterFunc spares each derived context a goroutine.
 func (c withoutValues) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
 
-// insist repeats a swap until the store answers or ctx ends.
-func insist(ctx context.Context, records driver.Records, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, driver.Margin) {
-		current, err := records.SwapRecord(ctx, from, next, keep)
-		if err == nil || errors.Is(err, driver.ErrRefused) {
-			return current, err
-		}
-		select {
-		case <-ctx.Done():
-			return current, err
-		case <-time.After(pause):
-		}
-	}
+// retrySwap repeats a swap until the store answers or ctx ends.
+func retrySwap(ctx context.Context, records driver.Records, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
+	err = driver.Retry(ctx, time.Time{}, math.MaxInt64, func() (err error) {
+		current, err = records.SwapRecord(ctx, from, next, keep)
+		return err
+	})
+	return current, err
 }
 
 func (l *ledger) storeError(ctx context.Context, err error) error {

@@ -12,7 +12,6 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
 	"github.com/lockgen/lockgen/runtime/internal/core"
-	"github.com/lockgen/lockgen/runtime/internal/id"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -25,12 +24,13 @@ type operation struct {
 	ledger      ledger
 	body        func(context.Context) error
 	codec       codec.Codec
-	id          string // of this call's attempt, if it makes one
 	fingerprint []byte
 }
 
 func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(context.Context) error) (*operation, error) {
-	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages}, id: id.New()}
+	// These may outlive the call, and its caller may reuse their memory.
+	call.Key, call.Lock.Name = strings.Clone(call.Key), strings.Clone(call.Lock.Name)
+	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages}}
 	o.ledger = ledger{m: m, name: call.Lock.Name, key: call.Key, inTx: call.Lock.Tx}
 	if call.Lock.Wait != lock.Forever {
 		o.ledger.deadline = time.Now().Add(call.Lock.Wait)
@@ -77,19 +77,13 @@ func (o *operation) prepare() (err error) {
 // run follows the record until this call can answer from it or gets to run.
 func (o *operation) run(ctx context.Context) error {
 	if o.Key == "" {
-		return o.attempt(ctx, driver.Record{})
+		return o.attempt(ctx, &driver.Record{})
 	}
-	record, err := o.ledger.read(ctx)
-	for err == nil {
+	record, done, err := o.try(ctx, nil)
+	for !done && err == nil {
 		switch {
 		case o.mayFollow(record):
-			err = o.attempt(ctx, record)
-			// Only this call's own: the body cannot return such an error.
-			if lost := (overtaken{}); errors.As(err, &lost) {
-				record, err = lost.by, nil
-				continue
-			}
-			return err
+			record, done, err = o.try(ctx, &record)
 		case !bytes.Equal(record.Fingerprint, o.fingerprint):
 			return o.ledger.fail(ctx, lock.ErrKeyReused, nil)
 		case record.State == driver.Succeeded:
@@ -103,23 +97,25 @@ func (o *operation) run(ctx context.Context) error {
 	return err
 }
 
+// try makes an attempt. Unless that ends the call, it returns the record as it is now.
+func (o *operation) try(ctx context.Context, previous *driver.Record) (record driver.Record, done bool, err error) {
+	var other overtaken // only this call's own: a body cannot return such an error
+	if err = o.attempt(ctx, previous); !errors.As(err, &other) {
+		return record, true, err
+	}
+	if other.unread {
+		record, err = o.ledger.read(ctx)
+		return record, false, err
+	}
+	return other.by, false, nil
+}
+
 // mayFollow reports whether an attempt of this call may replace record.
 func (o *operation) mayFollow(record driver.Record) bool {
 	if record.State == driver.Unknown {
 		return o.Rerun && bytes.Equal(record.Fingerprint, o.fingerprint)
 	}
 	return record.State == driver.Absent || record.State == driver.Failed
-}
-
-// record returns this call's record in the given state.
-func (o *operation) record(state driver.State, result []byte) driver.Record {
-	return driver.Record{
-		Revision:    driver.Revision{Attempt: o.id, State: state},
-		Key:         o.Key,
-		Name:        o.Lock.Name,
-		Fingerprint: o.fingerprint,
-		Result:      result,
-	}
 }
 
 func (o *operation) clearResults() {

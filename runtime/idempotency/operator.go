@@ -171,9 +171,9 @@ func Resolve(ctx context.Context, m *lock.Manager, key, attempt string, outcome 
 		// report its success.
 		next := record
 		next.State, next.Result = state, result
-		limited, cancel := l.detach(ctx, driver.MaxSilence)
+		limited, cancel := l.detach(ctx, driver.MaxReplyTimeout)
 		defer cancel()
-		if record, err = insist(limited, l.records, record.Revision, next, keep); err != nil || record.Revision == next.Revision {
+		if record, err = retrySwap(limited, l.records, record.Revision, next, keep); err != nil || record.Revision == next.Revision {
 			return l.storeError(ctx, err)
 		}
 	}

@@ -3,18 +3,24 @@ package idempotency
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/core"
+	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// lateSettling is how long an outcome is offered to a store that is down.
-const lateSettling = time.Minute
+var errSuperseded = fmt.Errorf("a newer attempt has the record: %w", driver.ErrLost)
 
-var errSuperseded = errors.New("a newer attempt has the record")
-
-func (a *attempt) succeed(ctx context.Context) {
-	a.succeeded = a.conclude(ctx, a.record(driver.Succeeded, a.encodeResult(a.arguments)), driver.MaxSilence)
+// releaseAfterSuccess stores the result and frees the keys, in one exchange if the store can.
+func (a *attempt) releaseAfterSuccess(hold *lock.Hold, err *error) {
+	next := a.record(driver.Succeeded, a.result)
+	swap := &driver.Swap{From: driver.Revision{Attempt: a.id, State: driver.Processing}, Next: next, Keep: a.Keep}
+	core.Lock.SwapAndRelease(hold, swap, func() bool {
+		a.succeeded = swap.Done() || a.conclude(hold.Context(), next, driver.MaxReplyTimeout)
+		return a.succeeded
+	}, err)
 }
 
 func (a *attempt) commitResult(ctx context.Context) error {
@@ -43,7 +49,7 @@ func (a *attempt) leaveUnknown(ctx context.Context, why error) {
 	if a.marked {
 		// After a rollback this is the only trace of the attempt, and an enclosing
 		// transaction may hold it up until that has ended too.
-		_ = a.offer(ctx, a.unsettled(driver.Unknown), driver.MaxSilence) // reported either way
+		_ = a.offer(ctx, a.unsettled(driver.Unknown), driver.MaxReplyTimeout) // reported either way
 		a.ledger.reportUnknown(ctx, why)
 	}
 }
@@ -61,31 +67,32 @@ func (a *attempt) conclude(ctx context.Context, next driver.Record, limit time.D
 // the call, which spares an operator the records of every call that was running
 // during a failover.
 func (a *attempt) offer(ctx context.Context, next driver.Record, limit time.Duration) error {
-	err := a.settle(ctx, next, limit)
-	if err != nil && !errors.Is(err, errSuperseded) {
-		go func() { _ = a.settle(ctx, next, lateSettling) }() // the caller reports the first failure
+	limited, cancel := a.ledger.detach(ctx, limit)
+	defer cancel()
+	err := driver.Retry(limited, time.Time{}, limit, func() error { return a.settle(limited, next) })
+	if driver.Retryable(err) {
+		// The caller reports the first failure.
+		core.Lock.StoreLater(a.ledger.m, func(ctx context.Context) error { return a.settle(ctx, next) })
 	}
 	return err
 }
 
-// settle stores how this attempt ended, though its context may have.
-func (a *attempt) settle(ctx context.Context, next driver.Record, limit time.Duration) error {
+// settle tries once to store how this attempt ended.
+func (a *attempt) settle(ctx context.Context, next driver.Record) error {
 	keep := a.Keep
 	if next.State == driver.Unknown {
 		keep = 0
 	}
-	ctx, cancel := a.ledger.detach(ctx, limit)
-	defer cancel()
 	from := driver.Revision{Attempt: a.id, State: driver.Processing}
 	for {
-		current, err := insist(ctx, a.ledger.records, from, next, keep)
+		current, err := a.ledger.records.SwapRecord(ctx, from, next, keep)
 		switch {
 		case err != nil || current.Revision == next.Revision:
 			return err
 		case current.Attempt == a.id && current.State == driver.Succeeded:
 			return nil // an operator knew better
 		case current.Attempt == a.id:
-			// It was taken for dead, and knows better than those who did so.
+			// Another call marked this attempt unknown. We have the real outcome, so we overwrite that.
 		case current.State == driver.Absent, current.Revision == a.previous.Revision:
 			// The mark was lost, rolled back or is still on its way, in which
 			// case this write keeps it from landing.

@@ -31,7 +31,7 @@ func Issue(ctx context.Context, m *lock.Manager, validFor time.Duration) (string
 		return "", l.fail(ctx, lock.ErrRefused, err)
 	}
 	ticket := id.New()
-	limited, cancel := context.WithTimeout(l.scope(ctx), l.patience())
+	limited, cancel := context.WithTimeout(l.scope(ctx), l.replyTimeout())
 	defer cancel()
 	record := driver.Record{Revision: issued, Key: ticketKey(ticket), Name: l.name}
 	if _, err := l.records.SwapRecord(limited, driver.Revision{}, record, validFor); err != nil {
@@ -47,31 +47,31 @@ func ticketKey(ticket string) string {
 
 // spendTicket lets a ticket serve one call. Beside a record it serves all the
 // attempts at that record, or the retry of a failed one could never run.
-func (o *operation) spendTicket(ctx context.Context) error {
-	tickets := core.Lock.Records(o.ledger.m)
+func (a *attempt) spendTicket(ctx context.Context) error {
+	tickets := core.Lock.Records(a.ledger.m)
 	if tickets == nil {
-		return o.ledger.fail(ctx, lock.ErrRefused, errNoRecords)
+		return a.ledger.fail(ctx, lock.ErrRefused, errNoRecords)
 	}
 	spent := driver.Record{
-		Revision: driver.Revision{Attempt: o.id, State: driver.Spent},
-		Key:      ticketKey(o.Ticket),
-		Name:     o.Lock.Name,
+		Revision: driver.Revision{Attempt: a.id, State: driver.Spent},
+		Key:      ticketKey(a.Ticket),
+		Name:     a.Lock.Name,
 	}
 	keep := keepSpent
-	if o.Key != "" {
-		owner := sha256.Sum256([]byte(o.Key))
+	if a.Key != "" {
+		owner := sha256.Sum256([]byte(a.Key))
 		// It is gone before the record is, and with it the chance of a second run.
-		spent.Fingerprint, keep = owner[:], o.Keep
+		spent.Fingerprint, keep = owner[:], a.Keep
 	}
 	// To give up halfway would spend the ticket on a body that never starts.
-	limited, cancel := o.ledger.detach(ctx, o.ledger.patience())
+	limited, cancel := a.ledger.detach(ctx, a.ledger.replyTimeout())
 	defer cancel()
-	current, err := insist(limited, tickets, issued, spent, keep)
+	current, err := retrySwap(limited, tickets, issued, spent, keep)
 	switch {
 	case err != nil:
-		return o.ledger.storeError(ctx, err)
-	case current.Revision == spent.Revision, o.Key != "" && bytes.Equal(current.Fingerprint, spent.Fingerprint):
+		return a.ledger.storeError(ctx, err)
+	case current.Revision == spent.Revision, a.Key != "" && bytes.Equal(current.Fingerprint, spent.Fingerprint):
 		return nil
 	}
-	return o.ledger.fail(ctx, lock.ErrBadTicket, nil)
+	return a.ledger.fail(ctx, lock.ErrBadTicket, nil)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -48,7 +49,7 @@ type Call struct {
 
 	NoReentry  bool // a nested call on a held key is busy at once
 	SkipIfBusy bool // try once, and report a busy key through Hold.Skipped
-	Fallback   bool // report an unavailable store through Hold.Unlocked
+	Fallback   bool // report a store that is down through Hold.Unlocked
 	Tx         bool // the body will run in Hold.Transact
 }
 
@@ -70,13 +71,16 @@ func (c *Call) sortedKeys(buf []string) ([]string, error) {
 	if len(buf) > maxKeys {
 		return nil, fmt.Errorf("the list has %d keys, and the limit is %d", len(buf), maxKeys)
 	}
-	for _, key := range buf {
+	for i, key := range buf {
 		if key == "" {
 			return nil, errors.New("the key is empty")
 		}
 		if len(key) > driver.MaxKeyLen {
 			return nil, fmt.Errorf("the key has %d bytes, and the limit is %d", len(key), driver.MaxKeyLen)
 		}
+		// A key may outlive its call, and Fiber and fasthttp reuse the memory of
+		// their strings as soon as a request has ended.
+		buf[i] = strings.Clone(key)
 	}
 	return buf, nil
 }
@@ -90,8 +94,8 @@ func (c *Call) wait() time.Duration {
 }
 
 // busy makes the error that the user asked for.
-func (c *Call) busy(key string) *Error {
-	e := &Error{Kind: ErrBusy, Name: c.Name, Key: key, message: c.BusyMessage}
+func (c *Call) busy(name, key string) *Error {
+	e := &Error{Kind: ErrBusy, Name: name, Key: key, message: c.BusyMessage}
 	if c.BusyError != nil {
 		e.cause = c.BusyError()
 	}

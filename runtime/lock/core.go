@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"strings"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/hook"
@@ -13,8 +14,29 @@ type core struct{}
 
 func init() { hook.Lock = core{} }
 
+func (core) AcquireMore(ctx context.Context, m *Manager, call Call) (*Hold, error) {
+	return m.acquire(ctx, &call, true, nil)
+}
+
+func (core) AcquireAndSwap(ctx context.Context, m *Manager, call Call, swap *driver.Swap, undo func(context.Context) error) (*Hold, error) {
+	if !m.keepsRecordsWithKeys {
+		return nil, nil
+	}
+	return m.acquire(ctx, &call, false, &mark{swap, undo})
+}
+
+func (core) SwapAndRelease(h *Hold, swap *driver.Swap, finish func() bool, err *error) {
+	h.releaseAfter(&outcome{swap, finish}, err)
+}
+
+func (core) StoreLater(m *Manager, try func(context.Context) error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.enqueue(task{try: try, timeout: driver.MaxReplyTimeout, until: m.now().add(outcomeLimit)}, true)
+}
+
 func (core) Fail(ctx context.Context, m *Manager, kind error, name, key string, cause error) error {
-	return m.fail(ctx, newError(kind, name, key, cause))
+	return m.fail(ctx, newError(kind, m.names.own(name), strings.Clone(key), cause))
 }
 
 func (core) Report(ctx context.Context, m *Manager, e Event) { m.report(ctx, e) }

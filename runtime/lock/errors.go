@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,8 @@ var (
 	// ErrBusy says that another call had the key for the whole wait.
 	ErrBusy = errors.New("lock is busy")
 
-	// ErrUnavailable says that the store failed or did not answer in time.
+	// ErrUnavailable says that the store failed or did not answer in time. A
+	// fallback runs in its place only if the store is down.
 	ErrUnavailable = errors.New("lock store is unavailable")
 
 	// ErrLost says that the lock ended before the call did. The body may have
@@ -98,8 +100,9 @@ func (e *Error) Error() string {
 }
 
 // Cause returns the user's error for a busy lock, and else what went wrong
-// underneath. It may be nil.
-func (e *Error) Cause() error { return e.cause }
+// underneath. Where there is neither, it returns the kind. It is never nil, since
+// the Cause of github.com/pkg/errors would take that for a success.
+func (e *Error) Cause() error { return cmp.Or(e.cause, e.Kind) }
 
 // Unwrap returns the kind, the cause and, for a lost lock, the body's error.
 func (e *Error) Unwrap() []error {

@@ -20,11 +20,15 @@ type Hold struct {
 	tx   *Call // kept only for a call with Tx, whose lock in the database may be busy
 	mode Mode
 
+	// mark is the record that goes to the store with the keys, if there is one.
+	mark *mark
+
 	state      holdState
 	reentered  bool
+	nested     bool        // a running body made this call, so Close does not turn it away
 	closed     bool        // the manager turned it away
 	inTx       bool        // a transaction of this call is open
-	committed  bool        // and it has committed
+	committed  bool        // its transaction has committed, or its outcome is stored
 	inDoubt    atomic.Bool // set by calls of any manager, so not under m.mu
 	since      instant     // when the wait began, and later the body
 	frames     []*frame    // one per key taken so far, and those kept for its transaction
@@ -75,7 +79,7 @@ func (h *Hold) Context() context.Context { return &h.ctx }
 // must not run.
 func (h *Hold) Skipped() bool { return h.state == skipped }
 
-// Unlocked reports that the store was unavailable to a [Call] with Fallback.
+// Unlocked reports that the store was down for a [Call] with Fallback.
 // The fallback runs in place of the body.
 func (h *Hold) Unlocked() bool { return h.state == unlocked }
 
@@ -92,6 +96,17 @@ func (h *Hold) expire(now instant) (losses []loss) {
 
 func (h *Hold) event(kind EventKind, d time.Duration) Event {
 	return Event{Kind: kind, Name: h.name, Key: h.keys[0], Mode: h.mode, Reentered: h.reentered, Duration: d}
+}
+
+// insideBody reports whether h was made with the context of a running body of
+// the same manager. The caller holds m.mu.
+func (h *Hold) insideBody() bool {
+	for outer := h.outer; outer != nil; outer = outer.outer {
+		if outer.m == h.m && (outer.state == running || outer.state == unlocked) {
+			return true
+		}
+	}
+	return false
 }
 
 // link adds h to the manager's calls. The caller holds m.mu.

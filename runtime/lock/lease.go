@@ -11,20 +11,20 @@ import (
 
 // A lease is this process's side of one claim in the store.
 type lease struct {
-	key, name string
-	claim     driver.Claim
-	mode      Mode
-	state     leaseState
-	passes    uint8 // spare tokens that are left
-	index     int32 // in the watchdog's heap, or -1
-	err       error // why it was lost, or why its last renewal failed
+	key, name      string
+	claim          driver.Claim
+	mode           Mode
+	state          leaseState
+	reservedTokens uint8 // left for local hand-offs
+	index          int32 // in the watchdog's heap, or -1
+	err            error // why it was lost, or why its last renewal failed
 
 	token int64
 
 	length     time.Duration // what the call asked for
 	asked      time.Duration // what the store was asked for at first
 	granted    instant
-	termStart  instant // the store's latest promise
+	termStart  instant // of the latest grant or renewal
 	termLength time.Duration
 	fixedEnd   instant // never, under the watchdog
 	keepUntil  instant // the key stays taken until then, even if released
@@ -35,7 +35,7 @@ type lease struct {
 	oneFrame [1]*frame
 	writers  int        // how many of the frames write
 	turns    *list.List // of turn
-	line     *list.List // of *waiter
+	queue    *list.List // of *waiter: the local calls that want the key next
 }
 
 type leaseState uint8
@@ -53,8 +53,8 @@ func newLease(key string, h *Hold) *lease {
 	return l
 }
 
-// promise records a term, and from it when to renew and when to give up.
-func (l *lease) promise(start instant, length time.Duration) {
+// setTerm records a term, and from it when to renew and when to give up.
+func (l *lease) setTerm(start instant, length time.Duration) {
 	length = min(length, l.length)
 	l.termStart, l.termLength, l.err = start, length, nil
 	end := start.add(length)

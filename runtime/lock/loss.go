@@ -21,7 +21,7 @@ func (m *Manager) lose(l *lease, why error) loss {
 			place.Value.(turn).frame.hold.loseTo(l)
 		}
 	}
-	m.stepAside(l)
+	m.promoteNext(l)
 	return loss{l.frames[0].hold.ctx.Context, l.event(Lost, why)}
 }
 

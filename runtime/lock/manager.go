@@ -1,9 +1,9 @@
 package lock
 
 import (
-	"container/list"
 	"context"
 	"log/slog"
+	"reflect"
 	"sync"
 	"time"
 
@@ -13,28 +13,32 @@ import (
 // A Manager takes locks in one store for a whole process. It is safe for
 // concurrent use, and runs no goroutine while it is idle.
 type Manager struct {
-	store         driver.Store
-	records       driver.Records
-	transactor    driver.Transactor
-	watchdogLease time.Duration
-	observers     []Observer
-	tracers       []Tracer
-	mapper        func(*Error) error
-	log           eventLog
-	epoch         time.Time
-	spareWaiters  sync.Pool
+	store                driver.Store
+	batcher              driver.Batcher // the store, if it is one
+	records              driver.Records
+	transactor           driver.Transactor
+	keepsRecordsWithKeys bool // the batcher is also the store of records
+	watchdogLease        time.Duration
+	observers            []Observer
+	tracers              []Tracer
+	mapper               func(*Error) error
+	log                  eventLog
+	epoch                time.Time
+	wallClock            func() time.Time // time.Now, but for tests
+	names                nameTable
+	waiterPool           sync.Pool
 
 	// mu guards what follows, and every mutable field of holds, frames and
 	// leases. It is never held across a call to a store or an observer.
-	mu       sync.Mutex
-	calls    *Hold             // list of the calls that wait or run
-	writers  map[string]*lease // per key, the local writer that others line up behind
-	watchdog watchdog
-	releases sharedTimeout
-	debts    *list.List // of debt; nil unless they are being paid
-	work     int        // calls and background releases
-	closed   bool
-	drained  chan struct{} // closed once the manager is and has no work
+	mu         sync.Mutex
+	calls      *Hold             // list of the calls that wait or run
+	writers    map[string]*lease // per key, the local writer that others queue behind
+	watchdog   watchdog
+	releases   sharedTimeout
+	background background
+	work       int // calls, and workers of the background queue
+	closed     bool
+	drained    chan struct{} // closed after Close, when the last call and background task have ended
 }
 
 // An Option configures a [Manager].
@@ -83,13 +87,17 @@ func NewManager(store driver.Store, opts ...Option) *Manager {
 		watchdogLease: 30 * time.Second,
 		log:           eventLog{budgets: map[string]logBudget{}},
 		epoch:         time.Now(),
+		wallClock:     time.Now,
 		writers:       map[string]*lease{},
 		drained:       make(chan struct{}),
 	}
+	m.batcher, _ = store.(driver.Batcher)
 	m.records, _ = store.(driver.Records)
 	for _, opt := range opts {
 		opt(m)
 	}
+	// Comparing values of a type that cannot be compared would panic.
+	m.keepsRecordsWithKeys = m.batcher != nil && reflect.ValueOf(store).Comparable() && any(m.records) == any(store)
 	for _, o := range m.observers {
 		if tracer, ok := o.(Tracer); ok {
 			m.tracers = append(m.tracers, tracer)
@@ -102,8 +110,9 @@ func NewManager(store driver.Store, opts ...Option) *Manager {
 }
 
 // Close fails waiting and future calls with [ErrClosed], and returns at once.
-// Running calls keep their keys, and may re-enter them, until they end. A
-// stored result is still replayed, as that takes no lock. The store stays open.
+// Running calls keep their keys until they end, and calls made with their
+// contexts still work. A stored result is still replayed, as that takes no lock.
+// The store stays open.
 func (m *Manager) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -112,7 +121,7 @@ func (m *Manager) Close() error {
 	}
 	m.closed = true
 	for h := m.calls; h != nil; h = h.next {
-		if h.state == waiting {
+		if h.state == waiting && !h.nested {
 			h.closed = true
 			h.cancel(ErrClosed)
 		}
@@ -121,8 +130,8 @@ func (m *Manager) Close() error {
 	return nil
 }
 
-// Shutdown closes the manager, and waits until its calls have ended and their
-// keys are released, or until ctx ends.
+// Shutdown closes the manager, and waits until its calls have ended, their keys
+// are released and their outcomes are stored, or until ctx ends.
 func (m *Manager) Shutdown(ctx context.Context) error {
 	if err := m.Close(); err != nil {
 		return err

@@ -46,7 +46,7 @@ var errKeptRead = errors.New("an earlier call's read lock lasts until the transa
 
 // reenter joins f to the lease of its parent, when its turn comes. The caller
 // holds m.mu, which reenter lets go of while it waits.
-func (m *Manager) reenter(f *frame, t terms) error {
+func (m *Manager) reenter(f *frame, t params) error {
 	l, h := f.parent.lease, f.hold
 	switch {
 	case l.state == lost:

@@ -32,7 +32,9 @@ type rig struct {
 func withRig(t *testing.T, test func(*rig), opts ...lock.Option) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, store: &brittleStore{Store: memstore.New()}}
+		store := memstore.New()
+		r := &rig{T: t, store: &brittleStore{Store: store, Inspector: store}}
+		r.store.monitor = driver.NewMonitor(r.store.ping)
 		logger := slog.New(slog.NewTextHandler(&r.log, nil))
 		r.Manager = lock.NewManager(r.store, append([]lock.Option{lock.WithObserver(r), lock.WithLogger(logger)}, opts...)...)
 		test(r)
@@ -114,7 +116,9 @@ var errDown = errors.New("connection refused")
 
 // A brittleStore counts its operations, and fails them on demand.
 type brittleStore struct {
-	*memstore.Store
+	driver.Store // not the memstore itself, whose batches would pass by the faults
+	driver.Inspector
+	monitor                     *driver.Monitor
 	err                         atomic.Pointer[error]
 	acquires, releases, renewed atomic.Int64
 	noAtLeast                   bool
@@ -130,6 +134,16 @@ func (s *brittleStore) fail(err error) { s.err.Store(&err) }
 func (s *brittleStore) fault() error {
 	if err := s.err.Load(); err != nil {
 		return *err
+	}
+	return nil
+}
+
+func (s *brittleStore) Monitor(string) *driver.Monitor { return s.monitor }
+
+// ping finds the store down only if it fails with errDown.
+func (s *brittleStore) ping(context.Context) error {
+	if errors.Is(s.fault(), errDown) {
+		return driver.Down(errDown)
 	}
 	return nil
 }

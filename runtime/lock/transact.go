@@ -8,7 +8,8 @@ import (
 )
 
 // Transact runs body in a transaction, under the database's own lock on each
-// key, and commits if it returns nil. It is for a [Call] with Tx.
+// key, and commits if it returns nil. It is for a [Call] with Tx. With SkipIfBusy
+// too, it returns nil without running body if the database's lock is busy.
 func (h *Hold) Transact(body func(context.Context) error) error {
 	m, ctx := h.m, h.Context()
 	if h.tx == nil {
@@ -45,8 +46,11 @@ func (h *Hold) Transact(body func(context.Context) error) error {
 	switch {
 	case ctx.Err() != nil: // for a loss too, which Release reports
 		return ctx.Err()
+	case errors.Is(kind, ErrBusy) && h.tx.SkipIfBusy:
+		m.report(ctx, h.event(Skipped, 0))
+		return nil
 	case errors.Is(kind, ErrBusy):
-		return m.fail(ctx, h.tx.busy(h.keys[0]))
+		return m.fail(ctx, h.tx.busy(h.name, h.keys[0]))
 	}
 	return m.fail(ctx, newError(kind, h.name, h.keys[0], cause))
 }

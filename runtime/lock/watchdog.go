@@ -16,6 +16,10 @@ type watchdog struct {
 	timer  *time.Timer
 	armed  bool
 	dueAt  instant
+
+	wallLead time.Duration // of the wall clock over the monotonic one, when last seen
+	jumpedAt instant       // when the wall clock was last seen to have jumped
+	jump     time.Duration // and how far
 }
 
 // confirmAfter is when a grant with a short first term gets its whole lease.
@@ -26,6 +30,9 @@ const confirmAfter = 100 * time.Millisecond
 func (m *Manager) watchGrant(l *lease) {
 	if l.renewAt != never && l.termLength < l.length/2 {
 		l.renewAt = min(l.renewAt, l.granted.add(confirmAfter))
+	}
+	if w := &m.watchdog; l.termStart < w.jumpedAt {
+		l.distrust(l.granted, w.jump)
 	}
 	m.watch(l)
 }
@@ -48,8 +55,9 @@ func (m *Manager) arm() {
 	if len(w.leases) == 0 || w.armed && w.dueAt <= w.leases[0].dueAt() {
 		return
 	}
-	w.armed, w.dueAt = true, w.leases[0].dueAt()
-	if delay := w.dueAt.since(m.now()); w.timer == nil {
+	now := m.now()
+	w.armed, w.dueAt = true, min(w.leases[0].dueAt(), now.add(checkWallClockEvery))
+	if delay := w.dueAt.since(now); w.timer == nil {
 		w.timer = time.AfterFunc(delay, m.tick)
 	} else {
 		w.timer.Reset(delay)
@@ -69,8 +77,9 @@ func (w *watchdog) stop() {
 	w.armed = false
 }
 
-// A round is the renewals that go to the store together.
-type round struct {
+// A renewalBatch is the renewals that go to the store together.
+type renewalBatch struct {
+	start    instant
 	leases   []*lease
 	renewals []driver.Renewal
 	timeout  time.Duration
@@ -80,18 +89,19 @@ type round struct {
 // tick does not keep the next from cancelling bodies.
 func (m *Manager) tick() {
 	var losses []loss
-	var r round
+	var r renewalBatch
 
 	m.mu.Lock()
 	w, now := &m.watchdog, m.now()
-	w.armed = false
-	for len(w.leases) > 0 {
+	m.checkWallClock(now)
+	w.armed, r.start = false, now
+	for due := len(w.leases) > 0 && w.leases[0].dueAt() <= now; due && len(w.leases) > 0; {
 		l := w.leases[0]
 		if now >= l.lossAt {
 			losses = append(losses, m.lose(l, l.whyExpired(now)))
 			continue
 		}
-		// What is nearly due comes along, so that rounds are few and large.
+		// What is nearly due comes along, so that batches are few and large.
 		if now < l.renewAt.add(-l.retryPause()/2) {
 			break
 		}
@@ -108,7 +118,7 @@ func (m *Manager) tick() {
 	m.reportLosses(losses)
 }
 
-func (r *round) add(l *lease, now instant) {
+func (r *renewalBatch) add(l *lease, now instant) {
 	// A quarter of the term leaves time for two more tries.
 	if timeout := l.termLength / 4; len(r.leases) == 0 || timeout < r.timeout {
 		r.timeout = timeout
@@ -117,7 +127,7 @@ func (r *round) add(l *lease, now instant) {
 	r.renewals = append(r.renewals, driver.Renewal{Claim: l.claim, Lease: l.wanted(now)})
 }
 
-func (m *Manager) renew(r round) {
+func (m *Manager) renew(r renewalBatch) {
 	ctx, cancel := context.WithTimeout(context.Background(), r.timeout)
 	m.store.Renew(ctx, r.renewals)
 	cancel()
@@ -129,16 +139,18 @@ func (m *Manager) renew(r round) {
 	for i, l := range r.leases {
 		switch answer := &r.renewals[i]; {
 		case l.state == freed && answer.Err == nil && l.keepUntil > now:
-			m.freeLater(l, true) // this may have undone the last renewal, which set the end
+			m.freeLater([]*lease{l}, nil, true) // this may have undone the last renewal, which set the end
 		case l.state != held:
 			// The call ended meanwhile, so a "lost" may be its own release.
 		case errors.Is(answer.Err, driver.ErrLost):
 			losses = append(losses, m.lose(l, answer.Err))
+		case r.start < m.watchdog.jumpedAt:
+			// The answer may be from before a suspension. Another renewal follows.
 		case answer.Err != nil:
 			l.err, l.renewAt = answer.Err, now.add(l.retryPause())
 			m.watch(l)
 		default:
-			l.promise(m.instantOf(answer.Term.Start), answer.Term.Length)
+			l.setTerm(m.instantOf(answer.Term.Start), answer.Term.Length)
 			m.watch(l)
 			renewed = append(renewed, l)
 		}

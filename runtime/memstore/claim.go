@@ -39,26 +39,43 @@ func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.now()
-	if !c.holds(now) {
+	if !c.canTake(now) {
 		c.key = nil
-		k := s.keyState(c.req.Key, now)
-		if k.first() == nil && k.admits(c) {
-			s.grant(k, c, now)
-		} else if err := c.queue(ctx, k, now); err != nil {
+		if err := c.queue(ctx, s.keys[c.req.Key], now); err != nil {
 			return driver.Grant{}, err
 		}
+		return c.currentGrant(), nil
 	}
-	return driver.Grant{Term: c.term, Token: c.token, Spare: c.req.Spare}, nil
+	return c.take(now), nil
 }
 
-// keyState returns the settled state of key. The caller holds s.mu, and takes
-// the key if it is free.
-func (s *Store) keyState(key string, now time.Time) *keyState {
+// canTake reports whether c holds its key, or could without waiting. The caller holds s.mu.
+func (c *claim) canTake(now time.Time) bool {
+	k := c.store.keys[c.req.Key]
+	if k == nil || c.holds(now) {
+		return true
+	}
+	c.store.settle(k, now)
+	return k.first() == nil && k.admits(c)
+}
+
+// take follows canTake. The caller holds s.mu.
+func (c *claim) take(now time.Time) driver.Grant {
+	if !c.holds(now) {
+		c.store.grant(c.store.keyState(c.req.Key), c, now)
+	}
+	return c.currentGrant()
+}
+
+func (c *claim) currentGrant() driver.Grant {
+	return driver.Grant{Term: c.term, Token: c.token, ReservedTokens: c.req.ReservedTokens}
+}
+
+// keyState returns the state of key. The caller holds s.mu, and takes the key if it is free.
+func (s *Store) keyState(key string) *keyState {
 	k := s.keys[key]
 	if k != nil {
-		if s.settle(k, now); len(k.holders) > 0 {
-			return k
-		}
+		return k
 	}
 	k = &keyState{name: key}
 	k.holders = k.oneHolder[:0]

@@ -66,7 +66,7 @@ func (k *keyState) dropExpired(now time.Time) {
 func (s *Store) grant(k *keyState, c *claim, now time.Time) {
 	c.key, c.granted = k, now
 	c.token = s.lastToken + 1
-	s.lastToken = c.token + int64(c.req.Spare)
+	s.lastToken = c.token + int64(c.req.ReservedTokens)
 	c.index, k.holders = len(k.holders), append(k.holders, c)
 	k.setTerm(c, driver.Term{Start: now, Length: c.req.Lease})
 }

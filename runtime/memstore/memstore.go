@@ -17,6 +17,7 @@ import (
 type Store struct {
 	epoch   time.Time
 	records recordTable
+	monitor *driver.Monitor
 
 	mu        sync.Mutex
 	keys      map[string]*keyState
@@ -32,12 +33,16 @@ var (
 // New returns an empty store.
 func New() *Store {
 	now := time.Now()
+	alwaysUp := driver.NewMonitor(func(context.Context) error { return nil })
 	// Tokens start from the clock, so that they still rise after a restart.
-	return &Store{epoch: now, keys: map[string]*keyState{}, lastToken: now.UnixNano()}
+	return &Store{epoch: now, monitor: alwaysUp, keys: map[string]*keyState{}, lastToken: now.UnixNano()}
 }
 
 // Capabilities implements [driver.Store].
 func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{AtLeast: true} }
+
+// Monitor implements [driver.Store]. A store in memory is never down.
+func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
 
 // Claim implements [driver.Store].
 func (s *Store) Claim(req driver.Request) driver.Claim { return &claim{store: s, req: req} }

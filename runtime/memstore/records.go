@@ -36,16 +36,9 @@ func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next drive
 	if err := ctx.Err(); err != nil {
 		return driver.Record{}, err
 	}
-	t := &s.records
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.get(next.Key).Revision == from {
-		t.remove(next.Key)
-		if next.Revision != (driver.Revision{}) {
-			t.add(cloneRecord(next), keep)
-		}
-	}
-	return cloneRecord(t.get(next.Key)), nil
+	swap := driver.Swap{From: from, Next: next, Keep: keep}
+	s.records.apply(&swap, true)
+	return swap.Current, nil
 }
 
 // AllRecords implements [driver.Records].

@@ -45,7 +45,7 @@ func (s *Store) Claim(req driver.Request) driver.Claim {
 	c := &claim{store: s, serial: s.serial.Add(1), lease: req.Lease, deadline: req.Deadline, mode: req.Mode, fixed: req.Fixed}
 	c.names = s.keys.names(&req, s.id, c.serial)
 	if !s.redisson {
-		c.spare = uint8(min(req.Spare, spareTokens))
+		c.spare = uint8(min(req.ReservedTokens, spareTokens))
 	}
 	return c
 }
@@ -100,7 +100,7 @@ func (c *claim) ask(ctx context.Context, courier *courier) (*op, error) {
 		c.beats++
 		request.beat = c.beats
 	}
-	o, err := courier.send(ctx, wait.Patience(now), request)
+	o, err := courier.send(ctx, driver.ReplyTimeout(wait.Deadline), request)
 	c.doubt, c.reached = c.doubt || courier.doubt, c.reached || courier.reached
 	return o, err
 }
@@ -118,7 +118,7 @@ func (c *claim) accepts(n notice, beat *op, term time.Duration) bool {
 
 func (c *claim) grant(start time.Time, length time.Duration, token int64) driver.Grant {
 	c.granted = true
-	return driver.Grant{Term: driver.Term{Start: start, Length: length}, Token: token, Spare: int(c.spare)}
+	return driver.Grant{Term: driver.Term{Start: start, Length: length}, Token: token, ReservedTokens: int(c.spare)}
 }
 
 func (c *claim) untilNextBeat(beat *op) time.Duration {

@@ -238,7 +238,7 @@ func (s *Store) run(ctx context.Context, v verb, sc *script, key string, args ..
 	c := s.courier()
 	defer c.dismiss()
 	names := &keyNames{lock: key, slot: slotOf(key)}
-	o, err := c.send(ctx, driver.MaxSilence, op{script: sc, verb: v, names: names, args: args})
+	o, err := c.send(ctx, driver.MaxReplyTimeout, op{script: sc, verb: v, names: names, args: args})
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
 	names.owner = owner
 	c := s.courier()
 	defer c.dismiss()
-	o, err := c.send(ctx, driver.MaxSilence, op{script: locksScript, verb: remove, names: &names})
+	o, err := c.send(ctx, driver.MaxReplyTimeout, op{script: locksScript, verb: remove, names: &names})
 	return err == nil && o.reply[0] == replyOK, err
 }
 

@@ -7,7 +7,9 @@
 package redisstore
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -38,6 +40,7 @@ type Store struct {
 	cluster  *cluster
 	scope    scope // of the single node
 	waiters  waiters
+	monitor  *driver.Monitor
 	couriers sync.Pool
 }
 
@@ -84,6 +87,7 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 		id:      newUUID(),
 		process: strconv.Itoa(p.PID) + " " + strings.ReplaceAll(p.Host, " ", "_"),
 	}
+	s.monitor = driver.NewMonitor(s.ping)
 	for _, opt := range opts {
 		opt(s)
 	}
@@ -102,6 +106,17 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 		s.refusal = err
 	}
 	return s
+}
+
+// Monitor implements [driver.Store].
+func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
+
+func (s *Store) ping(ctx context.Context) error {
+	err := s.client.Ping(ctx).Err()
+	if err == nil || errors.As(err, new(redis.Error)) {
+		return refusalOf(err)
+	}
+	return driver.Down(err)
 }
 
 // Capabilities implements [driver.Store].

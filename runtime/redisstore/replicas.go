@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// replicaTimeout leaves room for an answer within driver.Margin.
+	// replicaTimeout leaves room for an answer within driver.DeadlineGrace.
 	replicaTimeout = 300 * time.Millisecond
 
 	// replicaGrace is how long a replica is still waited for after it has gone.

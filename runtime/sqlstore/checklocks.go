@@ -40,7 +40,7 @@ func (s *Store) file() string {
 			return *known
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), driver.MaxSilence)
+	ctx, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
 	defer cancel()
 	var path string
 	err := s.sql.locate.each(ctx, s.db, func(rows *sql.Rows) error {

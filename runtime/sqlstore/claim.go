@@ -62,7 +62,7 @@ func (c *claim) entry(since, until int64) entry {
 func (c *claim) grant(sent time.Time, token int64) driver.Grant {
 	grant := driver.Grant{Term: driver.Term{Start: sent, Length: c.req.Lease}, Token: token}
 	if !c.read() {
-		grant.Spare = min(c.req.Spare, tokenBlock-1)
+		grant.ReservedTokens = min(c.req.ReservedTokens, tokenBlock-1)
 	}
 	return grant
 }

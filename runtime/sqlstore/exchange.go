@@ -57,9 +57,9 @@ func (s *Store) converse(ctx context.Context, get func(context.Context) (link, e
 }
 
 // insist repeats a dialogue that collides with other transactions, for at most
-// driver.MaxSilence.
+// driver.MaxReplyTimeout.
 func (s *Store) insist(ctx context.Context, q querier, talk dialogue) error {
-	limited, cancel := context.WithTimeout(ctx, driver.MaxSilence)
+	limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
 	defer cancel()
 	for try := 0; ; try++ {
 		err := s.checkSchemaOnce(limited, q)

@@ -45,7 +45,7 @@ func (t *transaction) guard(ctx context.Context, req driver.TxRequest) error {
 }
 
 func (t *transaction) guardKey(ctx context.Context, key string, mode driver.Mode) (answer int64, err error) {
-	limited, cancel := context.WithTimeout(ctx, driver.MaxSilence)
+	limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
 	defer cancel()
 	defer func() {
 		if err != nil && limited.Err() != nil {

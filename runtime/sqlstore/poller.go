@@ -80,11 +80,11 @@ func (c *claim) send(purpose purpose, lease time.Duration) *errand {
 }
 
 // wait returns the errand's outcome. It abandons the errand if ctx ends, or if the
-// database is silent for driver.Margin after the deadline, which may be zero.
+// database is silent for driver.DeadlineGrace after the deadline, which may be zero.
 func (e *errand) wait(ctx context.Context, deadline time.Time) (driver.Grant, error) {
 	var overdue <-chan time.Time
 	if !deadline.IsZero() {
-		overdue = time.After(max(time.Until(deadline), 0) + driver.Margin)
+		overdue = time.After(max(time.Until(deadline), 0) + driver.DeadlineGrace)
 	}
 	for {
 		select {
@@ -95,7 +95,7 @@ func (e *errand) wait(ctx context.Context, deadline time.Time) (driver.Grant, er
 			return driver.Grant{}, ctx.Err()
 		case <-overdue:
 		}
-		left := driver.Margin - e.poller.pace.silence()
+		left := driver.DeadlineGrace - e.poller.pace.silence()
 		if left <= 0 {
 			break
 		}

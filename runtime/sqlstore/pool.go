@@ -131,7 +131,7 @@ func (p *pool) borrow(ctx context.Context) (link, error) {
 func (p *pool) persist(ctx context.Context, wait func(context.Context) (link, error)) (link, error) {
 	for {
 		answers, silences := p.answers.Load(), p.silences.Load()
-		limited, cancel := context.WithTimeout(ctx, driver.MaxSilence)
+		limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
 		l, err := wait(limited)
 		timedOut := limited.Err() != nil || errors.Is(err, context.DeadlineExceeded)
 		cancel()
@@ -176,7 +176,7 @@ func (p *pool) race(ctx context.Context, pr priority) (link, error) {
 	go func() {
 		// A dial outlives its caller. Otherwise calls that do not wait would never
 		// reach a distant server, and MySQL would ban the host for its broken handshakes.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), driver.MaxSilence)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), driver.MaxReplyTimeout)
 		defer cancel()
 		l, err := p.open(ctx, p.quota[pr])
 		select {

@@ -133,7 +133,7 @@ func (r *round) insert(ctx context.Context, q querier, e *errand) (granted bool,
 }
 
 // landBy is the database's time from which an insert sent now must do nothing.
-func (s *Store) landBy() int64 { return s.clock.estimate() + driver.MaxSilence.Microseconds() }
+func (s *Store) landBy() int64 { return s.clock.estimate() + driver.MaxReplyTimeout.Microseconds() }
 
 // revise reads the row, applies the errands and writes it back. It is not done
 // if somebody else wrote first.

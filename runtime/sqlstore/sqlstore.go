@@ -10,6 +10,7 @@
 package sqlstore
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"sync"
@@ -38,6 +39,7 @@ type Store struct {
 	sql       *statements
 	isolation sql.IsolationLevel
 	pool      *pool
+	monitor   *driver.Monitor
 
 	// fileTurn lines up this process's transactions and record writes on
 	// SQLite, which would otherwise poll for the file. It is nil elsewhere.
@@ -97,6 +99,7 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 		clock:       clock{origin: time.Now()},
 		pollers:     make(map[string]*poller),
 	}
+	s.monitor = driver.NewMonitor(s.ping)
 	s.nextPrune.Store(firstPrune.Microseconds())
 	for _, option := range options {
 		option(s)
@@ -106,6 +109,20 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 		s.isolation = sql.LevelDefault
 	}
 	return s
+}
+
+// Monitor implements [driver.Store].
+func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
+
+func (s *Store) ping(ctx context.Context) error {
+	if s.pool.exhausted() {
+		return s.pool.silence()
+	}
+	err := s.db.PingContext(ctx)
+	if err != nil && classify(err) == unanswered {
+		return driver.Down(err)
+	}
+	return s.explain(err)
 }
 
 // Capabilities implements [driver.Store].

@@ -54,7 +54,7 @@ func (s *Store) begin(ctx context.Context, req driver.TxRequest) (*transaction, 
 
 func (t *transaction) open(ctx, life context.Context, req driver.TxRequest) (err error) {
 	s := t.store
-	limited, cancel := context.WithTimeout(ctx, driver.MaxSilence)
+	limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
 	defer cancel()
 	stop := context.AfterFunc(limited, t.sever)
 	defer func() {
@@ -102,7 +102,7 @@ func suspendBusyTimeout(ctx context.Context, conn *sql.Conn) (restore func(), er
 
 // exec runs one of the store's own statements in the transaction.
 func (t *transaction) exec(ctx context.Context, text string) error {
-	limited, cancel := context.WithTimeout(ctx, driver.MaxSilence)
+	limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
 	defer cancel()
 	_, err := t.tx.ExecContext(limited, text)
 	if err != nil && limited.Err() != nil {
@@ -128,7 +128,7 @@ func (t *transaction) commit(ctx context.Context) error {
 		// Outside WAL mode a reader makes COMMIT fail. It can be tried again,
 		// but not through sql.Tx, which is only told of the end afterwards.
 		defer t.tx.Rollback() //nolint:errcheck // nothing is left to undo after a commit
-		giveUp := time.Now().Add(driver.MaxSilence)
+		giveUp := time.Now().Add(driver.MaxReplyTimeout)
 		for try := 0; ; try++ {
 			_, err := t.tx.ExecContext(context.WithoutCancel(ctx), "COMMIT")
 			if err == nil || classify(err) != collided || time.Now().After(giveUp) || sleep(ctx, backoff(try)) != nil {
@@ -159,7 +159,7 @@ func (t *transaction) rollback() {
 }
 
 // end commits or rolls back, and gives up the connection. Once ctx is over it
-// waits for driver.MaxSilence more: not every driver can interrupt either.
+// waits for driver.MaxReplyTimeout more: not every driver can interrupt either.
 func (t *transaction) end(ctx context.Context, finish func() error) error {
 	defer t.sever()
 	result, closed := make(chan error, 1), make(chan struct{})
@@ -174,7 +174,7 @@ func (t *transaction) end(ctx context.Context, finish func() error) error {
 	case <-ctx.Done():
 		select {
 		case <-closed:
-		case <-time.After(driver.MaxSilence):
+		case <-time.After(driver.MaxReplyTimeout):
 		}
 	}
 	select {
@@ -188,7 +188,7 @@ func (t *transaction) end(ctx context.Context, finish func() error) error {
 // close returns the connection to the pool, or drops it if its state is in doubt.
 func (t *transaction) close(ctx context.Context, doubtful bool) {
 	if t.sessionChanged && !doubtful {
-		ctx, cancel := context.WithTimeout(ctx, driver.MaxSilence)
+		ctx, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
 		defer cancel()
 		_, err := t.conn.ExecContext(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()")
 		doubtful = err != nil

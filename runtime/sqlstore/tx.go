@@ -63,7 +63,7 @@ func (s *Store) Transact(ctx context.Context, req driver.TxRequest, body func(co
 	if s.fileTurn != nil && !req.Deadline.IsZero() {
 		// SQLite's one lock covers every key. A call that tries only once should
 		// still get past a brief transaction on another.
-		req.Deadline = req.Deadline.Add(driver.Margin / 2)
+		req.Deadline = req.Deadline.Add(driver.DeadlineGrace / 2)
 	}
 	if err := takeBy(ctx, s.fileTurn, req.Deadline); err != nil {
 		return err

@@ -48,7 +48,9 @@ func operationsAreSafeToRepeat(w *world) {
 
 	w.must("Release", claim.Release(a.ctx))
 	next := b.hold(key)
-	w.must("a second Release", claim.Release(a.ctx))
+	if err := claim.Release(a.ctx); !errors.Is(err, driver.ErrLost) {
+		w.must("a second Release", err)
+	}
 	a.wantBusy(key)
 	w.must("the next holder", release(next))
 }
@@ -125,16 +127,16 @@ func lostClaimStaysLost(w *world) {
 	w.must("the successor", release(successor))
 }
 
-func spareTokensAreReserved(w *world) {
+func tokensAreReserved(w *world) {
 	processes := []*process{w.process(), w.process()}
 	var last int64
 	for i := range 20 {
 		p := processes[i%2]
-		claim, grant := p.claim(driver.Request{Key: key, Spare: 16})
-		if grant.Token <= last || grant.Spare < 0 {
-			w.Fatalf("token %d with %d to spare, after tokens up to %d were given out", grant.Token, grant.Spare, last)
+		claim, grant := p.claim(driver.Request{Key: key, ReservedTokens: 16})
+		if grant.Token <= last || grant.ReservedTokens < 0 {
+			w.Fatalf("token %d with %d reserved, after tokens up to %d were given out", grant.Token, grant.ReservedTokens, last)
 		}
-		last = grant.Token + int64(grant.Spare)
+		last = grant.Token + int64(grant.ReservedTokens)
 		w.must("Release", claim.Release(p.ctx))
 	}
 }

@@ -35,8 +35,8 @@ var bugs = map[string]bug{
 	},
 	"spare tokens are not reserved": {
 		caughtBy: "SpareTokensAreReserved", complaint: "were given out",
-		request: func(r *driver.Request) { r.Spare = 0 },
-		grant:   func(g *driver.Grant) { g.Spare = 16 },
+		request: func(r *driver.Request) { r.ReservedTokens = 0 },
+		grant:   func(g *driver.Grant) { g.ReservedTokens = 16 },
 	},
 	"keys ignore case": {
 		caughtBy: "SimilarKeysAreSeparate", complaint: `taking "A"`,

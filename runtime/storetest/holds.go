@@ -25,7 +25,7 @@ func busyKey(w *world) {
 	start := time.Now()
 	_, err := b.acquire(b.ctx, key, lock.Wait(wait))
 	w.want("waiting for a held key", err, lock.ErrBusy)
-	w.within("giving up", start, wait+driver.Margin)
+	w.within("giving up", start, wait+driver.DeadlineGrace)
 	if took := time.Since(start); took < wait {
 		w.Errorf("gave up after %v of a wait of %v", took, wait)
 	}

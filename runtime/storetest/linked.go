@@ -3,8 +3,9 @@
 package storetest
 
 import (
+	"cmp"
 	"context"
-	"time"
+	"errors"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
@@ -13,17 +14,30 @@ import (
 // A linkedStore gives a store without a network the faults of one.
 type linkedStore struct {
 	driver.Store
-	link *faultnet.Link
+	link    *faultnet.Link
+	monitor *driver.Monitor
 }
+
+func newLinkedStore(store driver.Store, link *faultnet.Link) linkedStore {
+	return linkedStore{store, link, driver.NewMonitor(func(ctx context.Context) error {
+		if err := errors.Join(link.Send(ctx), link.Receive(ctx)); err != nil {
+			return driver.Down(err)
+		}
+		return nil
+	})}
+}
+
+func (s linkedStore) Monitor(string) *driver.Monitor { return s.monitor }
 
 type linkedClaim struct {
 	driver.Claim
-	link *faultnet.Link
-	req  driver.Request
+	link    *faultnet.Link
+	req     driver.Request
+	monitor *driver.Monitor
 }
 
 func (s linkedStore) Claim(req driver.Request) driver.Claim {
-	return &linkedClaim{s.Store.Claim(req), s.link, req}
+	return &linkedClaim{s.Store.Claim(req), s.link, req, s.monitor}
 }
 
 func (s linkedStore) Renew(ctx context.Context, renewals []driver.Renewal) {
@@ -44,20 +58,23 @@ func (s linkedStore) Renew(ctx context.Context, renewals []driver.Renewal) {
 }
 
 func (c *linkedClaim) Acquire(ctx context.Context) (driver.Grant, error) {
-	if err := c.patiently(ctx, c.link.Send); err != nil {
+	if err := c.await(ctx, c.link.Send); err != nil {
 		return driver.Grant{}, err
 	}
 	grant, answer := c.Claim.Acquire(ctx)
-	if err := c.patiently(ctx, c.link.Receive); err != nil {
+	if err := c.await(ctx, c.link.Receive); err != nil {
 		return driver.Grant{}, err
 	}
 	return grant, answer
 }
 
-func (c *linkedClaim) patiently(ctx context.Context, cross func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.req.Patience(time.Now()))
+func (c *linkedClaim) await(ctx context.Context, cross func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	return cross(ctx)
+	crossed := make(chan error, 1)
+	go func() { crossed <- cross(ctx) }()
+	failure, err := driver.Await(ctx, c.monitor, c.req.Deadline, c.monitor, crossed)
+	return cmp.Or(err, failure)
 }
 
 func (c *linkedClaim) Release(ctx context.Context) error {

@@ -3,8 +3,10 @@
 package storetest
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -45,5 +47,29 @@ func listKeepsItsKeysWhileItWaits(w *world) {
 	}
 	if lasted := time.Since(freed); lasted < w.ShortLease*9/10 {
 		w.Errorf("a list with a lease of %v lost its first key after %v", w.ShortLease, lasted)
+	}
+}
+
+func numberedKeys(n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("sku:%04d", i)
+	}
+	return keys
+}
+
+func longListKeepsToItsWait(w *world) {
+	a := w.process()
+	a.link.SetRoundTrip(20 * time.Millisecond)
+	keys, start := numberedKeys(1000), time.Now()
+	_, err := a.acquire(a.ctx, keys[0], lock.AlsoKeys(keys...), lock.Wait(time.Second))
+	if _, batches := a.store.(driver.Batcher); batches {
+		w.must("taking a list of free keys", err)
+	} else {
+		w.wantUnavailable(err)
+		w.within("giving up on a long list", start, time.Second+driver.DeadlineGrace)
+	}
+	if trips := time.Since(start) / (20 * time.Millisecond); trips > 500 {
+		w.Errorf("a list of 1,000 keys took as long as %d round trips", trips)
 	}
 }

@@ -24,7 +24,7 @@ func outageIsUnavailable(fault func(*faultnet.Link)) func(*world) {
 			start := time.Now()
 			_, err := a.acquire(a.ctx, key, lock.Wait(wait))
 			w.wantUnavailable(err)
-			w.within("failing", start, wait+driver.Margin)
+			w.within("failing", start, wait+driver.DeadlineGrace)
 		}
 		hold, err := a.acquire(a.ctx, key, lock.Wait(0), withFallback)
 		if err != nil || !hold.Unlocked() {
@@ -55,7 +55,7 @@ func silenceDuringWaitIsNotBusy(w *world) {
 	w.awaitQueue(key, 1)
 	b.link.Stall()
 	w.wantUnavailable(waiter.result())
-	w.within("failing", start, wait+driver.Margin)
+	w.within("failing", start, wait+driver.DeadlineGrace)
 }
 
 func endlessWaitLearnsOfSilence(w *world) {
@@ -69,7 +69,7 @@ func endlessWaitLearnsOfSilence(w *world) {
 	if _, err := claim.Acquire(ctx); err == nil || errors.Is(err, driver.ErrBusy) {
 		w.Errorf("Acquire on a silent link returned %v", err)
 	}
-	w.within("failing", start, driver.MaxSilence)
+	w.within("failing", start, driver.MaxReplyTimeout)
 	w.discard(a, claim)
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -35,17 +36,7 @@ func (w *world) process() *process { return w.processWithLease(longLease) }
 
 func (w *world) processWithLease(lease time.Duration) *process {
 	w.Helper()
-	p := &process{w: w, link: faultnet.NewLink()}
-	w.Cleanup(p.link.Cut)
-	p.opened = w.backend.Open(w.T, Client{Dial: p.link.Dial, Lease: lease})
-	p.store = p.opened
-	if w.InProcess {
-		p.store = linkedStore{p.opened, p.link}
-	}
-	p.Manager = newManager(p.store, lease)
-	p.ctx, p.cancel = context.WithCancel(context.Background())
-	w.Cleanup(func() { p.link.Heal(); p.stop() })
-	w.processes = append(w.processes, p)
+	p := w.coldProcess(faultnet.NewLink(), lease, w.backend.Open)
 
 	// Faults and time limits are meant for a store that is connected.
 	w.eventually(func() error {
@@ -54,6 +45,22 @@ func (w *world) processWithLease(lease time.Duration) *process {
 	if p.link.Requests() == 0 {
 		w.Fatal("the store did not use Client.Dial; a harness for a store without a network sets InProcess")
 	}
+	return p
+}
+
+// coldProcess starts one that has made no call yet.
+func (w *world) coldProcess(link *faultnet.Link, lease time.Duration, open func(*testing.T, Client) driver.Store) *process {
+	p := &process{w: w, link: link}
+	w.Cleanup(p.link.Cut)
+	p.opened = open(w.T, Client{Dial: p.link.Dial, Lease: lease})
+	p.store = p.opened
+	if w.InProcess {
+		p.store = newLinkedStore(p.opened, p.link)
+	}
+	p.Manager = newManager(p.store, lease)
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	w.Cleanup(func() { p.link.Heal(); p.stop() })
+	w.processes = append(w.processes, p)
 	return p
 }
 
@@ -120,7 +127,7 @@ func (p *process) touch(key string, wait time.Duration, opts ...lock.CallOption)
 func (p *process) try(key string, opts ...lock.CallOption) error {
 	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		err := p.touch(key, 0, opts...)
-		// On a busy machine an answer may take longer than driver.Margin.
+		// On a busy machine an answer may take longer than driver.DeadlineGrace.
 		if !errors.Is(err, lock.ErrUnavailable) || time.Now().After(deadline) {
 			return err
 		}

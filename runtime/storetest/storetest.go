@@ -39,6 +39,9 @@ type Harness struct {
 	// Sessions says that locks and places in the queue end with the session of
 	// their process. See [Client.Lease].
 	Sessions bool
+
+	// Burst is how many calls come at once in the case of that name, 20,000 by default.
+	Burst int
 }
 
 // A Backend is the shared state that the processes of one case meet in.
@@ -56,6 +59,21 @@ type Backend struct {
 	// PlantForeign, if set, puts another application's data where the lock for
 	// key would go. The function it returns fails if the data has changed.
 	PlantForeign func(t *testing.T, key string) (untouched func() error)
+
+	// FillPool, if set, has the application's own work take every connection of
+	// the pool that store shares with it, until the function it returns is called.
+	FillPool func(t *testing.T, store driver.Store) (empty func())
+
+	// Misconfigured lists set-ups that no retry cures, such as a wrong password, a
+	// certificate that does not verify, or a server that is read-only.
+	Misconfigured []Misconfiguration
+}
+
+// A Misconfiguration is a store whose every call must be refused.
+type Misconfiguration struct {
+	Name string
+	Open func(t *testing.T, c Client) driver.Store
+	Fix  string // a word of the advice that the error must give
 }
 
 // A Client is what one process opens its store with.
@@ -74,6 +92,14 @@ func Run(t *testing.T, h Harness) {
 	t.Helper()
 	h.run(t, timedCases)
 	h.run(t, loadCases) // apart, lest they make the others late
+	h.run(t, []testCase{{"BurstGetsItsAnswers", burstGetsItsAnswers}})
+}
+
+// RunStarved checks that a process which is short of CPU time runs no fallback.
+// It starves the whole test binary, so call it from a test that is not parallel.
+func RunStarved(t *testing.T, h Harness) {
+	t.Helper()
+	h.run(t, []testCase{{"NoFallback", starvedProcessRunsNoFallback}})
 }
 
 type testCase struct {
@@ -136,6 +162,13 @@ var timedCases = []testCase{
 	{"SilentStoreIsUnavailable", outageIsUnavailable(stall)},
 	{"SilenceDuringWaitIsNotBusy", silenceDuringWaitIsNotBusy},
 	{"CancelInterruptsSilence", cancelInterruptsSilence},
+	{"FarStoreRunsNoFallback", farStoreRunsNoFallback},
+	{"FullPoolRunsNoFallback", fullPoolRunsNoFallback},
+	{"MisconfigurationIsRefused", misconfigurationIsRefused},
+	{"ClosedPortNamesTheDialError", closedPortNamesTheDialError},
+	{"StaleConnectionIsReplaced", staleConnectionIsReplaced},
+	{"BatchTakesFreeKeys", batchTakesFreeKeys},
+	{"BatchSwapsItsRecord", batchSwapsItsRecord},
 	{"BusyKey", busyKey},
 	{"CancelledWaiterLeavesTheQueue", cancelledWaiterLeavesTheQueue},
 	{"ProcessesAreServedInOrder", processesAreServedInOrder},
@@ -148,7 +181,7 @@ var timedCases = []testCase{
 	{"ListTakesAllOrNone", listTakesAllOrNone},
 	{"OperationsAreSafeToRepeat", operationsAreSafeToRepeat},
 	{"LostClaimStaysLost", lostClaimStaysLost},
-	{"SpareTokensAreReserved", spareTokensAreReserved},
+	{"TokensAreReserved", tokensAreReserved},
 	{"InspectorDescribesLocks", inspectorDescribesLocks},
 	{"EvictTakesOneOwner", evictTakesOneOwner},
 }
@@ -159,5 +192,6 @@ var loadCases = []testCase{
 	{"RandomCancels", randomCancels},
 	{"CrossedLists", crossedLists},
 	{"ReleaseRacesRenewal", releaseRacesRenewal},
+	{"LongListKeepsToItsWait", longListKeepsToItsWait},
 	{"ManyHeldKeys", manyHeldKeys},
 }

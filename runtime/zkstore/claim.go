@@ -168,7 +168,7 @@ type exchange func(ctx context.Context, request func(*zk.Conn) error) error
 
 // do is the exchange of Acquire.
 func (c *claim) do(ctx context.Context, request func(*zk.Conn) error) error {
-	return c.line.Do(ctx, c.request.Patience(time.Now()), request)
+	return c.line.Do(ctx, driver.ReplyTimeout(c.request.Deadline), request)
 }
 
 // patiently makes an exchange for work that has no deadline.

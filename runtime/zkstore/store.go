@@ -9,6 +9,7 @@
 package zkstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -21,7 +22,7 @@ import (
 )
 
 // patience bounds an exchange that no request's deadline governs.
-const patience = driver.MaxSilence
+const patience = driver.MaxReplyTimeout
 
 var errClosed = driver.Refuse("zkstore: the store is closed")
 
@@ -32,6 +33,7 @@ type Store struct {
 	id      string
 	acl     []zk.ACL
 	pulse   pulse
+	monitor *driver.Monitor
 
 	mu      sync.Mutex
 	holds   int // granted claims, which keep the session open after Close
@@ -58,6 +60,7 @@ func Connect(addrs []string, options ...Option) (*Store, error) {
 		acl:     c.acl,
 		closing: make(chan struct{}),
 	}
+	s.monitor = driver.NewMonitor(s.ping)
 	if s.session, err = session.Open(c.session); err != nil {
 		return nil, fmt.Errorf("zkstore: %w", err)
 	}
@@ -79,6 +82,21 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	if idle {
 		s.session.Close()
+	}
+	return nil
+}
+
+// Monitor implements [driver.Store].
+func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
+
+func (s *Store) ping(ctx context.Context) error {
+	line := s.session.Line()
+	err := line.Do(ctx, patience, func(conn *zk.Conn) error {
+		_, err := conn.Sync("/")
+		return err
+	})
+	if err != nil {
+		return driver.Down(err)
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func TestWaiterThatKeepsLosingTheRowToRivalsIsBusy(t *testing.T) {
 
 		waiting := request("k")
 		store := d.store(t, client{tap: &tap{before: func(text string) {
-			if late := time.Since(waiting.Deadline); strings.HasPrefix(text, updateLock) && late > 0 && late < 2*driver.Margin {
+			if late := time.Since(waiting.Deadline); strings.HasPrefix(text, updateLock) && late > 0 && late < 2*driver.DeadlineGrace {
 				// This may outlive a failed test, so it must not report. Its effect is checked below.
 				_, _ = rival.ExecContext(t.Context(), "UPDATE lockgen_locks SET revision = revision + 1")
 			}
@@ -54,7 +54,7 @@ func TestWaiterThatKeepsLosingTheRowToRivalsIsBusy(t *testing.T) {
 		waiting.Deadline = time.Now().Add(time.Second)
 		_, err := store.Claim(waiting).Acquire(t.Context())
 		want(t, err, driver.ErrBusy)
-		if late := time.Since(waiting.Deadline); late < 2*driver.Margin {
+		if late := time.Since(waiting.Deadline); late < 2*driver.DeadlineGrace {
 			t.Errorf("the rival did not hold the waiter up: it left %v after its deadline", late)
 		}
 	})

@@ -149,7 +149,7 @@ func TestLongWaitForThePoolIsNoOutage(t *testing.T) {
 		for range 2 {
 			conn, err := db.Conn(t.Context())
 			must(t, err)
-			time.AfterFunc(driver.MaxSilence+2*time.Second, func() { _ = conn.Close() })
+			time.AfterFunc(driver.MaxReplyTimeout+2*time.Second, func() { _ = conn.Close() })
 		}
 
 		once := request("hurried")
@@ -160,7 +160,7 @@ func TestLongWaitForThePoolIsNoOutage(t *testing.T) {
 		}
 
 		start := time.Now()
-		if _, grant := take(t, store, request("patient")); grant.Start.Sub(start) < driver.MaxSilence {
+		if _, grant := take(t, store, request("patient")); grant.Start.Sub(start) < driver.MaxReplyTimeout {
 			t.Errorf("the wait for the pool counts against the lease: it began after %v", grant.Start.Sub(start))
 		}
 	})

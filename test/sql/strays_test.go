@@ -51,7 +51,7 @@ func TestInsertThatLandsAfterItsWithdrawalTakesNothing(t *testing.T) {
 		wantFree(t, other, "k")
 
 		// or once the row that stood in its way has been pruned.
-		time.Sleep(driver.MaxSilence)
+		time.Sleep(driver.MaxReplyTimeout)
 		must(t, other.Prune(t.Context()))
 		if n := d.keyRows(t); n != 0 {
 			t.Fatalf("%d rows are left after pruning", n)

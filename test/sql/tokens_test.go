@@ -23,12 +23,12 @@ func (l *tokenLog) note(tb testing.TB, grant driver.Grant) {
 	if grant.Token <= l.last {
 		tb.Errorf("token %d follows %d", grant.Token, l.last)
 	}
-	l.last = grant.Token + int64(grant.Spare)
+	l.last = grant.Token + int64(grant.ReservedTokens)
 }
 
 func (l *tokenLog) pass(tb testing.TB, store driver.Store, req driver.Request) error {
 	tb.Helper()
-	req.Spare = 1000
+	req.ReservedTokens = 1000
 	claim := store.Claim(req)
 	grant, err := claim.Acquire(tb.Context())
 	if err == nil {

@@ -14,7 +14,7 @@ import (
 
 // spy is a memstore that notes what it is asked for, and can be down.
 type spy struct {
-	*memstore.Store
+	driver.Store // not the memstore itself, whose batches would not fail
 	down bool
 
 	mu       sync.Mutex
@@ -29,6 +29,10 @@ func (s *spy) Claim(request driver.Request) driver.Claim {
 		return unreachable{s.Store.Claim(request)}
 	}
 	return s.Store.Claim(request)
+}
+
+func (s *spy) Monitor(string) *driver.Monitor {
+	return driver.NewMonitor(func(context.Context) error { return driver.Down(errors.New("connection refused")) })
 }
 
 func (s *spy) keys() (keys []string) {
@@ -47,7 +51,9 @@ func (unreachable) Acquire(context.Context) (driver.Grant, error) {
 }
 
 func newManager(t testing.TB, options ...lock.Option) (*lock.Manager, *spy) {
-	store := &spy{Store: memstore.New()}
+	memory := memstore.New()
+	store := &spy{Store: memory}
+	options = append([]lock.Option{lock.WithRecords(memory)}, options...)
 	locks := lock.NewManager(store, append(options, lock.WithLogger(slog.New(slog.DiscardHandler)))...)
 	t.Cleanup(func() { _ = locks.Close() })
 	return locks, store

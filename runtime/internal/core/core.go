@@ -12,6 +12,29 @@ import (
 
 // Lock is implemented in package lock.
 var Lock = hook.Lock.(interface {
+	// AcquireMore is [lock.Manager.Acquire] for further keys of the call that ctx
+	// comes from, whose body has not started. Close turns it away with that call.
+	AcquireMore(ctx context.Context, m *lock.Manager, call lock.Call) (*lock.Hold, error)
+
+	// AcquireAndSwap takes the call's keys and makes the swap in one exchange,
+	// without waiting. If the store fails, it returns the error for the caller. In
+	// every other case in which it cannot do both, it returns no hold and no error.
+	//
+	// Where it returns no hold and the swap may have happened, it calls undo before
+	// it frees the keys, if need be again and again in the background.
+	AcquireAndSwap(ctx context.Context, m *lock.Manager, call lock.Call, swap *driver.Swap, undo func(context.Context) error) (*lock.Hold, error)
+
+	// SwapAndRelease is [lock.Hold.Release] for a call that has an outcome to store.
+	// It makes the swap in the same exchange if it can. It always calls finish, and
+	// unless the swap is done, before it frees any key. If finish reports that the
+	// outcome is stored, the call does not fail for a loss of the lock.
+	SwapAndRelease(h *lock.Hold, swap *driver.Swap, finish func() bool, err *error)
+
+	// StoreLater has m's background queue call try until its error is not
+	// [driver.Retryable], for up to a minute. Call it before the hold is released,
+	// so that Shutdown waits for it.
+	StoreLater(m *lock.Manager, try func(context.Context) error)
+
 	// Fail reports a [lock.Error] of the given kind, and returns what the caller
 	// should get for it. cause may be nil.
 	Fail(ctx context.Context, m *lock.Manager, kind error, name, key string, cause error) error

@@ -3,10 +3,12 @@
 package faultnet
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net"
 	"sync"
+	"time"
 )
 
 // A conn relays between the far end of a client's socket and a server.
@@ -31,6 +33,7 @@ func (s socket) RemoteAddr() net.Addr { return s.remote }
 
 // Dial connects to a TCP server through the link.
 func (l *Link) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	time.Sleep(2 * l.latency()) // for the handshake
 	server, err := new(net.Dialer).DialContext(ctx, network, addr)
 	if err != nil {
 		return nil, err
@@ -80,21 +83,39 @@ func (l *Link) relay(c *conn) {
 	delete(l.conns, c)
 }
 
-// pump copies one direction, asking pass before each piece.
-func (l *Link) pump(c *conn, from, to *net.TCPConn, pass func(context.Context, *conn) error, held *bool) {
-	ctx := context.Background()
+// A piece is what one read gave, and when it reaches the other end.
+type piece struct {
+	data []byte
+	due  time.Time
+}
+
+func (l *Link) read(from *net.TCPConn, pieces chan<- piece) {
+	defer close(pieces)
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
 		if err != nil {
-			break
+			return
 		}
+		pieces <- piece{bytes.Clone(buf[:n]), time.Now().Add(l.latency())}
+	}
+}
+
+// pump copies one direction, asking pass before each piece.
+func (l *Link) pump(c *conn, from, to *net.TCPConn, pass func(context.Context, *conn) error, held *bool) {
+	ctx := context.Background()
+	pieces := make(chan piece, 1024)
+	go l.read(from, pieces)
+	for p := range pieces {
+		time.Sleep(time.Until(p.due))
 		if pass(ctx, c) != nil {
 			c.close()
+			for range pieces { // until read has seen the close
+			}
 			return
 		}
 		// The reader may be gone while its own last words are still held up.
-		_, _ = to.Write(buf[:n])
+		_, _ = to.Write(p.data)
 	}
 	// On a silent link, not even a hang-up gets through.
 	l.mu.Lock()

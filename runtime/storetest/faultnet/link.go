@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
 
 // ErrCut is the error of a link that is down, or that lost a reply.
@@ -22,6 +23,7 @@ type Link struct {
 
 	faults   faults
 	requests int
+	oneWay   time.Duration
 }
 
 type faults struct {
@@ -62,6 +64,19 @@ func (l *Link) Cut() {
 	})
 }
 
+// SetRoundTrip puts the servers so far away. That is no fault, and outlasts Heal.
+func (l *Link) SetRoundTrip(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.oneWay = d / 2
+}
+
+func (l *Link) latency() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.oneWay
+}
+
 // Heal ends every fault.
 func (l *Link) Heal() { l.change(func(f *faults) { *f = faults{} }) }
 
@@ -81,10 +96,16 @@ func (l *Link) Requests() int {
 
 // Send stands for a request of a client that has no connections. It returns
 // when the request would have reached the server.
-func (l *Link) Send(ctx context.Context) error { return l.send(ctx, new(conn)) }
+func (l *Link) Send(ctx context.Context) error {
+	time.Sleep(l.latency())
+	return l.send(ctx, new(conn))
+}
 
 // Receive returns when the reply to a [Link.Send] would have come back.
-func (l *Link) Receive(ctx context.Context) error { return l.receive(ctx, &conn{asked: true}) }
+func (l *Link) Receive(ctx context.Context) error {
+	time.Sleep(l.latency())
+	return l.receive(ctx, &conn{asked: true})
+}
 
 func (l *Link) send(ctx context.Context, c *conn) error {
 	l.mu.Lock()

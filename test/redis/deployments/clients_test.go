@@ -92,7 +92,7 @@ func TestClientTimeoutsDoNotMatter(t *testing.T) {
 				}
 			}
 			want(t, p.try(key), lock.ErrUnavailable)
-			within(paused, slack+driver.Margin)
+			within(paused, slack+driver.DeadlineGrace)
 
 			start := time.Now()
 			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)

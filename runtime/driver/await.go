@@ -1,0 +1,128 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+)
+
+const (
+	// DeadlineGrace is how long after a call's deadline the server may still reply.
+	DeadlineGrace = 500 * time.Millisecond
+
+	// MaxReplyTimeout lets a caller with a long or endless wait learn of an outage.
+	MaxReplyTimeout = 5 * time.Second
+
+	// Silence is measured in ticks. A tick that takes twice its length shows that
+	// this process was not running, and does not count against the server.
+	tick         = 250 * time.Millisecond
+	maxLateTicks = 40
+)
+
+var errStarved = errors.New("this process gets too little CPU time to hear from the store")
+
+// ReplyTimeout is how long a request that starts now may go without progress.
+// A deadline of zero stands for none.
+func ReplyTimeout(deadline time.Time) time.Duration {
+	if deadline.IsZero() {
+		return MaxReplyTimeout
+	}
+	return min(max(time.Until(deadline), 0)+DeadlineGrace, MaxReplyTimeout)
+}
+
+// A Progresser tells a request that is slow from one that is stuck.
+type Progresser interface {
+	// Progress returns a number that changes whenever the request gets nearer to
+	// its reply. While it waits in a queue, that is any reply to those ahead of it.
+	Progress() uint64
+}
+
+// Await waits for the reply to a request to m's server. It gives up when ctx
+// ends, or with [ErrNoReply] once the request has made no progress for
+// [ReplyTimeout]. That error also says what a ping has found out meanwhile.
+func Await[T any](ctx context.Context, m *Monitor, deadline time.Time, request Progresser, replies <-chan T) (T, error) {
+	var p *probe
+	reply, err := await(ctx, m, deadline, request, replies, func() { p = m.recentProbe(p) })
+	if p == nil || !errors.Is(err, ErrNoReply) {
+		return reply, err
+	}
+	select {
+	case <-p.done:
+		if p.err == nil {
+			return reply, fmt.Errorf("%w, though the server answers a ping", err)
+		}
+		if !errors.Is(p.err, ErrNoReply) {
+			return reply, fmt.Errorf("%w: %w", err, p.err)
+		}
+	default:
+	}
+	return reply, err
+}
+
+// await calls onSilence after each tick without progress but the last.
+func await[T any](ctx context.Context, m *Monitor, deadline time.Time, request Progresser, replies <-chan T, onSilence func()) (none T, err error) {
+	select {
+	case reply := <-replies:
+		return reply, nil
+	default:
+	}
+	timer, ok := m.timers.Get().(*time.Timer)
+	if !ok {
+		timer = time.NewTimer(tick)
+	}
+	defer m.timers.Put(timer)
+	defer timer.Stop()
+
+	progress, timeout := request.Progress(), ReplyTimeout(deadline)
+	for silence, lateTicks := time.Duration(0), 0; lateTicks < maxLateTicks; {
+		began, length := time.Now(), min(tick, timeout-silence)
+		timer.Reset(length)
+		select {
+		case reply := <-replies:
+			return reply, nil
+		case <-ctx.Done():
+			return none, ctx.Err()
+		case <-timer.C:
+		}
+		// A timer's goroutine runs ahead of others. Yielding puts this one behind
+		// them, where the goroutine that reads the reply has to wait too.
+		runtime.Gosched()
+		switch latest := request.Progress(); {
+		case latest != progress || len(replies) > 0:
+			progress, timeout, silence, lateTicks = latest, ReplyTimeout(deadline), 0, 0
+		case time.Since(began) > length+tick:
+			lateTicks++
+		case silence+length >= timeout:
+			return none, fmt.Errorf("%w within %v", ErrNoReply, timeout.Round(time.Millisecond))
+		default:
+			silence += length
+			onSilence()
+		}
+	}
+	return none, errStarved
+}
+
+// Call runs work on a goroutine of its own, so as to return when ctx ends even if
+// the client library that work uses does not.
+func Call[T any](ctx context.Context, work func() (T, error)) (none T, err error) {
+	if ctx.Err() != nil {
+		return none, ctx.Err()
+	}
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err == nil || ctx.Err() == nil { // clients have their own words for a cancellation
+			return value, err
+		}
+	case <-ctx.Done():
+	}
+	return none, ctx.Err()
+}

@@ -1,0 +1,154 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	// downAfter is how long a ping must go unanswered before its server counts as
+	// down. It allows for a TCP and TLS handshake from the other side of the world.
+	downAfter = 2 * time.Second
+
+	// recheckFor is how long a server that has just been found down gets to show
+	// that it is back. Without it, every call in an outage would take downAfter.
+	recheckFor = 100 * time.Millisecond
+)
+
+// A Monitor decides whether one server is down, which is the only condition
+// under which a fallback runs without its lock. A failed request proves nothing:
+// the server may be busy or far, or the fault may lie in this process, while
+// other processes hold keys there. So a server is down only if a ping cannot
+// reach it or is told that it serves nobody, and no request is answered meanwhile.
+type Monitor struct {
+	ping    func(context.Context) error
+	answers atomic.Uint64
+	timers  sync.Pool
+
+	mu            sync.Mutex
+	running, last *probe
+}
+
+// A probe is one verdict on a server. All who ask while it runs share it.
+type probe struct {
+	answers uint64 // the monitor's count when it began
+	done    chan struct{}
+	err     error
+	ended   time.Time
+}
+
+// NewMonitor returns a monitor that runs no goroutine until a request fails or is slow.
+//
+// ping asks the server for a sign of life, if it can on a connection that no other
+// work holds up. It returns nil if the server is serving, an error from [Down] if
+// it is not, and any other error if it cannot tell. It should wait for as long as
+// its context lasts.
+func NewMonitor(ping func(context.Context) error) *Monitor { return &Monitor{ping: ping} }
+
+// Answered notes that the server has carried out a request.
+func (m *Monitor) Answered() { m.answers.Add(1) }
+
+// Progress counts the calls of Answered. It serves as the progress of any request
+// that waits in one queue with all the others.
+func (m *Monitor) Progress() uint64 { return m.answers.Load() }
+
+// Check returns nil if the server is serving, and an error that matches [ErrDown]
+// if it is down. Any other error says why there is no telling.
+func (m *Monitor) Check(ctx context.Context) error {
+	m.mu.Lock()
+	last, p := m.last, m.startProbe()
+	m.mu.Unlock()
+
+	var stillDown <-chan time.Time
+	if last != nil && errors.Is(last.err, ErrDown) && time.Since(last.ended) < downAfter {
+		stillDown = time.After(recheckFor)
+	}
+	for {
+		select {
+		case <-p.done:
+			return p.err
+		case <-stillDown:
+			if m.Progress() == last.answers {
+				return last.err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// recentProbe returns known if that is a probe, and otherwise one that is running
+// or has only just ended.
+func (m *Monitor) recentProbe(known *probe) *probe {
+	if known != nil {
+		return known
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.last != nil && time.Since(m.last.ended) < tick {
+		return m.last
+	}
+	return m.startProbe()
+}
+
+// startProbe returns the running probe, after it has started one if need be.
+// The caller holds m.mu.
+func (m *Monitor) startProbe() *probe {
+	if m.running == nil {
+		p := &probe{answers: m.Progress(), done: make(chan struct{})}
+		m.running = p
+		go func() {
+			p.err = m.judge()
+			if errors.Is(p.err, ErrDown) && m.Progress() != p.answers {
+				p.err = nil
+			}
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			p.ended, m.running, m.last = time.Now(), nil, p
+			close(p.done)
+		}()
+	}
+	return m.running
+}
+
+// judge pings the server, and returns what [Monitor.Check] does.
+func (m *Monitor) judge() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	results := make(chan error, 1)
+	go func() {
+		// A timeout inside the client may be short, and it runs on while this process
+		// is starved. So it counts as no answer, and only await judges the silence.
+		for {
+			err := Retry(ctx, time.Now(), RetryLimit, func() error { return m.ping(ctx) })
+			if timeout := net.Error(nil); !errors.As(err, &timeout) || !timeout.Timeout() {
+				results <- err
+				return
+			}
+			if Sleep(ctx, recheckFor) != nil {
+				return
+			}
+		}
+	}()
+	result, err := await(ctx, m, time.Now().Add(downAfter-DeadlineGrace), noProgress{}, results, func() {})
+	switch {
+	case errors.Is(err, ErrNoReply):
+		return Down(err)
+	case err != nil:
+		return err
+	case errors.Is(result, ErrRefused):
+		return Refuse("%v", result) // without the mark of Down, which a failed handshake may carry
+	case errors.Is(result, syscall.EMFILE), errors.Is(result, syscall.ENFILE), errors.Is(result, syscall.EADDRNOTAVAIL):
+		return errors.New("this machine cannot open another connection: " + result.Error())
+	}
+	return result
+}
+
+type noProgress struct{}
+
+func (noProgress) Progress() uint64 { return 0 }

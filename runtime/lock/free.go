@@ -1,0 +1,192 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+const (
+	// releaseTimeout limits one try at a release.
+	releaseTimeout = time.Second
+
+	// briefTimeout is how long a call that fails anyway waits for its clean-up.
+	briefTimeout = 100 * time.Millisecond
+)
+
+// A release gives leases back to the store, over as many tries as that takes.
+type release struct {
+	m      *Manager
+	leases []*lease // those that the store may still have
+	undo   func(context.Context) error
+	brief  bool     // the first try is so short that its timeout is not worth reporting
+	tried  bool     // an earlier try may have freed them, so the store's "lost" means nothing
+	gone   []*lease // those that the store no longer had
+}
+
+// free gives back the leases of a call whose body has ended, and marks as lost
+// those that turn out to be gone. It reports whether it has stored an outcome.
+// The caller holds m.mu, which free lets go of while it waits.
+func (m *Manager) free(leases []*lease, o *outcome) (stored bool) {
+	if len(leases) == 0 {
+		return false
+	}
+	r := m.newRelease(leases)
+	ctx := m.releases.get(m.now(), releaseTimeout)
+	if o != nil {
+		m.mu.Unlock()
+		if errs := m.batcher.ReleaseAll(ctx, claimsOf(leases), o.swap); o.swap.Done() {
+			_ = r.note(errs) // what failed is tried again below
+		}
+		r.tried = o.swap.Sent
+		stored = o.finish()
+		m.mu.Lock()
+		ctx = m.releases.get(m.now(), releaseTimeout)
+	}
+	r.run(ctx, leases)
+	for _, l := range r.gone {
+		// Any later, the lease may just have run out while the release travelled.
+		if m.now() < l.lossAt {
+			l.state, l.err = lost, driver.ErrLost
+		}
+	}
+	return stored
+}
+
+// freeBriefly is free for a call that has an error to return, and whose store may be down.
+func (m *Manager) freeBriefly(leases []*lease, mark *mark) {
+	if len(leases) == 0 {
+		return
+	}
+	r := m.newRelease(leases)
+	r.brief = true
+	if mark != nil {
+		r.undo = mark.undo
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
+	defer cancel()
+	r.run(ctx, leases)
+}
+
+func (m *Manager) newRelease(leases []*lease) release {
+	for _, l := range leases {
+		m.watchdog.forget(l)
+		if l.state == held {
+			l.state = freed
+		}
+	}
+	return release{m: m, leases: leases}
+}
+
+// run tries the release, lets the local waiters of all go on, and leaves what is
+// still to do to the background. The caller holds m.mu, which run lets go of while it waits.
+func (r *release) run(ctx context.Context, all []*lease) {
+	m := r.m
+	m.mu.Unlock()
+	err := driver.Retry(ctx, time.Time{}, 0, func() error { return r.try(ctx) })
+	wasHeld := false
+	for _, l := range r.leases {
+		wasHeld = wasHeld || l.state == freed
+		if l.state == freed && (!r.brief || ctx.Err() == nil) {
+			m.report(context.Background(), l.event(ReleaseFailed, err))
+		}
+	}
+	m.mu.Lock()
+	for _, l := range all {
+		m.promoteNext(l)
+	}
+	if driver.Retryable(err) {
+		m.freeLater(slices.Clone(r.leases), r.undo, wasHeld)
+	}
+}
+
+// freeLater retries a release until its keys must have expired. Keys that are known
+// to be held go before those that only might be. The caller holds m.mu.
+func (m *Manager) freeLater(leases []*lease, undo func(context.Context) error, held bool) {
+	r, limit := &release{m: m, leases: leases, undo: undo, tried: true}, driver.MaxReplyTimeout
+	for _, l := range leases {
+		limit = max(limit, l.asked, l.keepUntil.since(m.now()))
+	}
+	if undo != nil {
+		limit = max(limit, outcomeLimit)
+	}
+	m.enqueue(task{try: r.try, timeout: releaseTimeout, until: m.now().add(limit)}, held || undo != nil)
+}
+
+func (r *release) try(ctx context.Context) error {
+	if r.undo != nil {
+		if err := r.undo(ctx); driver.Retryable(err) {
+			return err
+		}
+		r.undo = nil
+	}
+	if len(r.leases) == 1 {
+		return r.note([]error{r.m.giveBack(ctx, r.leases[0])})
+	}
+	return r.note(r.m.giveBackAll(ctx, r.leases))
+}
+
+// note takes the store's answer for each lease, and returns a failure if there
+// is one, by preference one that is worth another try.
+func (r *release) note(errs []error) (failure error) {
+	var left []*lease
+	for i, err := range errs {
+		switch l := r.leases[i]; {
+		case err == nil:
+		case !errors.Is(err, driver.ErrLost):
+			left = append(left, l)
+			if !driver.Retryable(failure) {
+				failure = err
+			}
+		case !r.tried:
+			r.gone = append(r.gone, l)
+		}
+	}
+	r.leases, r.tried = left, true
+	return failure
+}
+
+// giveBack releases l, or leaves it to expire when it must stay taken.
+func (m *Manager) giveBack(ctx context.Context, l *lease) error {
+	left := l.keepUntil.since(m.now())
+	if left <= 0 {
+		return l.claim.Release(ctx)
+	}
+	renewal := []driver.Renewal{{Claim: l.claim, Lease: max(left, time.Millisecond)}}
+	m.store.Renew(ctx, renewal)
+	return renewal[0].Err
+}
+
+// giveBackAll uses one exchange if it can, and otherwise one for each key, side by side.
+func (m *Manager) giveBackAll(ctx context.Context, leases []*lease) []error {
+	if len(leases) == 0 {
+		return nil
+	}
+	now := m.now()
+	if m.batcher != nil && !slices.ContainsFunc(leases, func(l *lease) bool { return l.keepUntil > now }) {
+		return m.batcher.ReleaseAll(ctx, claimsOf(leases), nil)
+	}
+	errs := make([]error, len(leases))
+	var all sync.WaitGroup
+	all.Add(len(leases))
+	for i, l := range leases {
+		go func() {
+			defer all.Done()
+			errs[i] = m.giveBack(ctx, l)
+		}()
+	}
+	all.Wait()
+	return errs
+}
+
+func claimsOf(leases []*lease) []driver.Claim {
+	claims := make([]driver.Claim, len(leases))
+	for i, l := range leases {
+		claims[i] = l.claim
+	}
+	return claims
+}

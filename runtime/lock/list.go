@@ -1,0 +1,176 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// A mark is a record that the store writes in the same step as it grants the keys.
+type mark struct {
+	swap *driver.Swap
+
+	// undo takes the record back if the call fails. It runs before the keys are
+	// freed, since a duplicate that finds the record without them takes it for a crash.
+	undo func(context.Context) error
+}
+
+// errNotAtOnce says that a call with a mark would have to wait, or to ask for its
+// keys one by one. Such a call returns no hold and no error.
+var errNotAtOnce = fmt.Errorf("the keys cannot be taken at once: %w", driver.ErrBusy)
+
+// takeInOrder gives h a frame on each of its keys. It asks for as many as it can
+// together, and waits only for the first one that is busy. The caller holds m.mu,
+// which takeInOrder lets go of while it waits.
+func (m *Manager) takeInOrder(h *Hold, t params) (key string, err error) {
+	if h.mark != nil {
+		if len(m.uncontended(h)) < len(h.keys) {
+			return h.keys[0], errNotAtOnce
+		}
+		return h.keys[0], m.requestAll(h, h.keys, t)
+	}
+	for limit := never; ; {
+		if key, err = m.takeNext(h, t); err != nil || len(h.frames) == len(h.keys) {
+			return key, err
+		}
+		// A slow first answer is the store's doing, but each further one is the list's.
+		now := m.now()
+		if limit = min(limit, max(t.deadline, now).add(driver.DeadlineGrace)); now > limit {
+			return key, fmt.Errorf("the store granted only %d of %d keys within the wait", len(h.frames), len(h.keys))
+		}
+	}
+}
+
+// takeNext takes at least one more of h's keys, or fails.
+func (m *Manager) takeNext(h *Hold, t params) (key string, err error) {
+	if len(h.keys)-len(h.frames) > 1 {
+		if keys := m.uncontended(h); len(keys) > 1 {
+			err = m.requestAll(h, keys, t)
+			if !errors.Is(err, driver.ErrBusy) || m.now() >= t.deadline {
+				return h.keys[min(len(h.frames), len(h.keys)-1)], err
+			}
+		}
+	}
+	key = h.keys[len(h.frames)]
+	return key, m.take(h, key, t)
+}
+
+// uncontended returns h's next keys, as far as they can go to the store in one
+// batch: h's context does not hold them, and no local writer is ahead of h.
+func (m *Manager) uncontended(h *Hold) []string {
+	if m.batcher == nil || m.closed && !h.nested || h.ctx.Err() != nil {
+		return nil
+	}
+	keys := h.keys[len(h.frames):]
+	for i, key := range keys {
+		if m.writers[key] != nil || h.enclosingFrame(key) != nil {
+			return keys[:i]
+		}
+	}
+	return keys
+}
+
+// requestAll asks the store for keys without waiting, and keeps those before the
+// first that is busy. To keep a later one while waiting for that could deadlock.
+func (m *Manager) requestAll(h *Hold, keys []string, t params) error {
+	h.state = waiting
+	leases, claims := make([]*lease, len(keys)), make([]driver.Claim, len(keys))
+	for i, key := range keys {
+		leases[i] = m.firstLease(key, h)
+		leases[i].length, leases[i].asked = t.lease, t.asked()
+	}
+	var swap *driver.Swap
+	if h.mark != nil {
+		swap = h.mark.swap
+	}
+
+	m.mu.Unlock()
+	for i, l := range leases {
+		l.claim = m.store.Claim(m.requestFor(l, t))
+		claims[i] = l.claim
+	}
+	var grants []driver.Grant
+	var inDoubt bool // a try that failed may have taken any of the keys
+	err := driver.Retry(h.ctx.Context, m.timeOf(t.deadline), driver.RetryLimit, func() (err error) {
+		grants, err = m.batcher.AcquireAll(h.ctx.Context, claims, swap)
+		inDoubt = inDoubt || err != nil && !errors.Is(err, errors.ErrUnsupported)
+		return err
+	})
+	m.mu.Lock()
+
+	answered := err == nil
+	if errors.Is(err, errors.ErrUnsupported) {
+		err = errNotAtOnce
+	}
+	var unused []*lease
+	for i, l := range leases {
+		granted := answered && grants[i].Length > 0
+		if err == nil && !granted {
+			err = driver.ErrBusy
+		}
+		if err == nil {
+			f := h.nextFrame()
+			if err = m.accept(f, l, grants[i], t); err == nil {
+				h.frames = append(h.frames, f)
+				continue
+			}
+		}
+		if granted || inDoubt {
+			unused = append(unused, l)
+		} else {
+			m.promoteNext(l)
+		}
+	}
+	m.freeBriefly(unused, h.mark)
+	return err
+}
+
+// restartLeases renews those of h's keys whose leases must count from now. A list
+// with a fixed lease was renewed while it waited, and now gets that whole lease.
+// A key that is re-entered with atleast must last that long even if the process
+// dies. The caller holds m.mu, which restartLeases lets go of while it waits.
+func (m *Manager) restartLeases(h *Hold, t params) error {
+	var frames []*frame
+	var renewals []driver.Renewal
+	for _, f := range h.frames {
+		l, length := f.lease, f.lease.asked
+		if f.parent != nil && t.atLeast > 0 {
+			length = max(t.atLeast, l.wanted(m.now()))
+		} else if f.parent != nil || !t.fixed || len(h.keys) == 1 {
+			continue
+		}
+		frames, renewals = append(frames, f), append(renewals, driver.Renewal{Claim: l.claim, Lease: length})
+	}
+	if len(frames) == 0 {
+		return nil
+	}
+
+	m.mu.Unlock()
+	deadline := m.timeOf(t.deadline)
+	err := driver.Retry(h.ctx.Context, deadline, driver.RetryLimit, func() error {
+		ctx, cancel := context.WithTimeout(h.ctx.Context, driver.ReplyTimeout(deadline))
+		defer cancel()
+		m.store.Renew(ctx, renewals)
+		for _, r := range renewals {
+			if r.Err != nil {
+				return r.Err
+			}
+		}
+		return nil
+	})
+	m.mu.Lock()
+	if err != nil {
+		return err
+	}
+
+	for i, f := range frames {
+		if l, term := f.lease, renewals[i].Term; l.state == held && f.parent == nil {
+			l.fixedEnd = m.instantOf(term.Start).add(t.lease)
+			l.setTerm(m.instantOf(term.Start), term.Length)
+			m.watch(l)
+		}
+	}
+	return nil
+}

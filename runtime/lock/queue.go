@@ -1,0 +1,183 @@
+package lock
+
+import (
+	"container/list"
+	"errors"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// Of the calls in one process that want a key, one writer at a time deals with
+// the store. The rest wait in the local queue of its lease, in order, at no cost
+// to the store. Readers leave that queue together, and nobody queues behind them.
+//
+// A held key is handed straight to the next local waiter, within these bounds,
+// after which other processes get their turn.
+const (
+	maxHandOffs    = 16
+	maxHandOffTime = 50 * time.Millisecond
+)
+
+// A waiter is a call in the local queue for a key. On a hot key its cost is part of
+// every turn, so waiters are reused with their channel and timer.
+type waiter struct {
+	frame      *frame
+	canHandOff bool
+	place      *list.Element
+	ready      chan struct{}
+	timer      *time.Timer
+
+	served bool
+	lease  *lease // for a writer that has become the head of the queue
+	err    error  // why it was sent away
+}
+
+// takeNew gives f a lease of its own on key. The caller holds m.mu, which
+// takeNew lets go of while it waits.
+func (m *Manager) takeNew(f *frame, key string, t params) error {
+	ahead := m.writers[key]
+	if ahead == nil {
+		return m.request(f, m.firstLease(key, f.hold), t)
+	}
+
+	var w waiter
+	if f.hold.wait != 0 {
+		w = m.waitInQueue(ahead, f, t)
+	}
+	switch writer := m.writers[key]; {
+	case f.active || w.err != nil: // the key was handed to it, or it was sent away
+		return w.err
+	case w.lease != nil:
+		return m.request(f, w.lease, t)
+	case !w.served && writer != nil && writer.state == held:
+		return driver.ErrBusy
+	}
+	// Even with no time left, since only the store can tell busy from an outage.
+	return m.request(f, newLease(key, f.hold), t)
+}
+
+// firstLease returns a lease on a key that no local writer has or waits for.
+// The caller holds m.mu.
+func (m *Manager) firstLease(key string, h *Hold) *lease {
+	l := newLease(key, h)
+	if l.mode == Write {
+		m.writers[key] = l
+	}
+	return l
+}
+
+// waitInQueue returns what became of f's waiter.
+func (m *Manager) waitInQueue(ahead *lease, f *frame, t params) waiter {
+	w, ok := m.waiterPool.Get().(*waiter)
+	if !ok {
+		w = &waiter{ready: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+	}
+	if ahead.queue == nil {
+		ahead.queue = list.New()
+	}
+	queue, ctx := ahead.queue, f.hold.ctx.Context
+	w.frame, w.canHandOff, w.place = f, t.canHandOff, queue.PushBack(w)
+
+	m.mu.Unlock()
+	w.timer.Reset(t.deadline.since(m.now()))
+	select {
+	case <-w.ready:
+	case <-ctx.Done():
+	case <-w.timer.C:
+	}
+	w.timer.Stop()
+	m.mu.Lock()
+
+	if !w.served {
+		queue.Remove(w.place)
+	} else if len(w.ready) > 0 {
+		<-w.ready // its turn came just as it gave up
+	}
+	outcome := *w
+	*w = waiter{ready: w.ready, timer: w.timer}
+	m.waiterPool.Put(w)
+	return outcome
+}
+
+func (l *lease) nextWaiter() *waiter {
+	if l.queue == nil || l.queue.Len() == 0 {
+		return nil
+	}
+	return l.queue.Front().Value.(*waiter)
+}
+
+func (l *lease) serve(w *waiter) {
+	l.queue.Remove(w.place)
+	w.served = true
+	w.ready <- struct{}{}
+}
+
+// failWaiters fails all who wait behind l. Each would take as long again to
+// find the same outage.
+func (l *lease) failWaiters(err error) {
+	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {
+		w.err = err
+		l.serve(w)
+	}
+}
+
+var errNowOwned = errors.New("the waiter's own transaction has the key now")
+
+// dismissOwners sends away the waiters whose context has come to hold l's key,
+// and which must re-enter it instead.
+func (l *lease) dismissOwners() {
+	if l.queue == nil {
+		return
+	}
+	for place := l.queue.Front(); place != nil; {
+		w := place.Value.(*waiter)
+		if place = place.Next(); w.frame.hold.enclosingFrame(l.key) != nil {
+			w.err = errNowOwned
+			l.serve(w)
+		}
+	}
+}
+
+// handOff gives l, which has no frames left, to the next local waiter if it may.
+// The caller holds m.mu.
+func (m *Manager) handOff(l *lease, now instant) bool {
+	w := l.nextWaiter()
+	if w == nil || !w.canHandOff || l.state != held || l.keepUntil > now {
+		return false
+	}
+	m.checkWallClock(now)
+	if l.reservedTokens == 0 {
+		return false
+	}
+	// Operators see the name that the store was given.
+	if w.frame.hold.name != l.name {
+		return false
+	}
+	if now.since(l.granted) >= maxHandOffTime || now >= l.termStart.add(l.termLength/2) {
+		return false
+	}
+	l.token++
+	l.reservedTokens--
+	l.enter(w.frame)
+	l.serve(w)
+	return true
+}
+
+// promoteNext sends the readers at the head of l's queue to the store, and the
+// writer after them, which inherits the queue. The caller holds m.mu.
+func (m *Manager) promoteNext(l *lease) {
+	if m.writers[l.key] != l {
+		return
+	}
+	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {
+		l.serve(w)
+		if w.frame.mode == Write {
+			w.lease = newLease(l.key, w.frame.hold)
+			w.lease.queue, l.queue = l.queue, nil
+			m.writers[l.key] = w.lease
+			return
+		}
+	}
+	delete(m.writers, l.key)
+}

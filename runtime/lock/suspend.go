@@ -1,0 +1,42 @@
+package lock
+
+import (
+	"container/heap"
+	"time"
+)
+
+// While a virtual machine is suspended, its monotonic clock may stand still, and
+// the timers with it. Leases run on in the store. The only trace is a jump of the
+// wall clock when the machine resumes, so the watchdog looks out for one.
+const (
+	checkWallClockEvery = 250 * time.Millisecond
+	minJump             = 250 * time.Millisecond
+
+	// confirmWithin is how long the store gets to confirm a lease that the jump would
+	// have ended. It may only have been a correction of the wall clock.
+	confirmWithin = time.Second
+)
+
+// checkWallClock has every lease renewed at once if the wall clock has jumped
+// forward. The caller holds m.mu.
+func (m *Manager) checkWallClock(now instant) {
+	w := &m.watchdog
+	lead := m.wallClock().Round(0).Sub(m.epoch) - time.Duration(m.now()) // Round drops the monotonic reading
+	jump := lead - w.wallLead
+	w.wallLead = lead
+	if jump < minJump {
+		return
+	}
+	w.jumpedAt, w.jump = now, jump
+	for _, l := range w.leases {
+		l.distrust(now, jump)
+	}
+	heap.Init(&w.leases)
+	m.arm()
+}
+
+// distrust is for a lease whose term began before a jump.
+func (l *lease) distrust(now instant, jump time.Duration) {
+	l.renewAt, l.reservedTokens = now, 0
+	l.lossAt = min(l.lossAt, max(l.lossAt.add(-jump), now.add(confirmWithin)))
+}

@@ -1,0 +1,127 @@
+//go:build go1.26
+
+package storetest
+
+import (
+	"cmp"
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
+)
+
+// A fallback runs without its lock, so it may run only if the store is down. In
+// these cases calls fail or are slow while the store is healthy.
+
+// wantNoFallback makes a call with a fallback and no wait, and fails the case if the fallback would run.
+func (p *process) wantNoFallback(key string) error {
+	hold, err := p.Acquire(p.ctx, lock.Call{Name: "storetest", Key: key, Lease: lock.Watchdog, Fallback: true})
+	if err != nil {
+		return err
+	}
+	if hold.Unlocked() {
+		p.w.Error("a fallback ran while the store was healthy")
+	}
+	return release(hold)
+}
+
+func burstGetsItsAnswers(w *world) {
+	a, b := w.process(), w.process()
+	keys := numberedKeys(200)
+	b.hold(keys[0], lock.AlsoKeys(keys...))
+	a.link.SetRoundTrip(20 * time.Millisecond)
+
+	errs := make([]error, cmp.Or(w.Burst, 20_000))
+	var calls sync.WaitGroup
+	for i := range errs {
+		calls.Go(func() { errs[i] = a.wantNoFallback(keys[i%len(keys)]) })
+	}
+	calls.Wait()
+	if errs = slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, lock.ErrBusy) }); len(errs) > 0 {
+		w.Errorf("%d calls were not told that their key is busy; the first got %v", len(errs), errs[0])
+	}
+}
+
+func farStoreRunsNoFallback(w *world) {
+	w.process().hold(key)
+	link := faultnet.NewLink()
+	link.SetRoundTrip(200 * time.Millisecond)
+	a := w.coldProcess(link, longLease, w.backend.Open)
+	w.eventually(func() error {
+		err := a.wantNoFallback(key)
+		if errors.Is(err, lock.ErrBusy) {
+			return nil
+		}
+		w.want("a call to a distant store", err, lock.ErrUnavailable)
+		return err
+	})
+}
+
+func fullPoolRunsNoFallback(w *world) {
+	if w.backend.FillPool == nil {
+		w.Skip("the store shares no pool with the application")
+	}
+	a, b := w.process(), w.process()
+	b.hold(key)
+	defer w.backend.FillPool(w.T, a.opened)()
+	err := a.wantNoFallback(key)
+	if !errors.Is(err, lock.ErrBusy) && (!errors.Is(err, lock.ErrUnavailable) || !strings.Contains(err.Error(), "pool")) {
+		w.Errorf("got error %v, want an answer or an error that names the pool", err)
+	}
+}
+
+func starvedProcessRunsNoFallback(w *world) {
+	a, b := w.process(), w.process()
+	b.hold(key)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var all sync.WaitGroup
+	defer all.Wait()
+	end := time.Now().Add(4 * time.Second)
+	for i := range 105 {
+		all.Go(func() {
+			for time.Now().Before(end) {
+				if i < 5 && a.wantNoFallback(key) == nil {
+					w.Error("a held key was granted")
+				}
+			}
+		})
+	}
+}
+
+func misconfigurationIsRefused(w *world) {
+	for _, m := range w.backend.Misconfigured {
+		p := w.coldProcess(faultnet.NewLink(), longLease, m.Open)
+		for _, wait := range []time.Duration{patience, 0} {
+			_, err := p.acquire(p.ctx, key, lock.Wait(wait), withFallback)
+			if !errors.Is(err, lock.ErrRefused) || !strings.Contains(err.Error(), m.Fix) {
+				w.Errorf("%s, with a wait of %v: got error %v, want a refusal that has %q", m.Name, wait, err, m.Fix)
+			}
+		}
+	}
+}
+
+func closedPortNamesTheDialError(w *world) {
+	link := faultnet.NewLink()
+	link.Cut()
+	a := w.coldProcess(link, longLease, w.backend.Open)
+	err := a.touch(key, 0)
+	w.wantUnavailable(err)
+	if !strings.Contains(err.Error(), faultnet.ErrCut.Error()) {
+		w.Errorf("the error does not say why the dial failed: %v", err)
+	}
+}
+
+func staleConnectionIsReplaced(w *world) {
+	a := w.process()
+	a.link.Cut()
+	a.link.Heal()
+	// A session has to be resumed first, which may take longer than a call that does not wait.
+	if err := a.wantNoFallback(key); !w.Sessions {
+		w.must("a call after the server closed every connection", err)
+	}
+}
