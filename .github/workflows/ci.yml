@@ -17,6 +17,8 @@ jobs:
       options: --init
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # some tests build the first release
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/cache@v4
         with:

@@ -188,3 +188,35 @@ func TestAnothersLossAsTheCauseOfCancellation(t *testing.T) {
 		r.want(holder(), nil)
 	})
 }
+
+// rootCause is the Cause of github.com/pkg/errors.
+func rootCause(err error) error {
+	for {
+		causer, ok := err.(interface{ Cause() error }) //nolint:errorlint // that package does not unwrap
+		if !ok {
+			return err
+		}
+		err = causer.Cause()
+	}
+}
+
+func TestChainOfCausesEndsInAnError(t *testing.T) {
+	withRig(t, func(r *rig) {
+		holder := holdFor(r.Context(), r.other(), "k", time.Minute)
+		r.want(rootCause(r.Do(r.Context(), "k", r.mustNotRun)), lock.ErrBusy)
+		r.want(rootCause(r.Do(r.Context(), "k", r.mustNotRun, lock.Fail(errMine))), errMine)
+		r.want(rootCause(r.Do(r.Context(), "k", r.mustNotRun, lock.Fail(nil))), lock.ErrBusy)
+		r.want(holder(), nil)
+		r.want(r.Close(), nil)
+		r.want(rootCause(r.Do(r.Context(), "k", r.mustNotRun)), lock.ErrClosed)
+	})
+}
+
+func TestNoFallbackWhileTheStoreAnswersPings(t *testing.T) {
+	withRig(t, func(r *rig) {
+		errPool := errors.New("the pool is exhausted")
+		r.store.fail(errPool)
+		_, err := r.Acquire(r.Context(), lock.Call{Key: "k", Lease: lock.Watchdog, Fallback: true})
+		r.want(err, lock.ErrUnavailable, errPool)
+	})
+}

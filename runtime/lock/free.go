@@ -23,7 +23,7 @@ type release struct {
 	m      *Manager
 	leases []*lease // those that the store may still have
 	undo   func(context.Context) error
-	brief  bool     // the first try is so short that its timeout is not worth reporting
+	brief  bool     // the caller waits for one try, so short that its timeout is not worth reporting
 	tried  bool     // an earlier try may have freed them, so the store's "lost" means nothing
 	gone   []*lease // those that the store no longer had
 }
@@ -87,7 +87,12 @@ func (m *Manager) newRelease(leases []*lease) release {
 func (r *release) run(ctx context.Context, all []*lease) {
 	m := r.m
 	m.mu.Unlock()
-	err := driver.Retry(ctx, time.Time{}, 0, func() error { return r.try(ctx) })
+	var err error
+	if r.brief {
+		err = r.try(ctx)
+	} else {
+		err = driver.Retry(ctx, time.Time{}, 0, func() error { return r.try(ctx) })
+	}
 	wasHeld := false
 	for _, l := range r.leases {
 		wasHeld = wasHeld || l.state == freed

@@ -4,6 +4,7 @@ package lock_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"strconv"
 	"testing"
@@ -68,7 +69,7 @@ func TestCloseSparesWhatRuns(t *testing.T) {
 		holder := start(func() error {
 			return r.Do(r.Context(), "k", func(ctx context.Context) error {
 				time.Sleep(2 * time.Minute)
-				r.want(r.Do(ctx, "new", r.mustNotRun), lock.ErrClosed)
+				r.want(r.Do(ctx, "new", nothing, lock.AlsoKeys("newer")), nil)
 				return r.Do(ctx, "k", nothing)
 			})
 		})
@@ -143,5 +144,30 @@ func TestLeaseThatRunsOutDuringTheReleaseIsNoLoss(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.store.releaseTakes = 500 * time.Millisecond
 		r.want(r.Do(r.Context(), "k", sleep(650*time.Millisecond), lock.Lease(time.Second)), nil)
+	})
+}
+
+func TestCloseSparesANestedCallThatWaits(t *testing.T) {
+	withRig(t, func(r *rig) {
+		blocker := holdFor(r.Context(), r.other(), "stock", 2*time.Second)
+		var after context.Context
+		order := start(func() error {
+			return r.Do(r.Context(), "order", func(ctx context.Context) error {
+				after = context.WithoutCancel(ctx)
+				return r.Do(ctx, "stock", nothing)
+			})
+		})
+		r.want(r.Shutdown(r.Context()), nil)
+		r.want(errors.Join(order(), blocker()), nil)
+		r.want(r.Do(after, "stock", r.mustNotRun), lock.ErrClosed)
+	})
+}
+
+func TestShutdownWaitsForFailedReleases(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.want(r.Do(r.Context(), "k", func(context.Context) error { r.store.fail(errDown); return nil }), nil)
+		time.AfterFunc(3*time.Second, func() { r.store.fail(nil) })
+		r.want(r.Shutdown(r.Context()), nil)
+		r.wantTaken("k", false)
 	})
 }

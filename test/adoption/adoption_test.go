@@ -3,9 +3,6 @@
 package adoption
 
 import (
-	"cmp"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,61 +11,81 @@ import (
 )
 
 const (
-	modulePath = "github.com/lockgen/lockgen"
-	root       = "../.."
+	modulePath  = "github.com/lockgen/lockgen"
+	runtimePath = modulePath + "/runtime"
+	root        = "../.."
 )
 
-const redisService = `package main
-
-import (
-	"github.com/lockgen/lockgen/runtime/redisstore"
-	_ "github.com/lockgen/lockgen/runtime/idempotency"
-)
-
-func main() { redisstore.New(nil) }
-`
-
-func TestInstall(t *testing.T) {
+func TestAdoption(t *testing.T) {
 	home := t.TempDir()
 	machine := newMachine(t, home)
 	checkout := filepath.Join(home, "lockgen")
-	machine.in(root).run(t, `mkdir "$1" && git ls-files -z --cached --others --exclude-standard | tar -c --null -T - | tar -x -C "$1"`, checkout)
+	machine.in(root).run(t, `mkdir "$1" && tar -c --exclude=.git --exclude=.tools --exclude=target . | tar -x -C "$1"`, checkout)
 	machine.in(checkout).run(t, `git init -q -b main && git add -A && git -c user.name=test -c user.email=test@localhost commit -qm test`)
 
-	for name, install := range map[string]func(*testing.T, shell) shell{
-		"checkout": func(t *testing.T, sh shell) shell {
-			sh.run(t, readmeBlock(t, "sh", "-replace"))
-			return sh
-		},
-		"git": func(t *testing.T, sh shell) shell {
-			sh = sh.with("LOCKGEN_URL=file://"+checkout, "GOENV="+filepath.Join(home, "goenv"))
-			sh.run(t, readmeBlock(t, "sh", "LOCKGEN_URL"))
-			return sh
-		},
-		"zip": func(t *testing.T, sh shell) shell {
-			const version = "v0.0.1"
-			sh = sh.with("GOPROXY=file://" + publish(t, checkout, version) + "," + sh.proxy)
-			sh.run(t, "go get -tool "+modulePath+"/cmd/lockgen@"+version)
-			return sh
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir := filepath.Join(home, "shop-"+name)
-			writeFile(t, filepath.Join(dir, "main.go"), readmeBlock(t, "go", "func main()"))
-			sh := machine.in(dir)
-			sh.run(t, "go mod init shop")
-			sh = install(t, sh)
+	// shop returns a new module beside the checkout, with the README's program.
+	shop := func(t *testing.T, generator string) shell {
+		sh := machine.in(filepath.Join(home, filepath.Base(t.Name()))).withBin(t)
+		program := strings.Replace(block(t, "README.md", "go", "func main()"), "go:generate lockgen", "go:generate "+generator, 1)
+		writeFile(t, filepath.Join(sh.dir, "main.go"), program)
+		sh.run(t, "go mod init shop")
+		return sh
+	}
 
-			if out := sh.run(t, "go generate && go run . && go tool lockgen -check ./..."); out != "created 1001 <nil>\n" {
-				t.Errorf("the README's program printed %q", out)
-			}
-			if wrapper := readmeBlock(t, "go", "hold.Release"); !strings.Contains(sh.run(t, "cat lock_gen.go"), wrapper) {
-				t.Error("lock_gen.go does not have the README's wrapper")
-			}
-			if name == "zip" {
-				checkLinks(t, sh)
-			}
-		})
+	t.Run("checkout", func(t *testing.T) {
+		sh := shop(t, "lockgen")
+		sh.run(t, block(t, "README.md", "sh", "-replace"))
+		runProgram(t, sh, "lockgen")
+		checkVersionMismatch(t, sh)
+	})
+	t.Run("git", func(t *testing.T) {
+		sh := shop(t, "lockgen").with("LOCKGEN_URL=file://"+checkout, "GOENV="+filepath.Join(home, "goenv"))
+		sh.run(t, block(t, "README.md", "sh", "LOCKGEN_URL"))
+		runProgram(t, sh, "lockgen")
+
+		sh.run(t, block(t, "docs/install.md", "sh", "go get -tool"))
+		sh.run(t, "go tool lockgen -check ./...")
+	})
+	t.Run("zip", func(t *testing.T) {
+		sh := shop(t, "lockgen")
+		sh = sh.with("GOPROXY=file://" + publish(t, checkout, "v0.0.1") + "," + sh.proxy)
+		sh.run(t, "go install "+modulePath+"/cmd/lockgen@v0.0.1 && go get "+runtimePath+"@v0.0.1")
+		runProgram(t, sh, "lockgen")
+		checkLinks(t, sh)
+	})
+	t.Run("tool", func(t *testing.T) {
+		sh := shop(t, "go tool lockgen")
+		sh.run(t, block(t, "docs/install.md", "sh", "-replace"))
+		sh.run(t, block(t, "CHANGELOG.md", "sh", "-replace")) // all that a module of the first release needs
+		runProgram(t, sh, "go tool lockgen")
+	})
+	t.Run("existing", func(t *testing.T) {
+		adoptInExistingService(t, machine.in(filepath.Join(home, "existing")))
+	})
+}
+
+func runProgram(t *testing.T, sh shell, generator string) {
+	if out := sh.run(t, "go mod tidy && go generate && go run . && "+generator+" -check ./..."); out != "created 1001 <nil>\n" {
+		t.Errorf("the README's program printed %q", out)
+	}
+	if !strings.Contains(readFile(t, filepath.Join(sh.dir, "lock_gen.go")), block(t, "README.md", "go", "hold.Release")) {
+		t.Error("lock_gen.go does not have the README's wrapper")
+	}
+}
+
+// checkVersionMismatch passes the wrapper off as the work of an older and of a newer generator.
+func checkVersionMismatch(t *testing.T, sh shell) {
+	const tooOld, tooNew = "UpgradeLockgenAndRunGoGenerate", "UpgradeTheLockgenRuntime"
+	name := filepath.Join(sh.dir, "lock_gen.go")
+	wrapper := readFile(t, name)
+	for version, fix := range map[string]string{"0": tooOld, "999": tooNew} {
+		writeFile(t, name, regexp.MustCompile(`(?m)^.*generated\.Version .*$`).ReplaceAllStringFunc(wrapper, func(line string) string {
+			return regexp.MustCompile(`\b\d+\b`).ReplaceAllString(line, version)
+		}))
+		message := sh.run(t, "! go build -o /dev/null . 2>&1")
+		if strings.Contains(message, tooOld) == strings.Contains(message, tooNew) || !strings.Contains(message, fix) {
+			t.Errorf("for version %s, want a message with only %s, and got:\n%s", version, fix, message)
+		}
 	}
 }
 
@@ -77,79 +94,12 @@ func checkLinks(t *testing.T, sh shell) {
 	modules := func(packages string) []string {
 		names := strings.Fields(sh.run(t, `go list -mod=mod -deps -f '{{with .Module}}{{.Path}}{{end}}' `+packages))
 		slices.Sort(names)
-		return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "shop" || name == modulePath })
+		return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "shop" || name == runtimePath })
 	}
-	if linked := modules(". " + modulePath + "/runtime/idempotency " + modulePath + "/runtime/lockhttp"); len(linked) > 0 {
-		t.Errorf("a service on memstore links %v", linked)
+	if linked := modules(". " + runtimePath + "/idempotency " + runtimePath + "/lockhttp " + runtimePath + "/sqlstore"); len(linked) > 0 {
+		t.Errorf("a service on memstore or SQL links %v", linked)
 	}
-	writeFile(t, filepath.Join(sh.dir, "onredis", "main.go"), redisService)
-	if linked, want := modules("./onredis"), modules("github.com/redis/go-redis/v9"); !slices.Equal(linked, want) {
+	if linked, want := modules(runtimePath+"/redisstore"), modules("github.com/redis/go-redis/v9"); !slices.Equal(linked, want) {
 		t.Errorf("a service on Redis links %v, and go-redis alone %v", linked, want)
-	}
-}
-
-// readmeBlock returns the README's one block of code in language that has word.
-func readmeBlock(t *testing.T, language, word string) string {
-	t.Helper()
-	readme, err := os.ReadFile(filepath.Join(root, "README.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	text := strings.ReplaceAll(string(readme), "\r\n", "\n")
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
-		if strings.Contains(block[1], word) {
-			return block[1]
-		}
-	}
-	t.Fatalf("the README has no %s block with %q", language, word)
-	return ""
-}
-
-// A shell runs commands with a module cache and settings of its own.
-type shell struct {
-	dir, proxy string
-	env        []string
-}
-
-func newMachine(t *testing.T, home string) shell {
-	settings := strings.Split(shell{}.run(t, "go env GOMODCACHE GOPROXY"), "\n")
-	// Dependencies come from the real cache where it has them.
-	proxy := "file://" + filepath.Join(settings[0], "cache", "download") + "," + cmp.Or(settings[1], "off")
-	return shell{proxy: proxy}.with(
-		"GOMODCACHE="+filepath.Join(home, "modules"), "GOPROXY="+proxy, "GOSUMDB=off", "GOWORK=off",
-		"GOFLAGS=-modcacherw -trimpath -buildvcs=false", // -trimpath lets runs share the build cache
-		"GIT_CONFIG_GLOBAL="+filepath.Join(home, "gitconfig"), "GIT_ALLOW_PROTOCOL=file",
-	)
-}
-
-func (sh shell) in(dir string) shell {
-	sh.dir = dir
-	return sh
-}
-
-func (sh shell) with(env ...string) shell {
-	sh.env = slices.Concat(sh.env, env)
-	return sh
-}
-
-func (sh shell) run(t *testing.T, script string, args ...string) string {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "bash", append([]string{"-eo", "pipefail", "-c", script, "bash"}, args...)...)
-	var stderr strings.Builder
-	cmd.Dir, cmd.Env, cmd.Stderr = sh.dir, append(os.Environ(), sh.env...), &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s%s", script, err, out, &stderr)
-	}
-	return string(out)
-}
-
-func writeFile(t *testing.T, name, text string) {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
-		t.Fatal(err)
 	}
 }

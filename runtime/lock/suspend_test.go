@@ -1,0 +1,76 @@
+//go:build go1.26
+
+package lock_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/lock"
+)
+
+// A jumpyClock is a wall clock that runs ahead of the monotonic one.
+type jumpyClock struct{ lead atomic.Int64 }
+
+func (c *jumpyClock) now() time.Time       { return time.Now().Add(time.Duration(c.lead.Load())) }
+func (c *jumpyClock) jump(d time.Duration) { c.lead.Add(int64(d)) }
+
+func TestHolderLearnsOfLossSoonAfterASuspension(t *testing.T) {
+	for name, meanwhile := range map[string]func(*rig){
+		"the key has expired": func(r *rig) { r.evict("k") },
+		"the store is silent": func(r *rig) { r.store.fail(errDown) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			clock := new(jumpyClock)
+			withRig(t, func(r *rig) {
+				r.want(r.Do(r.Context(), "k", func(ctx context.Context) error {
+					meanwhile(r)
+					clock.jump(time.Minute)
+					resumed := time.Now()
+					<-ctx.Done()
+					if took := time.Since(resumed); took > 1500*time.Millisecond {
+						r.Errorf("the body ran on for %v", took)
+					}
+					return nil
+				}), lock.ErrLost)
+			}, lock.WithWallClock(clock.now))
+		})
+	}
+}
+
+func TestCorrectionOfTheWallClockLosesNothing(t *testing.T) {
+	clock := new(jumpyClock)
+	withRig(t, func(r *rig) {
+		r.want(r.Do(r.Context(), "k", func(ctx context.Context) error {
+			for _, d := range []time.Duration{time.Hour, -2 * time.Hour, time.Second} {
+				clock.jump(d)
+				time.Sleep(time.Minute)
+			}
+			return ctx.Err()
+		}), nil)
+	}, lock.WithWallClock(clock.now))
+}
+
+func TestKeyIsNotHandedOffAfterASuspension(t *testing.T) {
+	clock := new(jumpyClock)
+	withRig(t, func(r *rig) {
+		// The first two set up a holder with reserved tokens, which the third could get.
+		first := holdFor(r.Context(), r.Manager, "k", time.Millisecond)
+		var rival func() error
+		second := start(func() error {
+			return r.Do(r.Context(), "k", func(context.Context) error {
+				r.evict("k")
+				rival = holdFor(r.Context(), r.other(), "k", time.Minute)
+				clock.jump(time.Minute)
+				return nil
+			})
+		})
+		third := start(func() error { return r.Do(r.Context(), "k", r.mustNotRun) })
+		r.want(first(), nil)
+		r.want(second(), lock.ErrLost)
+		r.want(third(), lock.ErrBusy)
+		r.want(rival(), nil)
+	}, lock.WithWallClock(clock.now))
+}
