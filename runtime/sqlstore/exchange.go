@@ -8,11 +8,8 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// staleConns is how many connections are tried if they prove to be closed.
-const staleConns = 3
-
-// errSilent does not wrap a context's error, which would pass for the caller's own.
-var errSilent = errors.New("sqlstore: no answer from the database in time")
+// errNoReply does not wrap a context's error, which would pass for the caller's own.
+var errNoReply = errors.New("sqlstore: no answer from the database in time")
 
 // A dialogue is a few statements that each commit by themselves. It must be safe
 // to run again from its start.
@@ -28,7 +25,7 @@ func (s *Store) exchange(ctx context.Context, pr priority, talk dialogue) error 
 // result or the context's error.
 func consult[T any](ctx context.Context, s *Store, talk func(context.Context, querier) (T, error)) (T, error) {
 	return await(ctx, func() (value T, err error) {
-		err = s.converse(ctx, s.pool.borrow, link.close, func(ctx context.Context, q querier) (err error) {
+		err = s.converse(ctx, s.pool.borrowLink, link.close, func(ctx context.Context, q querier) (err error) {
 			value, err = talk(ctx, q)
 			return err
 		})
@@ -49,7 +46,7 @@ func (s *Store) converse(ctx context.Context, get func(context.Context) (link, e
 			return nil
 		}
 		l.close()
-		stale := errors.Is(err, sqldriver.ErrBadConn) || l.idled && inDoubt(err) && !errors.Is(err, errSilent)
+		stale := errors.Is(err, sqldriver.ErrBadConn) || l.idled && inDoubt(err) && !errors.Is(err, errNoReply)
 		if !stale || try == staleConns || ctx.Err() != nil {
 			return s.explain(err)
 		}
@@ -71,12 +68,12 @@ func (s *Store) insist(ctx context.Context, q querier, talk dialogue) error {
 			s.pool.answers.Add(1)
 			return nil
 		case classify(err) == collided:
-			if sleep(limited, backoff(try)) != nil {
+			if driver.Sleep(limited, driver.Backoff(min(try, 6))) != nil {
 				return err
 			}
 		case limited.Err() != nil && ctx.Err() == nil:
 			s.pool.silences.Add(1)
-			return errSilent
+			return errNoReply
 		default:
 			return err
 		}

@@ -49,7 +49,7 @@ func (t *transaction) guardKey(ctx context.Context, key string, mode driver.Mode
 	defer cancel()
 	defer func() {
 		if err != nil && limited.Err() != nil {
-			err = errSilent
+			err = errNoReply
 		}
 	}()
 
@@ -83,7 +83,7 @@ func pollGuards(ctx context.Context, deadline time.Time, try func() error) error
 		if !errors.Is(err, driver.ErrBusy) {
 			return err
 		}
-		pause := backoff(n + 2)
+		pause := driver.Backoff(min(n+1, 6))
 		if !deadline.IsZero() {
 			left := time.Until(deadline)
 			if left <= 0 {
@@ -91,7 +91,7 @@ func pollGuards(ctx context.Context, deadline time.Time, try func() error) error
 			}
 			pause = min(pause, left)
 		}
-		_ = sleep(ctx, pause) // the loop looks at ctx
+		_ = driver.Sleep(ctx, pause) // the loop looks at ctx
 	}
 	return ctx.Err()
 }

@@ -41,7 +41,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 		if err == nil {
 			return nil
 		}
-		if classify(err) != collided || sleep(ctx, backoff(try)) != nil {
+		if classify(err) != collided || driver.Sleep(ctx, driver.Backoff(min(try, 6))) != nil {
 			return fmt.Errorf("sqlstore: migrate: %w", s.explain(err))
 		}
 	}

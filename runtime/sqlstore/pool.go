@@ -83,9 +83,9 @@ func (p *pool) exhausted() bool {
 // silence describes a wait that ended without an answer.
 func (p *pool) silence() error {
 	if p.exhausted() {
-		return fmt.Errorf("%w, and all %d connections of the *sql.DB are in use", errSilent, p.limit())
+		return fmt.Errorf("%w, and all %d connections of the *sql.DB are in use", errNoReply, p.limit())
 	}
-	return errSilent
+	return errNoReply
 }
 
 // retain asks for a connection to be kept back, until release.
@@ -122,7 +122,12 @@ func (p *pool) get(ctx context.Context, pr priority) (link, error) {
 
 // borrow returns a connection for work that may block, to be closed. It takes
 // its turn among the bodies.
-func (p *pool) borrow(ctx context.Context) (link, error) {
+func (p *pool) borrow(ctx context.Context) (*sql.Conn, error) {
+	l, err := p.borrowLink(ctx)
+	return l.Conn, err
+}
+
+func (p *pool) borrowLink(ctx context.Context) (link, error) {
 	return p.persist(ctx, func(ctx context.Context) (link, error) { return p.open(ctx, nil) })
 }
 

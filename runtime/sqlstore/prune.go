@@ -3,6 +3,8 @@ package sqlstore
 import (
 	"context"
 	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 const (
@@ -36,7 +38,7 @@ func (s *Store) prune(ctx context.Context, find, remove *statement) error {
 			return err
 		}
 		// SQLite's other writers poll for the file, and need a gap to get it.
-		if err := sleep(ctx, 10*time.Millisecond); err != nil {
+		if err := driver.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -74,7 +74,7 @@ func (r *round) talk(ctx context.Context, q querier) error {
 			return err
 		}
 		if try > 0 {
-			if err := sleep(ctx, backoff(try)); err != nil {
+			if err := driver.Sleep(ctx, driver.Backoff(min(try, 6))); err != nil {
 				return err
 			}
 		}

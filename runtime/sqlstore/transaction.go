@@ -14,6 +14,9 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
+// staleConns is how many connections are tried if they prove to be closed.
+const staleConns = 3
+
 // A transaction owns a connection from its BEGIN until the session is as it was.
 type transaction struct {
 	store *Store
@@ -33,12 +36,12 @@ type transaction struct {
 // begin makes one try at a transaction that has the request's keys.
 func (s *Store) begin(ctx context.Context, req driver.TxRequest) (*transaction, error) {
 	for try := 1; ; try++ {
-		l, err := s.pool.borrow(ctx)
+		conn, err := s.pool.borrow(ctx)
 		if err != nil {
 			return nil, err
 		}
 		life, sever := context.WithCancel(context.WithoutCancel(ctx))
-		t := &transaction{store: s, conn: l.Conn, sever: sever, seat: rand.N(readerSeats)}
+		t := &transaction{store: s, conn: conn, sever: sever, seat: rand.N(readerSeats)}
 		if err = t.open(ctx, life, req); err == nil {
 			return t, nil
 		}
@@ -59,7 +62,7 @@ func (t *transaction) open(ctx, life context.Context, req driver.TxRequest) (err
 	stop := context.AfterFunc(limited, t.sever)
 	defer func() {
 		if !stop() {
-			err = errSilent
+			err = errNoReply
 		}
 	}()
 
@@ -106,7 +109,7 @@ func (t *transaction) exec(ctx context.Context, text string) error {
 	defer cancel()
 	_, err := t.tx.ExecContext(limited, text)
 	if err != nil && limited.Err() != nil {
-		return errSilent
+		return errNoReply
 	}
 	return err
 }
@@ -131,7 +134,7 @@ func (t *transaction) commit(ctx context.Context) error {
 		giveUp := time.Now().Add(driver.MaxReplyTimeout)
 		for try := 0; ; try++ {
 			_, err := t.tx.ExecContext(context.WithoutCancel(ctx), "COMMIT")
-			if err == nil || classify(err) != collided || time.Now().After(giveUp) || sleep(ctx, backoff(try)) != nil {
+			if err == nil || classify(err) != collided || time.Now().After(giveUp) || driver.Sleep(ctx, driver.Backoff(min(try, 6))) != nil {
 				return err
 			}
 		}
@@ -181,7 +184,7 @@ func (t *transaction) end(ctx context.Context, finish func() error) error {
 	case err := <-result:
 		return err
 	default:
-		return errSilent
+		return errNoReply
 	}
 }
 

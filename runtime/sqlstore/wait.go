@@ -2,8 +2,6 @@ package sqlstore
 
 import (
 	"context"
-	"math/rand/v2"
-	"time"
 )
 
 // A turn is a semaphore that serves in order. A nil turn admits everybody.
@@ -29,21 +27,6 @@ func (t turn) take(ctx context.Context) error {
 func (t turn) leave() {
 	if t != nil {
 		<-t
-	}
-}
-
-// backoff is the pause before a retry: random, so that rivals part, and at most
-// 32 ms.
-func backoff(try int) time.Duration {
-	return rand.N(250 * time.Microsecond << min(try, 7))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }
 
