@@ -210,6 +210,8 @@ func selection(x *Expr, name string, from *types.Package) *Expr {
 		field := pointee(holder).Underlying().(*types.Struct).Field(i)
 		if visible(field, from) {
 			e.embedded = append(e.embedded, field)
+		} else if canBeNil(field.Type()) {
+			e.hidden = path[:len(path)-1]
 		}
 		holder = field.Type()
 	}

@@ -38,6 +38,11 @@ type Expr struct {
 	name     string
 	object   types.Object
 	embedded []*types.Var
+	hidden   []int // the path of an opSelect, if it has a pointer that cannot be named
+	fallible bool  // an opCall returns an error too
+
+	addsVariables bool // an opBinary is a sum of numbers, two of which vary
+	parenthesis   int  // the offset after the "(" that encloses its operator, or 0
 
 	typ    types.Type     // nil for opList and opMap, and a choice between them
 	value  constant.Value // nil unless constant

@@ -31,8 +31,11 @@ func typed(e *Expr, operation func(operands []ast.Expr) ast.Expr) (*Expr, error)
 		return nil, errorAt(e.offset, "%s", strings.Join(strings.Fields(message), " "))
 	}
 	result := info.Types[node]
+	if pair, ok := result.Type.(*types.Tuple); ok && pair.Len() == 2 && types.Identical(pair.At(1).Type(), types.Universe.Lookup("error").Type()) {
+		result.Type, e.fallible = pair.At(0).Type(), true
+	}
 	if _, several := result.Type.(*types.Tuple); several || !result.IsValue() {
-		return nil, errorAt(e.offset, "%s must return exactly one value", e)
+		return nil, errorAt(e.offset, "%s must return one value, or a value and an error", e)
 	}
 	e.typ, e.value = result.Type, result.Value
 	return e, nil
@@ -74,6 +77,9 @@ func terms(t types.Type) []types.Type {
 func constraintTerms(t types.Type) []types.Type {
 	switch t := t.Underlying().(type) {
 	case *types.Interface:
+		if t.IsMethodSet() {
+			return nil
+		}
 		for embedded := range t.EmbeddedTypes() {
 			if found := constraintTerms(embedded); found != nil {
 				return found

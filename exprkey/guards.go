@@ -5,6 +5,7 @@ import (
 	"go/token"
 	"go/types"
 	"maps"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -81,6 +82,9 @@ func (w *Writer) selection(e *Expr) code {
 	if needsAddress(e) && !addressable(holder) {
 		x = w.variable(x, nameFor(holder))
 	}
+	if e.hidden != nil {
+		return code{text: w.guardHidden(e, x).primary() + "." + e.object.Name()}
+	}
 	var path strings.Builder
 	for _, field := range e.embedded {
 		path.WriteString("." + field.Name())
@@ -90,6 +94,41 @@ func (w *Writer) selection(e *Expr) code {
 		}
 	}
 	return code{text: x.primary() + "." + e.object.Name(), costly: x.costly}
+}
+
+// guardHidden checks the embedded fields of a selection by reflection, and
+// returns x, the holder, in a form that can be evaluated again.
+func (w *Writer) guardHidden(e *Expr, x code) code {
+	holder := e.args[0]
+	if !addressable(holder) {
+		x = w.variable(x, nameFor(holder))
+	}
+	x = w.stable(x, nameFor(holder))
+	arguments := []string{x.text}
+	// The receiver is the one variable that may be a pointer where its type is not.
+	isPointer := canBeNil(holder.typ) || holder.op == opVariable && strings.HasPrefix(w.value(holder).text, "*")
+	if !isPointer {
+		arguments[0] = "&" + x.primary()
+	}
+	for _, i := range e.hidden {
+		arguments = append(arguments, strconv.Itoa(i))
+	}
+	w.guard(w.names.Import(GeneratedPackage)+".EmbedsNil("+strings.Join(arguments, ", ")+")", "the embedded field that holds "+e.label+" is nil")
+	return x
+}
+
+// unlessError returns the value of a call that returns an error too.
+func (w *Writer) unlessError(e *Expr, call code) code {
+	if w.block.variables[call.text] == "" {
+		value, err := w.names.Local(nameFor(e)), w.names.Local("failure")
+		w.block.variables[call.text] = value
+		leave := w.fail(e.label + " failed")
+		if w.OnError != nil {
+			leave = w.OnError(err)
+		}
+		w.line(value+", "+err+" := "+call.text, "if "+err+" != "+w.builtin("nil")+" {", leave, "}")
+	}
+	return code{text: w.block.variables[call.text]}
 }
 
 // needsAddress reports whether a selection is a pointer method of a value.

@@ -36,12 +36,16 @@ func (c *checker) binary(node *ast.BinaryNode) (*Expr, error) {
 		x, y = dereferenced(x), dereferenced(y)
 	}
 	if node.Operator == "+" && (is(x.typ, types.IsString) || is(y.typ, types.IsString)) {
+		if x.parenthesis == c.parenthesis(node) {
+			x.parenthesis = 0 // it encloses the whole key, and does not single out a sum
+		}
 		return join(args[0], args[1])
 	}
 	e := &Expr{
 		op: opBinary, name: node.Operator, args: []*Expr{x, y},
-		label: x.operand() + " " + node.Operator + " " + y.operand(), offset: x.offset,
+		label: x.operand() + " " + node.Operator + " " + y.operand(), offset: x.offset, parenthesis: c.parenthesis(node),
 	}
+	e.addsVariables = node.Operator == "+" && (x.value == nil && y.value == nil || x.addsVariables && x.parenthesis == e.parenthesis)
 	return typed(e, func(x []goast.Expr) goast.Expr { return &goast.BinaryExpr{X: x[0], Op: operator, Y: x[1]} })
 }
 

@@ -166,3 +166,20 @@ func (s *source) at(node ast.Node) int { return s.offset(node.Location().From) }
 func (s *source) spelling(node ast.Node) string {
 	return s.text[s.at(node):s.offset(node.Location().To)]
 }
+
+// parenthesis returns the offset after the innermost bracket that encloses the
+// node's own token. It returns 0 if there is none, or it is that of a list or a map.
+func (s *source) parenthesis(node ast.Node) int {
+	open := []int{0}
+	for t := range scan(s.text[:s.at(node)]) {
+		switch {
+		case t.text == "[", t.text == "(" && strings.HasSuffix(s.text[:t.offset], "map"):
+			open = append(open, 0)
+		case t.text == "(":
+			open = append(open, t.offset+1)
+		case t.text == ")", t.text == "]":
+			open = open[:max(len(open)-1, 1)]
+		}
+	}
+	return open[len(open)-1]
+}

@@ -145,6 +145,14 @@ func (t Term) Shape() string {
 	return shape.String()
 }
 
+// Prefix returns the constant text with which a key begins, and whether that is all of it.
+func (t Term) Prefix() (text string, whole bool) {
+	if t.Shape() == "" {
+		return "", false
+	}
+	return t.Args[0].Text, len(t.Args) == 1
+}
+
 // Keys returns a term for each key of e, which must come from [Expr.AsKey].
 // A map() counts as one. position places each parameter.
 func (e *Expr) Keys(position func(*types.Var) int) []Term {
@@ -200,5 +208,5 @@ func (e *Expr) term(position func(*types.Var) int, elements []types.Object) Term
 }
 
 func (e *Expr) varies() bool {
-	return e.op == opVariable || slices.ContainsFunc(e.args, (*Expr).varies)
+	return e.contains(func(x *Expr) bool { return x.op == opVariable })
 }

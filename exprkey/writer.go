@@ -33,6 +33,11 @@ type Names interface {
 // Writer writes expressions as Go, for one function body. Each of its methods
 // returns a Go expression that is safe to evaluate after [Writer.Statements].
 type Writer struct {
+	// OnError returns the statement that leaves the function when a call has
+	// returned an error, in the variable err. If it is nil, the error is dropped
+	// and the value counts as one that cannot be computed.
+	OnError func(err string) string
+
 	names    Names
 	fail     func(why string) string
 	block    *block
@@ -150,7 +155,11 @@ func (w *Writer) value(e *Expr) code {
 	case opIndex:
 		return w.index(e)
 	case opCall:
-		return w.call(w.nonNil(e.args[0]).primary(), e.args[1:]...)
+		call := w.call(w.nonNil(e.args[0]).primary(), e.args[1:]...)
+		if e.fallible {
+			return w.unlessError(e, call)
+		}
+		return call
 	case opConvert:
 		x := w.value(e.args[0])
 		return code{text: w.names.Type(e.typ) + "(" + x.text + ")", costly: x.costly}

@@ -85,6 +85,9 @@ func (why purpose) inside(t types.Type) iter.Seq2[string, types.Type] {
 func terms(constraint types.Type) []types.Type {
 	switch u := constraint.Underlying().(type) {
 	case *types.Interface:
+		if u.IsMethodSet() {
+			return nil
+		}
 		for embedded := range u.EmbeddedTypes() {
 			if found := terms(embedded); len(found) > 0 {
 				return found

@@ -18,7 +18,7 @@ type Request struct {
 	Wide    int64
 }
 
-func (r *Request) Both() (string, error) { return "", nil }
+func (r *Request) Both() (string, bool) { return "", true }
 
 type S struct{}
 

@@ -1,0 +1,147 @@
+package exprkey
+
+import (
+	"go/constant"
+	"go/types"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// CheckMeaning returns an [*Error] for a key that is well typed, but does not
+// say what its writer most likely meant. e must come from [Expr.AsKey] or
+// [Expr.AsText]. parameters are those of the function that has the key.
+func (e *Expr) CheckMeaning(parameters []*types.Var) error {
+	var unused []string
+	for _, v := range parameters {
+		if !e.contains(func(x *Expr) bool { return x.Variable() == v }) {
+			unused = append(unused, v.Name())
+		}
+	}
+	for _, text := range e.texts() {
+		for _, err := range []error{text.checkPlaceholder(unused), text.checkSum(), text.checkEntity(), text.checkSeparators()} {
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Expr) contains(match func(*Expr) bool) bool {
+	return match(e) || slices.ContainsFunc(e.args, func(arg *Expr) bool { return arg.contains(match) })
+}
+
+// texts returns e, and the expressions within it whose text goes into the key.
+// The arguments of the user's functions are not among them.
+func (e *Expr) texts() []*Expr {
+	var inner []*Expr
+	switch {
+	case e.op == opMap, e.op == opChoice:
+		inner = e.args[1:]
+	case e.op == opList, e.op == opJoin, (e.op == opConvert || e.op == opBuiltin) && is(e.typ, types.IsString):
+		inner = e.args
+	}
+	all := []*Expr{e}
+	for _, arg := range inner {
+		all = append(all, arg.texts()...)
+	}
+	return all
+}
+
+var (
+	// These are placeholders whatever they name: %s, ${id}, #{id} and {{.ID}}.
+	certainPlaceholder = regexp.MustCompile(`%(?:0\d+)?[sdvq]\b|[$#]\{[^{}]+\}|\{\{[^{}]+\}\}`)
+	// These are if they name a parameter that the key leaves out. "{order}:"+order.ID has a Redis hash tag.
+	likelyPlaceholder = regexp.MustCompile(`(?:[{<#$@+]|/:)\s*([\pL_][\pL\pN_]*)[\pL\pN_.]*[}>]?`)
+)
+
+func (e *Expr) checkPlaceholder(unused []string) error {
+	if e.value == nil || e.value.Kind() != constant.String {
+		return nil
+	}
+	text := constant.StringVal(e.value)
+	placeholder, name := certainPlaceholder.FindString(text), "id"
+	for _, match := range likelyPlaceholder.FindAllStringSubmatch(text, -1) {
+		if i := slices.IndexFunc(unused, func(parameter string) bool { return strings.EqualFold(parameter, match[1]) }); i >= 0 {
+			placeholder, name = match[0], unused[i]
+		}
+	}
+	if placeholder == "" {
+		return nil
+	}
+	return errorAt(e.offset, `nothing fills in %s, so all calls would share this text: join the value with +, as in "order:"+%s`, placeholder, name)
+}
+
+func (e *Expr) checkSum() error {
+	if e.op != opFormat || !e.args[0].addsVariables || e.args[0].parenthesis != 0 {
+		return nil
+	}
+	return errorAt(e.offset, `%s adds the numbers, so 1 and 4 would share a key with 2 and 3: put text between them, as in a+":"+b, or parentheses round a sum that is meant`, e)
+}
+
+// checkEntity tells an entity, whose text changes with its state, from an
+// identifier that happens to be a struct.
+func (e *Expr) checkEntity() error {
+	if e.op != opCall || len(e.args) != 1 || e.args[0].op != opSelect || e.args[0].object.Name() != "String" {
+		return nil
+	}
+	value := e.args[0].args[0]
+	named, _ := types.Unalias(pointee(value.typ)).(*types.Named)
+	fields, isStruct := core(pointee(value.typ)).(*types.Struct)
+	if named == nil || !isStruct || fields.NumFields() < 2 || identifierName.MatchString(named.Obj().Name()) {
+		return nil
+	}
+	const why = "%s is a whole %s, whose String may change with its state, and the key with it: "
+	for _, name := range []string{"ID", "Id", "id", "UUID", "uuid"} {
+		if id := selection(value, name, value.pkg); id != nil {
+			return errorAt(e.offset, why+"write %s", value, named.Obj().Name(), id)
+		}
+	}
+	spelledOut := e.label != value.label
+	opaque := !slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool { return visible(field, value.pkg) })
+	if spelledOut || opaque || !canBeNil(value.typ) && types.Comparable(named) && !hasState(fields) {
+		return nil
+	}
+	return errorAt(e.offset, why+"name the field that identifies it, or write %[1]s.String() if that never changes", value, named.Obj().Name())
+}
+
+var (
+	identifierName = regexp.MustCompile(`(?:ID|Id|Key|Ref|Name|Path|URL|URN|Addr|Address)$`)
+	stateName      = regexp.MustCompile(`(?i)(?:state|status|balance|updated)`)
+)
+
+func hasState(fields *types.Struct) bool {
+	return slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool { return stateName.MatchString(field.Name()) })
+}
+
+func (e *Expr) checkSeparators() error {
+	parts := slices.DeleteFunc(slices.Clone(e.parts()), func(part *Expr) bool { return part.value != nil && part.Prefix() == "" })
+	for i := 1; i < len(parts); i++ {
+		if x, y := parts[i-1], parts[i]; !x.delimits(true) && !y.delimits(false) {
+			return errorAt(y.offset, `nothing separates %s from %s, so "1", "23" would share a key with "12", "3": write %s+":"+%s`, x, y, x.operand(), y.operand())
+		}
+	}
+	return nil
+}
+
+// settingName matches a field that is configured once, such as s.keyPrefix.
+var settingName = regexp.MustCompile(`(?i)(?:prefix|suffix|sep|separator)$`)
+
+// delimits reports whether a part of a key shows where it ends, or else where it begins.
+func (e *Expr) delimits(end bool) bool {
+	switch {
+	case e.value != nil, e.op == opGlobal, e.op == opSelect && settingName.MatchString(e.object.Name()):
+		return true
+	case e.op == opChoice:
+		return e.args[1].delimits(end) && e.args[2].delimits(end)
+	case e.op == opJoin && end:
+		return e.args[len(e.args)-1].delimits(end)
+	case e.op == opJoin, e.op == opConvert:
+		return e.args[0].delimits(end)
+	case e.op == opCall && e.args[0].op == opSelect && e.args[0].object.Name() == "String":
+		_, fixedWidth := core(pointee(e.args[0].args[0].typ)).(*types.Array) // a UUID
+		return fixedWidth
+	}
+	return false
+}
