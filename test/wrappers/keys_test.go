@@ -1,6 +1,7 @@
 package wrappers_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/lockgen/lockgen/test/testdata/golden/accepted/embedding/base"
 	"github.com/lockgen/lockgen/test/testdata/golden/accepted/generics"
 	"github.com/lockgen/lockgen/test/testdata/golden/accepted/keys"
+	"github.com/lockgen/lockgen/test/testdata/golden/accepted/keys/other"
 )
 
 func TestWrappersTakeTheRightKeysOrNone(t *testing.T) {
@@ -49,6 +51,8 @@ func TestWrappersTakeTheRightKeysOrNone(t *testing.T) {
 	took(s.MixedList(ctx, 3, true, "x"), "card", "order:3", "sku:x", "wrap")
 	took(s.Slice(ctx, []string{"z", "y"}), "y", "z")
 	took(s.Keywords(ctx, "", 2, "d", "n", "s"), fmt.Sprintf(":2:d:n:%d", lock.Shard("s", 4)))
+	event := other.NewEvent("eu")
+	took(s.Hidden(ctx, &event, event), "event:eu:r-eu")
 	_, err := generics.LockedCount[int](locks)(ctx, -4)
 	took(err, "n:-4")
 	chain := &embedding.Chain{Shop: &embedding.Shop{Stock: &base.Stock{}}}
@@ -76,7 +80,24 @@ func TestWrappersTakeTheRightKeysOrNone(t *testing.T) {
 	refused(s.Map(ctx, holed), "req.Items[i] is nil")
 	refused(s.Map(ctx, empty), "empty")
 	refused(s.Slice(ctx, nil), "empty")
+	refused(s.Hidden(ctx, &other.Event{}, event), "the embedded field that holds byPointer.Tenant is nil")
+	refused(s.Hidden(ctx, &event, other.Event{}), "the embedded field that holds byValue.Region is nil")
 	refused(s.Slice(ctx, []string{strings.Repeat("k", 1025)}), "1025 bytes")
+}
+
+func TestErrorOfAKeysFunctionIsReturned(t *testing.T) {
+	locks, store := newManager(t)
+	s, runs := keys.NewLockedService(&keys.Service{}, locks), 0
+	body := func() { runs++ }
+
+	s.FallibleJob(t.Context(), body)
+	if _, err := s.Fallible(t.Context(), body); !errors.Is(err, keys.ErrAnonymous) || runs != 0 || store.keys() != nil {
+		t.Errorf("without a user: error %v, %d runs, keys %q", err, runs, store.keys())
+	}
+	ctx := context.WithValue(t.Context(), keys.UserKey{}, &keys.User{ID: 7})
+	if _, err := s.Fallible(ctx, body); err != nil || runs != 1 || !slices.Equal(store.keys(), []string{"cart:7:false"}) {
+		t.Errorf("with a user: error %v, %d runs, keys %q", err, runs, store.keys())
+	}
 }
 
 // The key must cost one allocation more than a constant would, also with an

@@ -25,6 +25,9 @@ type LockedInventory struct {
 
 // NewLockedInventory returns next, with its locks taken through locks.
 func NewLockedInventory(next Inventory, locks *lock.Manager) *LockedInventory {
+	if wrapped, ok := next.(*LockedInventory); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedInventory{Inventory: next, locks: locks}
 }
 
@@ -116,6 +119,9 @@ type LockedPayments struct {
 
 // NewLockedPayments returns next, with its locks taken through locks.
 func NewLockedPayments(next Payments, locks *lock.Manager) *LockedPayments {
+	if wrapped, ok := next.(*LockedPayments); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedPayments{Payments: next, locks: locks}
 }
 

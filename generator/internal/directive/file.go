@@ -3,6 +3,7 @@ package directive
 import (
 	"go/ast"
 	"go/token"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,8 +18,9 @@ type File struct {
 
 // Annotated is a function, a method or an interface method with a directive.
 type Annotated struct {
-	Name      *ast.Ident
-	Directive *Directive
+	Name        *ast.Ident
+	Directive   *Directive
+	InInterface bool
 }
 
 // Waiver is a //lock:direct comment: the bypass on or below its line is meant.
@@ -42,6 +44,9 @@ const waiverPrefix = Prefix + "direct"
 // or misplaced, and so would do nothing.
 func Read(fset *token.FileSet, file *ast.File, report finding.Report) File {
 	var result File
+	if headerMatches(file, byIfacemaker) {
+		return result // its comments are copies of a struct's, whose wrapper applies them
+	}
 	owners := owners(file)
 	for _, group := range file.Comments {
 		lines, waivers := sortComments(group, report)
@@ -62,10 +67,25 @@ func Read(fset *token.FileSet, file *ast.File, report finding.Report) File {
 		case strings.HasSuffix(fset.File(file.Pos()).Name(), "_test.go"):
 			report.At(lines[0].Pos(), "no wrapper is generated for a test file: move %s to another file", name.Name)
 		default:
-			result.Annotated = append(result.Annotated, Annotated{name, parse(lines, report)})
+			result.Annotated = append(result.Annotated, Annotated{name, parse(lines, report), insideDecl(file, group.Pos())})
 		}
 	}
 	return result
+}
+
+var (
+	byIfacemaker = regexp.MustCompile(`(?i)generated (?:by|with|using) ifacemaker`)
+	byAnyTool    = regexp.MustCompile(`(?i)generated|do ?n.?t edit`)
+)
+
+// IsGenerated is wider than [ast.IsGenerated], since ifacemaker lets its users
+// word the header. Package stale of the runtime has the same pattern.
+func IsGenerated(file *ast.File) bool { return headerMatches(file, byAnyTool) }
+
+func headerMatches(file *ast.File, pattern *regexp.Regexp) bool {
+	return slices.ContainsFunc(file.Comments, func(group *ast.CommentGroup) bool {
+		return group.Pos() < file.Package && group != file.Doc && pattern.MatchString(group.Text())
+	})
 }
 
 // sortComments returns the group's lines of options and its waivers, and

@@ -19,7 +19,13 @@ func (f *function) recorded() bool {
 
 func (f *function) body() []jen.Code {
 	ctx := ""
-	w := exprkey.NewWriter(f.names, func(why string) string { return f.badKey(ctx, why) })
+	w := exprkey.NewWriter(f.names, func(why string) string { return f.badKey(ctx, quote(why)) })
+	w.OnError = func(err string) string {
+		if f.err == "" {
+			return f.badKey(ctx, err+".Error()")
+		}
+		return f.leave(err)
+	}
 	ctx = f.context(w)
 	if f.recorded() {
 		call := f.recordedCall(w)
@@ -37,32 +43,13 @@ func statements(w *exprkey.Writer) []jen.Code {
 	return code
 }
 
-// context returns the expression for the caller's context.
-func (f *function) context(w *exprkey.Writer) string {
-	e, carrier := f.Lock.Values[directive.Ctx], f.Lock.Carrier
-	switch {
-	case carrier != nil && model.IsContext(carrier.Type()):
-		return f.variables[carrier]
-	case carrier != nil:
-		e = exprkey.Parameter(carrier, f.variables[carrier])
-	case e == nil:
-		return f.background()
-	}
-	if model.IsRequest(e.Type()) {
-		return w.NonNil(e) + ".Context()"
-	}
-	return w.NonNil(e)
-}
-
-func (f *function) background() string { return f.Import("context") + ".Background()" }
-
-// badKey returns the statement that fails the call. ctx is empty while the
-// context itself is being computed.
+// badKey returns the statement that fails the call. why is Go text. ctx is
+// empty while the context itself is being computed.
 func (f *function) badKey(ctx, why string) string {
 	if ctx == "" {
 		ctx = f.background()
 	}
-	failure := f.Import(exprkey.GeneratedPackage) + ".BadKey(" + ctx + ", " + f.locks + ", " + strconv.Quote(f.Lock.Label) + ", " + quote(why) + ")"
+	failure := f.Import(exprkey.GeneratedPackage) + ".BadKey(" + ctx + ", " + f.locks + ", " + strconv.Quote(f.Lock.Label) + ", " + why + ")"
 	if f.err == "" {
 		return "_ = " + failure + " // logged and counted\nreturn"
 	}
@@ -123,7 +110,7 @@ func (f *function) runHeld(ctx string, call jen.Code) []jen.Code {
 // calls writes the call of the method, after that of its fallback if it has
 // one. end writes the statements that make a call and leave.
 func (f *function) calls(hold, ctx string, end func(call jen.Code, last bool) []jen.Code) []jen.Code {
-	var code []jen.Code
+	code := f.lendContext(ctx)
 	if f.Lock.Fallback != nil {
 		code = append(code, jen.If(jen.Id(hold).Dot("Unlocked").Call()).Block(end(f.call(f.Lock.Fallback, ctx), false)...))
 	}

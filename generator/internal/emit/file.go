@@ -39,7 +39,7 @@ func Parts(w *model.Wrapper) []Part {
 	if _, isType := w.Object.(*types.TypeName); isType {
 		parts = append(parts, Part{Wrapper: w})
 	}
-	for _, method := range w.Methods {
+	for _, method := range slices.Concat(w.Methods, w.Unlocked) {
 		parts = append(parts, Part{w, method})
 	}
 	return parts

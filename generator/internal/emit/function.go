@@ -82,9 +82,8 @@ func (f *function) declaration() jen.Code {
 	f.locks, f.owner = f.self+"."+f.layout.locks, f.self+"."+f.layout.next+"."
 	header := jen.Func().Params(jen.Id(f.self).Op("*").Id(f.layout.name + bracketed(typeParameters))).Id(f.Func.Name())
 
-	if f.Promoted != nil {
-		return jen.Commentf("%s applies the directive that comes with the embedded %s.", f.Func.Name(), f.Promoted.From.Obj().Name()).Line().
-			Add(header).Add(f.plainSignature()).Block(f.delegation())
+	if f.Lock == nil {
+		return f.forwarding(header)
 	}
 	receiver := f.Signature.Recv()
 	f.variables[receiver] = strings.TrimSuffix(f.owner, ".")
@@ -92,7 +91,21 @@ func (f *function) declaration() jen.Code {
 		f.variables[receiver] = "*" + f.variables[receiver]
 	}
 	f.nameResults()
-	return f.comment(f.Func.Name() + " calls " + model.Title(f.Func)).Add(header).Add(f.namedSignature()).Block(f.body()...)
+	return f.comment(f.Func.Name() + " calls " + model.Title(f.Func)).Add(header).Add(f.namedSignature()).Block(append(f.wrapHandouts(), f.body()...)...)
+}
+
+// forwarding writes a method that has no directive of its own.
+func (f *function) forwarding(header jen.Code) jen.Code {
+	signature := f.plainSignature()
+	if slices.ContainsFunc(f.Handouts, func(handout model.Handout) bool { return handout.Callback < 0 }) {
+		f.nameResults()
+		signature = f.namedSignature()
+	}
+	comment, call := f.Func.Name()+" wraps what it hands out, so that the directives apply to that too.", f.finish(jen.Id(f.owner+f.Func.Name()).Add(f.arguments("")))
+	if f.Promoted != nil {
+		comment, call = f.Func.Name()+" applies the directive that comes with the embedded "+f.Promoted.From.Obj().Name()+".", f.delegation()
+	}
+	return jen.Comment(comment).Line().Add(header, signature).Block(append(f.wrapHandouts(), call)...)
 }
 
 func (f *function) functionDeclaration() jen.Code {
@@ -116,13 +129,15 @@ func (f *function) comment(subject string) *jen.Statement {
 
 func (f *function) nameResults() {
 	results := slices.Collect(f.Signature.Results().Variables())
-	if len(results) == 0 {
-		return
+	if model.ReturnsError(f.Signature) {
+		f.err, results = f.local("err"), results[:len(results)-1]
 	}
-	f.err = f.local("err")
-	for _, v := range results[:len(results)-1] {
-		r := result{typ: v.Type(), name: "_", zero: f.zero(v.Type())}
-		if r.zero == "" || f.recorded() || f.Lock.Is(directive.Tx, "true") {
+	for i, v := range results {
+		r := result{typ: v.Type(), name: "_"}
+		if f.Lock != nil {
+			r.zero = f.zero(v.Type())
+		}
+		if f.handsOutResult(i) || f.Lock != nil && (r.zero == "" || f.recorded() || f.Lock.Is(directive.Tx, "true")) {
 			name := v.Name()
 			if name == "" || name == "_" {
 				name = nameAfter(v.Type(), "result")
@@ -188,7 +203,7 @@ func (f *function) arguments(ctx string) jen.Code {
 			switch name := f.variables[v]; {
 			case ctx != "" && v == f.Lock.Carrier && model.IsRequest(v.Type()):
 				g.Id(name).Dot("WithContext").Call(jen.Id(ctx))
-			case ctx != "" && v == f.Lock.Carrier:
+			case ctx != "" && v == f.Lock.Carrier && model.IsContext(v.Type()):
 				g.Id(ctx)
 			case f.Signature.Variadic() && i == len(f.parameters)-1:
 				g.Id(name).Op("...")
@@ -211,12 +226,16 @@ func (f *function) delegation() jen.Code {
 			inner = "*" + inner
 		}
 	}
+	return f.finish(jen.Id(f.constructorOf(from)).Call(jen.Id(inner), jen.Id(f.locks)).Dot(f.Func.Name()).Add(f.arguments("")))
+}
+
+// constructorOf returns the function that wraps a value of type t.
+func (f *function) constructorOf(t *types.Named) string {
 	var typeArguments []string
-	for argument := range from.TypeArgs().Types() {
+	for argument := range t.TypeArgs().Types() {
 		typeArguments = append(typeArguments, f.Type(argument))
 	}
-	constructor := f.member(from.Obj().Pkg(), model.ConstructorName(from.Obj())) + bracketed(typeArguments)
-	return f.finish(jen.Id(constructor).Call(jen.Id(inner), jen.Id(f.locks)).Dot(f.Func.Name()).Add(f.arguments("")))
+	return f.member(t.Obj().Pkg(), model.ConstructorName(t.Obj())) + bracketed(typeArguments)
 }
 
 // finish returns the results of call, if it has any.

@@ -112,12 +112,14 @@ func (n *names) Type(t types.Type) string {
 
 // identifiers returns the names in Go text, but for those after a package's dot.
 func identifiers(text string) []string {
-	names := strings.FieldsFunc(text, func(r rune) bool { return r != '_' && r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	names := strings.FieldsFunc(text, func(r rune) bool { return r != '.' && isNotInName(r) })
 	for i, name := range names {
 		names[i], _, _ = strings.Cut(strings.TrimLeft(name, "."), ".")
 	}
 	return names
 }
+
+func isNotInName(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 
 // signatureType returns the text of a type where no parameter can hide it.
 func (n *names) signatureType(t types.Type) string {

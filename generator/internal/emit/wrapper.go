@@ -65,11 +65,21 @@ func (l *layout) declaration(n *names) jen.Code {
 		jen.Id(pointer+l.next+arguments),
 		jen.Id(l.locks).Id(manager),
 	).Line().Line()
+	unlessWrapped := jen.Null()
+	if types.IsInterface(l.Object.Type()) {
+		// Under two wrappers, a call without a context or with a record would wait for itself.
+		same, ok := n.local("wrapped"), n.local("ok")
+		unlessWrapped = jen.If(
+			jen.List(jen.Id(same), jen.Id(ok)).Op(":=").Id(next).Assert(jen.Op("*").Id(instance)),
+			jen.Id(ok).Op("&&").Id(same).Dot(l.locks).Op("==").Id(locks),
+		).Block(jen.Return(jen.Id(same)))
+	}
 	code.Commentf("%s returns %s, with its locks taken through %s.", constructor, next, locks).Line()
 	return code.Func().Id(constructor+parameters).Params(
 		jen.Id(next).Id(pointer+wrapped+arguments),
 		jen.Id(locks).Id(manager),
 	).Op("*").Id(instance).Block(
+		unlessWrapped,
 		jen.Return(jen.Op("&").Id(instance).Values(jen.Id(l.next+": "+next), jen.Id(l.locks+": "+locks))),
 	)
 }

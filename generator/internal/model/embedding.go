@@ -93,6 +93,11 @@ func (r *reader) guardIn(named *types.Named, function *types.Func) *Guard {
 	case r.fileAt(object.Pos()) == nil:
 		return nil // a wrapper, whose methods lock already
 	}
+	key := member{object, function.Id()}
+	if guard, known := r.guards[key]; known {
+		return guard
+	}
+	r.guards[key] = nil
 	method := r.ownMethod(named, function)
 	if method == nil {
 		quiet := *r
@@ -103,6 +108,7 @@ func (r *reader) guardIn(named *types.Named, function *types.Func) *Guard {
 	}
 	guard := method.Guard
 	guard.Constraint = method.Constraint
+	r.guards[key] = &guard
 	return &guard
 }
 

@@ -49,24 +49,35 @@ func (r *reader) readLock(function *types.Func, d *directive.Directive, scope ex
 	}
 	for _, setting := range d.Settings {
 		if err := l.read(setting); err != nil {
-			pos := setting.TextPos
-			if fault, ok := errors.AsType[*exprkey.Error](err); ok {
-				pos += token.Pos(fault.Offset)
-			}
-			l.report.At(pos, "%s: %v", setting.Name, err)
+			l.reportSetting(setting, err)
 		}
 	}
 	if !d.Faulty {
 		l.checkResults()
 	}
+	waived := r.Waived(function.Pos())
+	if !faulty && !waived {
+		l.checkInputs()
+	}
 	if !faulty {
 		l.findCarrier()
 		l.readIdempotency()
+	}
+	if !faulty && !waived {
+		l.checkStreams()
 	}
 	if faulty {
 		return nil
 	}
 	return l.Lock
+}
+
+func (l *lockReader) reportSetting(s directive.Setting, err error) {
+	pos := s.TextPos
+	if fault, ok := errors.AsType[*exprkey.Error](err); ok {
+		pos += token.Pos(fault.Offset)
+	}
+	l.report.At(pos, "%s: %v", s.Name, err)
 }
 
 func (l *lockReader) read(s directive.Setting) error {

@@ -52,6 +52,7 @@ type Wrapper struct {
 	Constraint string       // the build constraint of the object's file
 	Pointer    bool         // it embeds *T and not T
 	Methods    []*Method    // by name; a function is its own one method
+	Unlocked   []*Method    // those that have no directive, but have handouts
 
 	summary *Summary
 }
@@ -62,8 +63,9 @@ type Method struct {
 	Signature  *types.Signature // as a member of the wrapped type
 	Constraint string
 	Guard      Guard
+	Handouts   []Handout
 
-	// One of these is set.
+	// One of these is set, unless the method only has handouts.
 	Lock     *Lock
 	Promoted *Promotion
 }
@@ -82,8 +84,9 @@ type Lock struct {
 	Label  string
 	Values map[string]*exprkey.Expr // the options whose value is one expression
 
-	// Carrier is the parameter that brings the context and takes the hold's to
-	// the body: a context.Context or a *http.Request. It may be nil.
+	// Context holds the caller's context, and Carrier is the parameter that
+	// takes the hold's to the body. Either may be nil.
+	Context  *exprkey.Expr
 	Carrier  *types.Var
 	Fallback *types.Func
 
@@ -91,15 +94,6 @@ type Lock struct {
 	Same      []*exprkey.Expr
 	Writable  []*types.Var // parameters through which the body may write
 	Protobufs bool         // something stored or compared holds a message
-}
-
-// IsContext reports whether t is context.Context.
-func IsContext(t types.Type) bool { return IsNamed(t, "context", "Context") }
-
-// IsRequest reports whether t is *http.Request.
-func IsRequest(t types.Type) bool {
-	pointer, ok := types.Unalias(t).(*types.Pointer)
-	return ok && IsNamed(pointer.Elem(), "net/http", "Request")
 }
 
 // IsNamed reports whether t is the type of that name in that package.

@@ -17,13 +17,21 @@ type reader struct {
 	*Package
 	report finding.Report
 	own    map[types.Object][]*Method // the methods with a directive, by owner
+
+	// Without this, interfaces that embed one another by several ways take exponential time.
+	guards map[member]*Guard
+}
+
+type member struct {
+	owner  types.Object
+	method string
 }
 
 // Read returns the wrappers of a package. A method whose directive has a fault
 // is reported and left out.
 func Read(source Source, report finding.Report) *Package {
 	p := &Package{Source: source, Locks: map[*types.Func]*Lock{}, wrappers: map[types.Object]*Wrapper{}}
-	r := &reader{Package: p, report: report, own: map[types.Object][]*Method{}}
+	r := &reader{Package: p, report: report, own: map[types.Object][]*Method{}, guards: map[member]*Guard{}}
 	directives := map[*ast.File][]directive.Annotated{}
 	for _, file := range source.Files {
 		if IsOutput(file) {
@@ -37,11 +45,33 @@ func Read(source Source, report finding.Report) *Package {
 		}
 	}
 	for _, file := range p.Written {
-		r.readFile(file, directives[file])
+		r.readFile(file, withoutCopies(file, directives))
 	}
 	r.checkFallbacks()
+	r.checkSpellings()
 	r.collectWrappers()
+	for _, w := range p.Wrappers {
+		r.collectHandouts(w)
+	}
 	return p
+}
+
+// withoutCopies returns the directives of a file, but for those that a tool has
+// copied from a struct of the package into an interface.
+func withoutCopies(file *ast.File, directives map[*ast.File][]directive.Annotated) []directive.Annotated {
+	if !directive.IsGenerated(file) {
+		return directives[file]
+	}
+	return slices.DeleteFunc(slices.Clone(directives[file]), func(copied directive.Annotated) bool {
+		for _, annotated := range directives {
+			for _, original := range annotated {
+				if copied.InInterface && !original.InInterface && original.Name.Name == copied.Name.Name {
+					return true
+				}
+			}
+		}
+		return false
+	})
 }
 
 func (r *reader) fileName(file *ast.File) string { return r.Fset.File(file.FileStart).Name() }

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"go/token"
 	"go/types"
-	"slices"
 	"strings"
 
-	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
 	"github.com/lockgen/lockgen/internal/spelling"
 )
@@ -47,41 +45,6 @@ func (l *lockReader) checkResults() {
 		l.report.At(skip.Pos, "a skipped call has no result to return: %s may return only an error, or remove onbusy", name)
 	case results == 0 && l.Is(directive.Tx, "true"):
 		l.report.At(l.Setting(directive.Tx).Pos, "%s cannot ask for a rollback: give it an error result", name)
-	}
-}
-
-func checkContext(e *exprkey.Expr) error {
-	if !e.IsList() && (implementsContext(e.Type()) || IsRequest(e.Type())) {
-		return nil
-	}
-	return fmt.Errorf("%s is neither a context.Context nor a *http.Request", e)
-}
-
-// implementsContext goes by the methods' names, since the package may not import context.
-func implementsContext(t types.Type) bool {
-	set := types.NewMethodSet(t)
-	return !slices.ContainsFunc([]string{"Deadline", "Done", "Err", "Value"}, func(name string) bool { return set.Lookup(nil, name) == nil })
-}
-
-func (l *lockReader) findCarrier() {
-	if e := l.Values[directive.Ctx]; e != nil {
-		if v := e.Variable(); v != nil && v != l.signature.Recv() && (IsContext(v.Type()) || IsRequest(v.Type())) {
-			l.Carrier = v
-		}
-	} else {
-		for _, carries := range []func(types.Type) bool{IsContext, IsRequest} {
-			found := slices.DeleteFunc(slices.Collect(l.signature.Params().Variables()), func(v *types.Var) bool { return !carries(v.Type()) })
-			if len(found) > 1 {
-				l.report.At(l.Pos, "%s has more than one context: say with ctx= which one carries the lock", l.function.Name())
-			}
-			if len(found) > 0 {
-				l.Carrier = found[0]
-				break
-			}
-		}
-	}
-	if l.Carrier == nil && l.Is(directive.Tx, "true") {
-		l.report.At(l.Setting(directive.Tx).Pos, "the transaction reaches the body through its context: give %s a context.Context parameter", l.function.Name())
 	}
 }
 

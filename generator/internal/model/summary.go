@@ -88,7 +88,7 @@ func guardOf(function *types.Func, l *Lock) Guard {
 		Method:    function.Name(),
 		Read:      l.Is(directive.Mode, "read"),
 		Carrier:   Position(signature, l.Carrier),
-		NoContext: l.Carrier == nil && !l.Has(directive.Ctx),
+		NoContext: l.Context == nil,
 		Waits:     !l.Has(directive.OnBusy),
 		Tx:        l.Is(directive.Tx, "true"),
 	}

@@ -43,6 +43,9 @@ type LockedInventory struct {
 
 // NewLockedInventory returns next, with its locks taken through locks.
 func NewLockedInventory(next Inventory, locks *lock.Manager) *LockedInventory {
+	if wrapped, ok := next.(*LockedInventory); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedInventory{Inventory: next, locks: locks}
 }
 

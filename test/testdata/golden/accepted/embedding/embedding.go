@@ -51,5 +51,5 @@ type Front struct {
 	shop *LockedShop
 }
 
-//lock:key="front:"+f.shop.book+other.book
+//lock:key="front:"+f.shop.book+":"+other.book
 func (f *Front) Serve(ctx context.Context, other *LockedLedger) error { return f.Post(ctx) }

@@ -25,6 +25,9 @@ type LockedArchive struct {
 
 // NewLockedArchive returns next, with its locks taken through locks.
 func NewLockedArchive(next Archive, locks *lock.Manager) *LockedArchive {
+	if wrapped, ok := next.(*LockedArchive); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedArchive{Archive: next, locks: locks}
 }
 
@@ -82,7 +85,7 @@ func NewLockedFront(next *Front, locks *lock.Manager) *LockedFront {
 
 // Serve calls Front.Serve under its directive:
 //
-//	key="front:"+f.shop.book+other.book
+//	key="front:"+f.shop.book+":"+other.book
 func (w *LockedFront) Serve(ctx context.Context, other *LockedLedger) (err error) {
 	if w.Front == nil {
 		return generated.BadKey(ctx, w.locks, "Front.Serve", "f is nil")
@@ -101,7 +104,7 @@ func (w *LockedFront) Serve(ctx context.Context, other *LockedLedger) (err error
 	}
 	hold, err := w.locks.Acquire(ctx, lock.Call{
 		Name:  "Front.Serve",
-		Key:   "front:" + w.Front.shop.book + other.book,
+		Key:   "front:" + w.Front.shop.book + ":" + other.book,
 		Wait:  5 * time.Second,
 		Lease: lock.Watchdog,
 	})
@@ -184,6 +187,9 @@ type LockedReader struct {
 
 // NewLockedReader returns next, with its locks taken through locks.
 func NewLockedReader(next Reader, locks *lock.Manager) *LockedReader {
+	if wrapped, ok := next.(*LockedReader); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedReader{Reader: next, locks: locks}
 }
 
@@ -261,6 +267,9 @@ type LockedStore struct {
 
 // NewLockedStore returns next, with its locks taken through locks.
 func NewLockedStore(next Store, locks *lock.Manager) *LockedStore {
+	if wrapped, ok := next.(*LockedStore); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedStore{Store: next, locks: locks}
 }
 

@@ -125,6 +125,9 @@ type LockedQueue[T fmt.Stringer] struct {
 
 // NewLockedQueue returns next, with its locks taken through locks.
 func NewLockedQueue[T fmt.Stringer](next Queue[T], locks *lock2.Manager) *LockedQueue[T] {
+	if wrapped, ok := next.(*LockedQueue[T]); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedQueue[T]{Queue: next, locks: locks}
 }
 

@@ -4,9 +4,12 @@ package keys
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	_ "path"
 	"strings"
+
+	"github.com/lockgen/lockgen/test/testdata/golden/accepted/keys/other"
 )
 
 const shards = 16
@@ -93,3 +96,28 @@ func (s *Service) Slice(ctx context.Context, names []string) error { return nil 
 func (s *Service) Keywords(ctx context.Context, in string, len int, date, not, shard string) error {
 	return nil
 }
+
+//lock:key="event:"+byPointer.Tenant+":"+byValue.Region()
+func (s *Service) Hidden(ctx context.Context, byPointer *other.Event, byValue other.Event) error {
+	return nil
+}
+
+type UserKey struct{}
+
+var ErrAnonymous = errors.New("nobody is signed in")
+
+func userOf(ctx context.Context) (*User, error) {
+	if user, ok := ctx.Value(UserKey{}).(*User); ok {
+		return user, nil
+	}
+	return nil, ErrAnonymous
+}
+
+//lock:key="cart:"+userOf(ctx).ID+":"+userOf(ctx).VIP fail="busy: "+userOf(ctx).ID
+func (s *Service) Fallible(ctx context.Context, body func()) (int, error) {
+	body()
+	return 1, nil
+}
+
+//lock:key="sweep:"+userOf(ctx).ID onbusy=skip
+func (s *Service) FallibleJob(ctx context.Context, body func()) { body() }

@@ -4,6 +4,7 @@ package keys
 
 import (
 	"context"
+	"errors"
 	"path"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/lockgen/lockgen/runtime/generated"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/test/testdata/golden/accepted/keys/other"
 )
 
 // If one of these overflows, this file and the runtime do not match. Its name says what to do.
@@ -127,6 +129,69 @@ func (w *LockedService) Entry(ctx context.Context, req *Request, name string) (e
 	return w.Service.Entry(hold.Context(), req, name)
 }
 
+// Fallible calls Service.Fallible under its directive:
+//
+//	key="cart:"+userOf(ctx).ID+":"+userOf(ctx).VIP fail="busy: "+userOf(ctx).ID
+func (w *LockedService) Fallible(ctx context.Context, body func()) (_ int, err error) {
+	userOfValue, failure := userOf(ctx)
+	if failure != nil {
+		return 0, failure
+	}
+	if userOfValue == nil {
+		return 0, generated.BadKey(ctx, w.locks, "Service.Fallible", "userOf(ctx) is nil")
+	}
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:  "Service.Fallible",
+		Key:   "cart:" + generated.Int(userOfValue.ID) + ":" + strconv.FormatBool(userOfValue.VIP),
+		Wait:  5 * time.Second,
+		Lease: lock.Watchdog,
+		BusyError: func() error {
+			userOf2, failureValue := userOf(ctx)
+			if failureValue != nil {
+				return nil
+			}
+			if userOf2 == nil {
+				return nil
+			}
+			return errors.New("busy: " + generated.Int(userOf2.ID))
+		},
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer hold.Release(&err)
+	return w.Service.Fallible(hold.Context(), body)
+}
+
+// FallibleJob calls Service.FallibleJob under its directive:
+//
+//	key="sweep:"+userOf(ctx).ID onbusy=skip
+func (w *LockedService) FallibleJob(ctx context.Context, body func()) {
+	userOfValue, failure := userOf(ctx)
+	if failure != nil {
+		_ = generated.BadKey(ctx, w.locks, "Service.FallibleJob", failure.Error()) // logged and counted
+		return
+	}
+	if userOfValue == nil {
+		_ = generated.BadKey(ctx, w.locks, "Service.FallibleJob", "userOf(ctx) is nil") // logged and counted
+		return
+	}
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:       "Service.FallibleJob",
+		Key:        "sweep:" + generated.Int(userOfValue.ID),
+		Lease:      lock.Watchdog,
+		SkipIfBusy: true,
+	})
+	if err != nil {
+		return // logged and counted
+	}
+	defer hold.Release(nil)
+	if hold.Skipped() {
+		return
+	}
+	w.Service.FallibleJob(hold.Context(), body)
+}
+
 // Fields calls Service.Fields under its directive:
 //
 //	key="user:"+req.User.ID+":"+req.User.Name
@@ -168,6 +233,32 @@ func (w *LockedService) Functions(ctx context.Context, email, file string) (err 
 	}
 	defer hold.Release(&err)
 	return w.Service.Functions(hold.Context(), email, file)
+}
+
+// Hidden calls Service.Hidden under its directive:
+//
+//	key="event:"+byPointer.Tenant+":"+byValue.Region()
+func (w *LockedService) Hidden(ctx context.Context, byPointer *other.Event, byValue other.Event) (err error) {
+	if byPointer == nil {
+		return generated.BadKey(ctx, w.locks, "Service.Hidden", "byPointer is nil")
+	}
+	if generated.EmbedsNil(byPointer, 1) {
+		return generated.BadKey(ctx, w.locks, "Service.Hidden", "the embedded field that holds byPointer.Tenant is nil")
+	}
+	if generated.EmbedsNil(&byValue, 1) {
+		return generated.BadKey(ctx, w.locks, "Service.Hidden", "the embedded field that holds byValue.Region is nil")
+	}
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:  "Service.Hidden",
+		Key:   "event:" + byPointer.Tenant + ":" + byValue.Region(),
+		Wait:  5 * time.Second,
+		Lease: lock.Watchdog,
+	})
+	if err != nil {
+		return err
+	}
+	defer hold.Release(&err)
+	return w.Service.Hidden(hold.Context(), byPointer, byValue)
 }
 
 // Index calls Service.Index under its directive:

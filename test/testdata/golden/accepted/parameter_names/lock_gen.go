@@ -118,11 +118,11 @@ func (l *LockedService) Clash(c context.Context, lockArg, timeArg, err, key, hol
 
 // Grouped calls Service.Grouped under its directive:
 //
-//	key="grouped:"+a+b
+//	key="grouped:"+a+":"+b
 func (l *LockedService) Grouped(a, b string, ctx context.Context) (_ int, _ int, err error) {
 	hold, err := l.locks.Acquire(ctx, lock.Call{
 		Name:  "Service.Grouped",
-		Key:   "grouped:" + a + b,
+		Key:   "grouped:" + a + ":" + b,
 		Wait:  5 * time.Second,
 		Lease: lock.Watchdog,
 	})
@@ -155,14 +155,14 @@ func (l *LockedService) LikeItsType(orderArg order, urlArg *url.URL, contextArg 
 
 // Predeclared calls Service.Predeclared under its directive:
 //
-//	key=items[0]+":"+nil+len
+//	key=items[0]+":"+nil+":"+len
 func (l *LockedService) Predeclared(ctx context.Context, items []string, lenArg int, nilArg string) (_ bool, err error) {
 	if len(items) == 0 {
 		return false, generated.BadKey(ctx, l.locks, "Service.Predeclared", "items[0] is out of range")
 	}
 	hold, err := l.locks.Acquire(ctx, lock.Call{
 		Name:  "Service.Predeclared",
-		Key:   items[0] + ":" + nilArg + generated.Int(lenArg),
+		Key:   items[0] + ":" + nilArg + ":" + generated.Int(lenArg),
 		Wait:  5 * time.Second,
 		Lease: lock.Watchdog,
 	})

@@ -20,7 +20,7 @@ func (s *Service) LikeItsType(order order, url *url.URL, context string) (order,
 	return order, *url, nil
 }
 
-//lock:key=items[0]+":"+nil+len
+//lock:key=items[0]+":"+nil+":"+len
 func (s *Service) Predeclared(ctx context.Context, items []string, len int, nil string) (ok bool, err error) {
 	return
 }
@@ -31,7 +31,7 @@ func (*Service) Blank(_ context.Context, _, _ int, _ *url.URL) (_ int, _ error) 
 //lock:key="unnamed"
 func (*Service) Unnamed(string, context.Context, ...int) error { return nil }
 
-//lock:key="grouped:"+a+b
+//lock:key="grouped:"+a+":"+b
 func (s *Service) Grouped(a, b string, ctx context.Context) (x, y int, failure error) { return }
 
 //lock:key="all" fallback=alone

@@ -24,6 +24,9 @@ type LockedChecker struct {
 
 // NewLockedChecker returns next, with its locks taken through locks.
 func NewLockedChecker(next Checker, locks *lock.Manager) *LockedChecker {
+	if wrapped, ok := next.(*LockedChecker); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedChecker{Checker: next, locks: locks}
 }
 
@@ -145,14 +148,14 @@ func (w *LockedOrders) SameField(ctx context.Context, o *Order) (err error) {
 
 // SameFunction calls Orders.SameFunction under its directive:
 //
-//	key=s.tenant+orderKey(id)
+//	key=s.tenant+":"+orderKey(id)
 func (w *LockedOrders) SameFunction(ctx context.Context, id string) (err error) {
 	if w.Orders == nil {
 		return generated.BadKey(ctx, w.locks, "Orders.SameFunction", "s is nil")
 	}
 	hold, err := w.locks.Acquire(ctx, lock.Call{
 		Name:  "Orders.SameFunction",
-		Key:   w.Orders.tenant + orderKey(id),
+		Key:   w.Orders.tenant + ":" + orderKey(id),
 		Wait:  5 * time.Second,
 		Lease: lock.Watchdog,
 	})
@@ -236,14 +239,14 @@ func (w *LockedOrders) check(ctx context.Context, id string) (err error) {
 
 // inner calls Orders.inner under its directive:
 //
-//	key=s.tenant+orderKey(id)
+//	key=s.tenant+":"+orderKey(id)
 func (w *LockedOrders) inner(ctx context.Context, id string) (err error) {
 	if w.Orders == nil {
 		return generated.BadKey(ctx, w.locks, "Orders.inner", "s is nil")
 	}
 	hold, err := w.locks.Acquire(ctx, lock.Call{
 		Name:  "Orders.inner",
-		Key:   w.Orders.tenant + orderKey(id),
+		Key:   w.Orders.tenant + ":" + orderKey(id),
 		Wait:  5 * time.Second,
 		Lease: lock.Watchdog,
 	})

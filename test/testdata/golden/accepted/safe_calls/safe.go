@@ -55,10 +55,10 @@ func (s *Orders) SameGetter(ctx context.Context, o *Order) error { return s.chec
 //lock:key="order:7"
 func (s *Orders) SameConstant(ctx context.Context) error { return s.check(ctx, "7") }
 
-//lock:key=s.tenant+orderKey(id)
+//lock:key=s.tenant+":"+orderKey(id)
 func (s *Orders) inner(ctx context.Context, id string) error { return nil }
 
-//lock:key=s.tenant+orderKey(id)
+//lock:key=s.tenant+":"+orderKey(id)
 func (s *Orders) SameFunction(ctx context.Context, id string) error { return s.inner(ctx, id) }
 
 func (s *Orders) ThroughWrapper(ctx context.Context, id string) error {

@@ -115,11 +115,11 @@ func (w *LockedService) Array(digest [4]byte, ctx Context) (_ [4]byte, err error
 
 // ByValue calls Service.ByValue under its directive:
 //
-//	key=s.name+s.title()+describe(s)
+//	key=s.name+":"+s.title()+":"+describe(s)
 func (w *LockedService) ByValue(ctx Context) (err error) {
 	hold, err := w.locks.Acquire(ctx, lock.Call{
 		Name:  "Service.ByValue",
-		Key:   w.Service.name + w.Service.title() + describe(*w.Service),
+		Key:   w.Service.name + ":" + w.Service.title() + ":" + describe(*w.Service),
 		Wait:  5 * time.Second,
 		Lease: lock.Watchdog,
 	})

@@ -43,7 +43,7 @@ func (s *Service) Others(ctx Context, p unsafe.Pointer, v interface{ Close() err
 
 // ByValue takes by value a type that has pointer methods too.
 //
-//lock:key=s.name+s.title()+describe(s)
+//lock:key=s.name+":"+s.title()+":"+describe(s)
 func (s Service) ByValue(ctx Context) error { return nil }
 
 // Counter has only value receivers, so its wrapper embeds a Counter.

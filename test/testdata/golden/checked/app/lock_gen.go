@@ -67,6 +67,9 @@ type lockedShipping struct {
 
 // newLockedShipping returns next, with its locks taken through locks.
 func newLockedShipping(next shipping, locks *lock.Manager) *lockedShipping {
+	if wrapped, ok := next.(*lockedShipping); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &lockedShipping{shipping: next, locks: locks}
 }
 

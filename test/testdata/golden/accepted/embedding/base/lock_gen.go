@@ -120,6 +120,9 @@ type LockedWriter struct {
 
 // NewLockedWriter returns next, with its locks taken through locks.
 func NewLockedWriter(next Writer, locks *lock.Manager) *LockedWriter {
+	if wrapped, ok := next.(*LockedWriter); ok && wrapped.locks == locks {
+		return wrapped
+	}
 	return &LockedWriter{Writer: next, locks: locks}
 }
 

@@ -1,0 +1,149 @@
+package model
+
+import (
+	"fmt"
+	"go/types"
+	"slices"
+
+	"github.com/lockgen/lockgen/exprkey"
+	"github.com/lockgen/lockgen/generator/internal/directive"
+)
+
+// A Carriage is the way in which a parameter holds a context.
+type Carriage int
+
+// The carriages, in the order in which they are preferred. Frameworks are told
+// by their methods, so that every major version and every look-alike works.
+const (
+	NoContext      Carriage = iota
+	PlainContext            // context.Context
+	PlainRequest            // *http.Request
+	RequestField            // c.Request, as in gin
+	RequestMethods          // c.Request() and c.SetRequest, as in echo
+	UserContext             // c.UserContext() and c.SetUserContext, as in fiber 2
+	ContextMethods          // c.Context() and c.SetContext, as in fiber 3
+	CustomContext           // a context of another type, for which the lock's cannot be passed
+)
+
+// CarriageOf returns how a value of type t holds a context.
+func CarriageOf(t types.Type) Carriage {
+	switch {
+	case IsContext(t):
+		return PlainContext
+	case IsRequest(t):
+		return PlainRequest
+	case !implementsContext(t) && !givesResponse(t):
+		return NoContext
+	case hasRequestField(t):
+		return RequestField
+	case hasProperty(t, "Request", IsRequest):
+		return RequestMethods
+	case hasProperty(t, "UserContext", IsContext):
+		return UserContext
+	case hasProperty(t, "Context", IsContext):
+		return ContextMethods
+	case implementsContext(t):
+		return CustomContext
+	}
+	return NoContext
+}
+
+// Getter returns the name of the field or method of a framework's context that
+// holds the request or the context. A method's setter has Set before that name.
+func (c Carriage) Getter() string {
+	return map[Carriage]string{RequestField: "Request", RequestMethods: "Request", UserContext: "UserContext", ContextMethods: "Context"}[c]
+}
+
+// Context returns the expression for the context within the named parameter.
+func (c Carriage) Context(name string) string {
+	switch c {
+	case PlainRequest:
+		return name + ".Context()"
+	case RequestField:
+		return name + ".Request.Context()"
+	case RequestMethods:
+		return name + ".Request().Context()"
+	case UserContext, ContextMethods:
+		return name + "." + c.Getter() + "()"
+	default:
+		return name
+	}
+}
+
+// IsContext reports whether t is context.Context, or an interface with just its methods.
+func IsContext(t types.Type) bool {
+	methods, isInterface := t.Underlying().(*types.Interface)
+	_, isParameter := types.Unalias(t).(*types.TypeParam)
+	return isInterface && !isParameter && methods.NumMethods() == len(contextMethods) && implementsContext(t)
+}
+
+// IsRequest reports whether t is *http.Request.
+func IsRequest(t types.Type) bool {
+	pointer, ok := types.Unalias(t).(*types.Pointer)
+	return ok && IsNamed(pointer.Elem(), "net/http", "Request")
+}
+
+var contextMethods = []string{"Deadline", "Done", "Err", "Value"}
+
+// implementsContext goes by the methods' names, since the package may not
+// import context. Temporal's workflow.Context has them too, but no channel.
+func implementsContext(t types.Type) bool {
+	if !hasMethods(t, contextMethods...) {
+		return false
+	}
+	_, isChannel := resultOf(t, "Done").(*types.Chan)
+	return isChannel
+}
+
+func hasRequestField(t types.Type) bool {
+	object, _, indirect := types.LookupFieldOrMethod(t, false, nil, "Request")
+	field, ok := object.(*types.Var)
+	return ok && indirect && IsRequest(field.Type())
+}
+
+// hasProperty reports whether t has a getter of that name and a setter.
+func hasProperty(t types.Type, name string, wanted func(types.Type) bool) bool {
+	value, setter := resultOf(t, name), methodOf(t, "Set"+name)
+	return value != nil && wanted(value) && setter != nil && setter.Params().Len() == 1 && wanted(setter.Params().At(0).Type())
+}
+
+func checkContext(e *exprkey.Expr) error {
+	if e.IsList() || CarriageOf(e.Type()) == NoContext {
+		return fmt.Errorf("%s is neither a context.Context, a *http.Request nor a framework's context", e)
+	}
+	return nil
+}
+
+// findCarrier finds the caller's context, and the parameter through which the
+// body gets the lock's.
+func (l *lockReader) findCarrier() {
+	if l.Context = l.Values[directive.Ctx]; l.Context == nil {
+		l.Context = l.contextParameter()
+	}
+	if l.Context != nil && CarriageOf(l.Context.Type()) != CustomContext && l.Context.Variable() != l.signature.Recv() {
+		l.Carrier = l.Context.Variable()
+	}
+	if l.Carrier == nil && l.Is(directive.Tx, "true") {
+		l.report.At(l.Setting(directive.Tx).Pos, "the transaction reaches the body through its context: give %s a context.Context parameter", l.function.Name())
+	}
+}
+
+func (l *lockReader) contextParameter() *exprkey.Expr {
+	for carriage := PlainContext; carriage <= CustomContext; carriage++ {
+		found := slices.DeleteFunc(slices.Collect(l.signature.Params().Variables()), func(v *types.Var) bool { return CarriageOf(v.Type()) != carriage })
+		if len(found) > 1 {
+			l.report.At(l.Pos, "%s has more than one context: say with ctx= which one carries the lock", l.function.Name())
+		}
+		if len(found) > 0 {
+			return exprkey.Parameter(found[0], parameterLabel(l.signature, found[0]))
+		}
+	}
+	return nil
+}
+
+func parameterLabel(signature *types.Signature, v *types.Var) string {
+	if v.Name() == "" || v.Name() == "_" {
+		return fmt.Sprintf("parameter %d", Position(signature, v)+1)
+	}
+	return v.Name()
+}

@@ -1,0 +1,125 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"go/token"
+	"go/types"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/lockgen/lockgen/generator/internal/directive"
+)
+
+// The checks here refuse what would compile and then not do what was meant.
+// The user may know better, and can waive each of them.
+
+const orWaive = ", or write //lock:direct REASON beside the directive if that is meant"
+
+func (l *lockReader) checkStreams() {
+	for v := range l.signature.Results().Variables() {
+		if stream := find(v.Type(), searchDepth, (*types.Var).Exported, isStream); stream != nil {
+			l.report.At(v.Pos(), "%s is used after %s has returned, when the key is free and the context cancelled: return the data itself or take a callback"+orWaive,
+				describe(v.Type(), stream), l.function.Name())
+		}
+	}
+}
+
+func (l *lockReader) checkInputs() {
+	parameters := slices.Collect(l.signature.Params().Variables())
+	for _, v := range parameters {
+		l.checkParameter(v)
+	}
+	for _, s := range l.Settings {
+		if s.Kind != directive.Keys && s.Kind != directive.RecordKey {
+			continue
+		}
+		if err := l.Values[s.Name].CheckMeaning(parameters); err != nil {
+			l.reportSetting(s, fmt.Errorf("%w; //lock:direct REASON beside the directive keeps the key as it is", err))
+		}
+	}
+}
+
+func (l *lockReader) checkParameter(v *types.Var) {
+	holds := func(match func(types.Type) bool) types.Type {
+		return find(v.Type(), searchDepth, func(field *types.Var) bool { return field.Exported() || field.Pkg() == l.function.Pkg() }, match)
+	}
+	response := holds(func(t types.Type) bool { return isResponseWriter(t) || givesResponse(t) })
+	transaction := holds(isTransaction)
+	// A *gorm.DB and sqlc's DBTX may or may not be transactions. Only the name tells.
+	if v.Name() == "tx" && runsStatements(v.Type()) {
+		transaction = v.Type()
+	}
+	switch idempotent := l.Has(directive.Idempotent); {
+	case idempotent && response != nil:
+		l.report.At(v.Pos(), "a repeat would write nothing to %s, and the client would get an empty response: use the middleware lockhttp.Idempotent, or move idempotent to a method that returns the result"+orWaive,
+			describe(v.Type(), response))
+	case idempotent && holds(isWriter) != nil:
+		l.report.At(v.Pos(), "a repeat would write nothing to %s: move idempotent to a method that returns what is written"+orWaive, describe(v.Type(), holds(isWriter)))
+	case l.Has(directive.OnBusy) && response != nil:
+		l.report.At(v.Pos(), "a skipped call would write nothing to %s, and the client would get an empty response: use wait=0 and answer lock.ErrBusy, or the middleware lockhttp.Idempotent for repeats"+orWaive,
+			describe(v.Type(), response))
+	case transaction != nil:
+		l.report.At(v.Pos(), "%s is committed after %s has returned, so the next caller would get the key and read the old data: move the directive to the function that begins and commits it, or use tx=true"+orWaive,
+			describe(v.Type(), transaction), l.function.Name())
+	}
+}
+
+// describe names a type that was found in another, or that is the other.
+func describe(whole, part types.Type) string {
+	name := func(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }
+	if whole == part {
+		return "the " + name(part)
+	}
+	return "the " + name(part) + " in " + name(whole)
+}
+
+// checkSpellings reports two keys whose prefixes differ only in case or
+// punctuation. They were most likely meant to exclude each other, and do not.
+func (r *reader) checkSpellings() {
+	type spelling struct {
+		prefix   string
+		function *types.Func
+	}
+	first := map[string]spelling{}
+	for _, function := range r.Annotated() {
+		if r.Waived(function.Pos()) {
+			continue
+		}
+		lock := r.Locks[function]
+		for _, key := range guardOf(function, lock).Keys {
+			prefix, whole := key.Prefix()
+			letters := strings.ToLower(strings.Join(strings.FieldsFunc(prefix, isPunctuation), ""))
+			kind := fmt.Sprint(letters, whole)
+			switch other, seen := first[kind]; {
+			case !seen:
+				first[kind] = spelling{prefix, function}
+			case letters != "" && other.prefix != prefix:
+				r.report.At(lock.Setting(directive.Key).TextPos, "key: %q is spelt %q in %s (%s), so the two do not exclude each other: spell them alike"+orWaive,
+					prefix, other.prefix, Title(other.function), r.Line(other.function.Pos()))
+			}
+		}
+	}
+}
+
+func isPunctuation(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+
+// Annotated returns the functions whose directives have no fault, in the order of the source.
+func (p *Package) Annotated() []*types.Func {
+	byPosition := func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(p.Locks), byPosition), func(function *types.Func) bool { return p.Locks[function] == nil })
+}
+
+// Waived reports whether a //lock:direct comment speaks of the line of pos.
+func (p *Package) Waived(pos token.Pos) bool {
+	return slices.ContainsFunc(p.Waivers, func(w directive.Waiver) bool { return w.Covers(pos) })
+}
+
+// Line returns "file.go:12", for a message that speaks of a second place.
+func (p *Package) Line(pos token.Pos) string {
+	at := p.Fset.Position(pos)
+	return fmt.Sprintf("%s:%d", filepath.Base(at.Filename), at.Line)
+}
