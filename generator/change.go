@@ -1,9 +1,11 @@
 package generator
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/lockgen/lockgen/generator/internal/emit"
+	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
 // change is a file to write or remove.
@@ -22,22 +25,26 @@ type change struct {
 	old, new []byte // new is nil to remove the file
 }
 
-// change compares a file with the text that it should have.
+// change compares a file with the text that it should have. It reads the file
+// anew, since another run may have written it after this one loaded the package.
 func (r *run) change(o *output, path string, text []byte) (c change, needed bool) {
-	old, ours := o.pkg.Outputs[path]
-	if _, err := os.Lstat(path); err == nil && !ours {
+	old, err := os.ReadFile(path)
+	existed := !errors.Is(err, fs.ErrNotExist)
+	if existed && (err != nil || !model.IsOutputText(old)) {
 		r.reportFile(path, "lockgen needs this file's name, and did not write it: rename the file", "")
 		return change{}, false
 	}
-	// What git or an editor does to line ends does not make a file stale.
-	old = bytes.ReplaceAll(bytes.TrimPrefix(old, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
-	return change{output: o, path: path, existed: ours, old: old, new: text}, text == nil || !bytes.Equal(old, text)
+	clean := cleanText(string(old))
+	if text != nil {
+		text = append([]byte(cmp.Or(r.header, headerOf(clean))), text...)
+	}
+	return change{output: o, path: path, existed: existed, old: []byte(clean), new: text}, text == nil || clean != string(text)
 }
 
 // apply replaces the file in one step, so that no build sees half of it.
 func (c change) apply() error {
 	if c.new == nil {
-		return os.Remove(c.path)
+		return os.RemoveAll(c.path) // unlike Remove, it lets another run be first
 	}
 	// The go command passes over a name that begins with a dot.
 	temporary := filepath.Join(filepath.Dir(c.path), "."+filepath.Base(c.path)+"."+rand.Text())
@@ -65,7 +72,7 @@ func (r *run) reportStale(changes []change) {
 		case c.existed:
 			r.reportFile(c.path, "the file is stale: run go generate", difference)
 		case slices.ContainsFunc(c.file.Parts, hasDirective):
-			r.reportFile(c.path, "the file is missing: run go generate, with //go:generate go tool lockgen in the package", "")
+			r.reportFile(c.path, "the file is missing: run go generate, with a //go:generate line for lockgen in the package", "")
 		default:
 			continue // it only embeds locked types, and may need no wrappers
 		}

@@ -22,6 +22,10 @@ type Config struct {
 	Dir      string   // where patterns are resolved; empty for the current folder
 	Patterns []string // as for the go command; none means "."
 	Tags     []string // build tags
+
+	// Header is put at the top of the output, as a comment: a licence, say.
+	// If it is empty, a comment that stands there already is kept.
+	Header string
 }
 
 // Generate brings the packages' output up to date. If it returns findings, it
@@ -77,7 +81,7 @@ func plan(ctx context.Context, config Config) (*run, []change, error) {
 	}
 	r := &run{
 		fset: token.NewFileSet(), outputs: map[string]*output{}, summaries: map[types.Object]*model.Summary{},
-		read: map[string]bool{}, varies: map[string]bool{},
+		read: map[string]bool{}, varies: map[string]bool{}, header: asHeader(config.Header),
 	}
 	if err := r.load(ctx, request); err != nil {
 		return nil, nil, err

@@ -106,6 +106,13 @@ func (r *run) changes() ([]change, error) {
 			}
 			wanted[filepath.Join(o.pkg.Dir, name)] = text
 		}
+		if slices.ContainsFunc(o.file.Parts, hasDirective) {
+			test, err := emit.Test(r.fset, o.file.Package, slices.Concat(o.pkg.Active, o.pkg.Inactive))
+			if err != nil {
+				return nil, err
+			}
+			wanted[filepath.Join(o.pkg.Dir, load.TestName)] = test
+		}
 		for _, path := range slices.Sorted(maps.Keys(wanted)) {
 			if c, needed := r.change(o, path, wanted[path]); needed {
 				changes = append(changes, c)

@@ -22,6 +22,7 @@ import (
 type run struct {
 	fset     *token.FileSet
 	findings []Finding
+	header   string // what every file of output begins with; empty to keep each file's own
 
 	roots       []root             // as loaded for the go command's own platform
 	outputs     map[string]*output // by import path

@@ -2,11 +2,11 @@
 //
 // Usage:
 //
-//	lockgen [-check] [-tags LIST] [packages]
+//	lockgen [-check] [-tags LIST] [-header FILE] [packages]
 //
 // With no packages it works on the one in the current folder, which suits
 //
-//	//go:generate go tool lockgen
+//	//go:generate lockgen
 //
 // It exits with 1 if it found a fault or could not finish, and with 2 on bad usage.
 package main
@@ -31,6 +31,11 @@ func run(args []string, stdout, stderr io.Writer) int {
 	flags := flag.NewFlagSet("lockgen", flag.ContinueOnError)
 	check := flags.Bool("check", false, "write nothing; also report stale output, unused wrappers and bypasses in other packages")
 	tags := flags.String("tags", "", "a comma-separated `list` of build tags")
+	var header []byte
+	flags.Func("header", "a `file` whose text begins the output, such as a licence", func(name string) (err error) {
+		header, err = os.ReadFile(name)
+		return err
+	})
 	version := flags.Bool("version", false, "print the version")
 	flags.SetOutput(io.Discard)
 	switch err := parse(flags, args); {
@@ -49,7 +54,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 	if *check {
 		work = generator.Check
 	}
-	config := generator.Config{Patterns: flags.Args(), Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " "))}
+	config := generator.Config{Patterns: flags.Args(), Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " ")), Header: string(header)}
 	findings, err := work(context.Background(), config)
 	if err != nil {
 		fmt.Fprintln(stderr, "lockgen:", strings.TrimSpace(err.Error()))

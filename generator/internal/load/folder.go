@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/scanner"
 	"go/token"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,10 +22,13 @@ import (
 // may be more, named lock_SOMETHING_gen.go.
 const OutputName = "lock_gen.go"
 
+// TestName is the name of the test that fails when the output is stale.
+const TestName = "lock_gen_test.go"
+
 // IsOutputName reports whether lockgen might write a file of that name.
 func IsOutputName(path string) bool {
 	name := filepath.Base(path)
-	return strings.HasPrefix(name, "lock_") && strings.HasSuffix(name, "_gen.go")
+	return name == TestName || strings.HasPrefix(name, "lock_") && strings.HasSuffix(name, "_gen.go")
 }
 
 // Folder is the Go files of a package's folder.
@@ -52,6 +56,9 @@ func readFolder(fset *token.FileSet, listed *packages.Package, whole bool) (Fold
 	}
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
+		if IsOutputName(path) && errors.Is(err, fs.ErrNotExist) {
+			continue // another run has just removed it
+		}
 		if err != nil {
 			return f, err
 		}

@@ -1,0 +1,49 @@
+package generator
+
+import (
+	"go/ast"
+	"go/build/constraint"
+	"go/parser"
+	"go/token"
+	"slices"
+	"strings"
+
+	"github.com/lockgen/lockgen/generator/internal/model"
+)
+
+// cleanText undoes what git or an editor does to a file.
+func cleanText(text string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
+}
+
+// asHeader returns text as the comment that begins a file.
+func asHeader(text string) string {
+	if text = strings.Trim(cleanText(text), "\n"); strings.TrimSpace(text) == "" {
+		return ""
+	}
+	if !isComment(text) {
+		text = "// " + strings.ReplaceAll(text, "\n", "\n// ")
+	}
+	var header strings.Builder
+	for line := range strings.Lines(text) {
+		header.WriteString(strings.TrimRight(line, " \t\n") + "\n")
+	}
+	return header.String() + "\n"
+}
+
+// headerOf returns the comment that somebody put above lockgen's own in its
+// output, such as a licence, or "".
+func headerOf(output string) string {
+	if header, _, found := strings.Cut(output, model.Header); found && isComment(header) {
+		return header
+	}
+	return ""
+}
+
+// isComment is false for a build constraint, which would switch the wrappers off.
+func isComment(text string) bool {
+	file, err := parser.ParseFile(token.NewFileSet(), "", text+"\npackage p", parser.ParseComments)
+	return err == nil && !slices.ContainsFunc(file.Comments, func(group *ast.CommentGroup) bool {
+		return slices.ContainsFunc(group.List, func(comment *ast.Comment) bool { return constraint.IsGoBuild(comment.Text) })
+	})
+}

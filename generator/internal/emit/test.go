@@ -1,0 +1,110 @@
+package emit
+
+import (
+	"fmt"
+	"go/ast"
+	"go/format"
+	"go/token"
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/lockgen/lockgen/exprkey"
+	"github.com/lockgen/lockgen/generator/internal/directive"
+	"github.com/lockgen/lockgen/generator/internal/finding"
+	"github.com/lockgen/lockgen/generator/internal/model"
+)
+
+// The files are embedded, so that the test depends on no working folder. The
+// pattern leaves out what the go command does, such as an editor's lock files.
+const testTemplate = model.Header + `
+
+package %s_test
+
+import (
+	"embed"
+	"testing"
+
+	%q
+)
+
+//go:embed [^._]*.go
+var lockgenFiles embed.FS
+
+// TestLockgenOutputIsCurrent fails if a directive or its signature has changed since go generate.
+func TestLockgenOutputIsCurrent(t *testing.T) {
+	if err := stale.Check(lockgenFiles, lockgenDeclarations); err != nil {
+		t.Error(err)
+	}
+}
+
+const lockgenDeclarations = %s
+`
+
+// Test returns the test that fails once the directives in a package's files
+// have changed. It holds a copy of them, with their declarations. Package stale
+// of the runtime reads the copy as it reads the files, and compares the two.
+func Test(fset *token.FileSet, pkg string, files []*ast.File) ([]byte, error) {
+	var copies []string
+	for _, file := range files {
+		directives := map[*ast.Ident]string{}
+		for _, a := range directive.Read(fset, file, finding.Discard).Annotated {
+			directives[a.Name] = directive.Prefix + a.Directive.String() + "\n"
+		}
+		for node := range ast.Preorder(file) {
+			switch node := node.(type) {
+			case *ast.FuncDecl:
+				if directives[node.Name] != "" {
+					copies = append(copies, directives[node.Name]+"func "+fieldList("(", node.Recv, ") ")+signature(node.Name, node.Type))
+				}
+			case *ast.TypeSpec:
+				if methods := interfaceMethods(node, directives); methods != "" && !directive.IsGenerated(file) {
+					copies = append(copies, "type "+node.Name.Name+" interface {\n"+methods+"}\n")
+				}
+			}
+		}
+	}
+	slices.Sort(copies) // which files are active depends on the platform
+	quoted := "`\n" + strings.ReplaceAll(strings.Join(slices.Compact(copies), "\n"), "`", "` + \"`\" + `") + "`"
+	return format.Source(fmt.Appendf(nil, testTemplate, pkg, exprkey.GeneratedPackage+"/stale", quoted))
+}
+
+// interfaceMethods copies the methods that package stale looks at. It returns
+// "" unless one of them has a directive.
+func interfaceMethods(spec *ast.TypeSpec, directives map[*ast.Ident]string) string {
+	literal, ok := spec.Type.(*ast.InterfaceType)
+	if !ok {
+		return ""
+	}
+	text, annotated := "", false
+	for _, method := range literal.Methods.List {
+		function, ok := method.Type.(*ast.FuncType)
+		if !ok {
+			continue
+		}
+		name := method.Names[0]
+		mentionsInterface := slices.Contains(strings.FieldsFunc(types.ExprString(function), isNotInName), spec.Name.Name)
+		if directives[name] != "" {
+			text, annotated = text+"\t"+directives[name], true
+		}
+		if directives[name] != "" || mentionsInterface {
+			text += "\t" + signature(name, function)
+		}
+	}
+	if !annotated {
+		return ""
+	}
+	return text
+}
+
+func signature(name *ast.Ident, function *ast.FuncType) string {
+	return name.Name + fieldList("[", function.TypeParams, "]") + strings.TrimPrefix(types.ExprString(function), "func") + "\n"
+}
+
+func fieldList(before string, list *ast.FieldList, after string) string {
+	if list == nil {
+		return ""
+	}
+	text := types.ExprString(&ast.FuncType{Params: list})
+	return before + text[len("func("):len(text)-len(")")] + after
+}
