@@ -45,7 +45,7 @@ func (c *checker) check(node ast.Node) (*Expr, error) {
 		return nil, errorAt(e.offset, "%s is not a value, and no parameter has that name", object.Name())
 	}
 	if e.typ != nil && e.typ.Underlying() == types.Typ[types.Invalid] {
-		return nil, errorAt(e.offset, "the type of %s is unknown: mend the compile error in its declaration first", e)
+		return nil, errorAt(e.offset, "the type of %s is unknown: fix the compile error in its declaration first", e)
 	}
 	e.pkg = c.scope.Package
 	return e, nil

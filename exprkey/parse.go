@@ -84,7 +84,7 @@ func refuseToken(t lexeme, rest string) error {
 	case strings.ContainsAny(t.text, "“”‘’„«»＂"):
 		return errorAt(t.offset, `%s is a curly quote: write a straight one, "`, t.text)
 	case t.text == "/" && (following == '/' || following == '*'):
-		return errorAt(t.offset, "a comment cannot stand inside a directive: put it on a line of its own")
+		return errorAt(t.offset, "a comment is not allowed inside a directive: put it on a line of its own")
 	case (t.text == "#" || t.text == "$") && inWord(following):
 		name := rest[:span(rest, inWord)]
 		return errorAt(t.offset, "drop the %s: write %s", t.text, name)

@@ -56,7 +56,7 @@ func (s *Scope) undefined(name string, offset int) error {
 	if nearest, ok := spelling.Nearest(name, candidates); ok {
 		return errorAt(offset, "undefined: %s: did you mean %s?", name, nearest)
 	}
-	return errorAt(offset, "undefined: %s: it is no parameter, no name of this package and no import; text needs quotes", name)
+	return errorAt(offset, "undefined: %s: it is not a parameter, a name of this package or an import; text needs quotes", name)
 }
 
 // members lists the fields and methods of t that pkg can name.

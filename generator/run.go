@@ -169,7 +169,7 @@ func (r *run) loadOtherTargets(ctx context.Context, request load.Request) error 
 			}
 		}
 		if !r.read[r.path(file)] && slices.Contains(request.Patterns, filepath.Dir(r.path(file))) {
-			r.reportFile(r.path(file), "no platform and tags were found that satisfy "+constraint+", so this file's directives cannot be applied: mend the constraint, or name the tags with -tags", "")
+			r.reportFile(r.path(file), "no platform and tags were found that satisfy "+constraint+", so this file's directives cannot be applied: fix the constraint, or name the tags with -tags", "")
 		}
 	}
 	return nil

@@ -20,7 +20,7 @@ func (c *checker) checkDirect(u *use) {
 	}
 	if u.body != nil {
 		if lock, annotated := c.Locks[u.body.function]; annotated && lock == nil {
-			return // its own directive is to be mended first
+			return // its own directive is to be fixed first
 		}
 	}
 	why, safe := u.underLock()

@@ -191,7 +191,7 @@ func (p *parser) checkCombination() {
 		}
 		for _, other := range slices.Sorted(maps.Keys(s.Excludes)) {
 			if p.Has(other) {
-				p.report.At(s.Pos, "%s cannot stand beside %s, because %s: remove one", s.Name, other, s.Excludes[other])
+				p.report.At(s.Pos, "%s cannot be used with %s, because %s: remove one", s.Name, other, s.Excludes[other])
 			}
 		}
 	}

@@ -20,7 +20,7 @@ func (n *names) checkType(t types.Type) {
 		}
 	case *types.Basic:
 		if t.Kind() == types.Invalid {
-			n.refuse("one of its types is undefined: mend the compile error first")
+			n.refuse("one of its types is undefined: fix the compile error first")
 		} else if t.Kind() != types.UnsafePointer {
 			n.checkObject(types.Universe.Lookup(t.Name()))
 		}

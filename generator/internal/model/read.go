@@ -84,7 +84,7 @@ func (r *reader) readFile(file *ast.File, annotated []directive.Annotated) {
 	for _, a := range annotated {
 		function, _ := r.Info.Defs[a.Name].(*types.Func)
 		if function == nil || Owner(function) == nil || Owner(function).Pkg() != r.Types {
-			r.report.At(a.Name.Pos(), "%s does not compile: mend its declaration first", a.Name.Name)
+			r.report.At(a.Name.Pos(), "%s does not compile: fix its declaration first", a.Name.Name)
 			continue
 		}
 		lock := r.readLock(function, a.Directive, scope)

@@ -21,7 +21,7 @@ func (l *lockReader) checkDeclaration() bool {
 	case isInterface && !constraint.IsMethodSet():
 		l.report.At(l.Pos, "%s is a type constraint, which has no values to wrap: move %s to an interface of methods alone, and embed that", owner.Name(), name)
 	case strings.Contains(l.signature.String(), types.Typ[types.Invalid].Name()):
-		l.report.At(l.function.Pos(), "a type in the signature of %s is undefined or comes from C: mend the compile error, or use a Go type", name)
+		l.report.At(l.function.Pos(), "a type in the signature of %s is undefined or comes from C: fix the compile error, or use a Go type", name)
 	default:
 		return true
 	}
@@ -65,9 +65,9 @@ func (l *lockReader) readFallback(name string) error {
 	switch {
 	case !ok:
 		if nearest, ok := spelling.Nearest(name, candidates); ok {
-			return fmt.Errorf("%s is no %s: did you mean %s?", name, kind, nearest)
+			return fmt.Errorf("%s is not a %s: did you mean %s?", name, kind, nearest)
 		}
-		return fmt.Errorf("%s is no %s", name, kind)
+		return fmt.Errorf("%s is not a %s", name, kind)
 	case fallback.Origin() == l.function:
 		return errors.New("a function cannot be its own fallback: write another, which is safe to run without the lock")
 	case !types.Identical(fallback.Signature(), l.signature):

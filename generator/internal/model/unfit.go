@@ -98,7 +98,7 @@ func (r *reader) checkSpellings() {
 			case !seen:
 				first[kind] = spelling{prefix, function}
 			case letters != "" && other.prefix != prefix:
-				r.report.At(lock.Setting(directive.Key).TextPos, "key: %q is spelt %q in %s (%s), so the two do not exclude each other: spell them alike"+orWaive,
+				r.report.At(lock.Setting(directive.Key).TextPos, "key: %q is spelled %q in %s (%s), so the two do not exclude each other: spell them alike"+orWaive,
 					prefix, other.prefix, Title(other.function), r.Line(other.function.Pos()))
 			}
 		}
