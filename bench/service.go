@@ -6,6 +6,8 @@ import "context"
 
 // A service is what a user would write. All its options are the defaults,
 // except that nobody gives up waiting in the time of a run.
+//
+//lock:direct the benchmarks wrap it, and they are tests
 type service struct{}
 
 //lock:key="bench:"+id wait=1m
