@@ -9,7 +9,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/memstore"
 )
 
-//go:generate go tool lockgen
+//go:generate lockgen
 
 // OrderService takes orders.
 type OrderService struct{}

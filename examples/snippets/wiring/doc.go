@@ -1,4 +1,4 @@
 // Package wiring holds the code of docs/wiring.md.
 package wiring
 
-//go:generate go tool lockgen
+//go:generate lockgen
