@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unsafe"
 
@@ -22,14 +23,13 @@ func reusedString(text string) (s string, overwrite func()) {
 
 func TestKeyOutlivesItsCallersMemory(t *testing.T) {
 	withRig(t, func(r *rig) {
-		blocker := holdFor(r.Context(), r.Manager, "order:1", time.Millisecond)
 		key, overwrite := reusedString("order:1")
 		first := holdFor(r.Context(), r.Manager, key, time.Millisecond)
-		second := holdFor(r.Context(), r.Manager, "order:1", time.Second) // is handed the lease of the first
+		second := holdFor(r.Context(), r.Manager, "order:1", time.Second) // inherits the queue of the first
 		r.want(first(), nil)
+		synctest.Wait()
 		overwrite()
 		r.want(r.Do(r.Context(), "order:1", r.mustNotRun, lock.Wait(0)), lock.ErrBusy)
-		r.want(blocker(), nil)
 		r.want(second(), nil)
 		r.wantTaken("order:1", false)
 	})

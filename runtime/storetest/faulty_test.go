@@ -34,7 +34,7 @@ var bugs = map[string]bug{
 		grant: func(g *driver.Grant) { g.Token = 1 },
 	},
 	"spare tokens are not reserved": {
-		caughtBy: "SpareTokensAreReserved", complaint: "were given out",
+		caughtBy: "TokensAreReserved", complaint: "were given out",
 		request: func(r *driver.Request) { r.ReservedTokens = 0 },
 		grant:   func(g *driver.Grant) { g.ReservedTokens = 16 },
 	},
