@@ -53,25 +53,31 @@ type Mode uint8
 
 // The modes of a lock.
 const (
-	Write Mode = iota // excludes everybody
-	Read              // shares with other readers
+	Write  Mode = iota // excludes everybody
+	Read               // shares with all who do not write
+	Permit             // as Read, but granted only while the key has fewer holders than Request.Permits
 )
 
 func (m Mode) String() string {
-	if m == Read {
+	switch m {
+	case Read:
 		return "read"
+	case Permit:
+		return "permit"
+	default:
+		return "write"
 	}
-	return "write"
 }
 
-// A Request describes a claim. Writers are served in order, and a waiting
-// writer holds back readers that come later.
+// A Request describes a claim. Claims are served in order, so one that waits
+// holds back those that come later. Only readers may pass each other.
 type Request struct {
 	Key      string        // 1 to MaxKeyLen bytes of any value, compared exactly
 	Name     string        // the caller's label, shown to operators
 	Lease    time.Duration // how long the key outlives a silent holder
 	Deadline time.Time     // when to stop waiting; zero for never
 	Mode     Mode
+	Permits  int // for the mode Permit: from 1 to MaxPermits
 
 	// Fixed says that the lease will not be extended, so the grant's term must
 	// start at the moment of the grant and not at some point of the wait.
@@ -84,6 +90,16 @@ type Request struct {
 
 // MaxKeyLen is the length in bytes of the longest key of a lock or a record.
 const MaxKeyLen = 1024
+
+// MaxPermits is the largest number of permits of one key.
+const MaxPermits = 1000
+
+// Admits reports whether the claim can hold its key beside so many holders, none of
+// which writes. Each claim brings its own limit, so while processes disagree on the
+// number of permits, the key never has more holders than the largest.
+func (r *Request) Admits(holders int) bool {
+	return holders == 0 || r.Mode == Read || r.Mode == Permit && holders < r.Permits
+}
 
 // Expired reports whether the time for waiting is over.
 func (r *Request) Expired(now time.Time) bool {
@@ -109,7 +125,7 @@ type Grant struct {
 	Term
 
 	// Token is positive, and for a writer above that of every earlier writer
-	// of the key. A reader's token is not used.
+	// of the key. The token of any other mode is not used.
 	Token int64
 
 	// ReservedTokens says how many tokens after Token belong to this grant too.
@@ -132,4 +148,7 @@ type Capabilities struct {
 	// AtLeast says that a claim which is never released keeps its key until
 	// its lease ends, even if the process exits, and costs no memory after.
 	AtLeast bool
+
+	// Permits says that the store knows the mode [Permit].
+	Permits bool
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 // params are what a call asks of each of its keys.
@@ -12,9 +14,11 @@ type params struct {
 	deadline   instant
 	lease      time.Duration
 	atLeast    time.Duration
+	permits    int
 	fixed      bool // the lease is not renewed
 	noReentry  bool
-	canHandOff bool // the key may be handed to or from another local call
+	canHandOff bool // the key may be handed to or from another local writer
+	canShare   bool // the grant may be shared with other local readers
 }
 
 // Acquire takes the call's keys. Unless it returns an error, the caller must
@@ -30,13 +34,14 @@ func (m *Manager) acquire(ctx context.Context, call *Call, more bool, mark *mark
 	if m == nil {
 		panic("lock: the wrapper of " + call.Name + " was given a nil *lock.Manager")
 	}
-	h := &Hold{m: m, outer: holdOf(ctx), name: m.names.own(call.Name), mode: call.Mode, wait: call.wait(), since: m.now(), mark: mark}
-	t, e := m.prepare(h, call)
+	h := &Hold{m: m, outer: holdOf(ctx), name: m.names.own(call.Name), mode: call.Mode, wait: call.wait(), since: m.now(), mark: mark, leader: call.leader}
+	t, e := m.prepare(ctx, h, call)
 	switch {
 	case e != nil && mark != nil:
 		return nil, nil
 	case e != nil:
-		return nil, m.fail(ctx, e)
+		m.report(ctx, failure(e))
+		return nil, h.mapError(e)
 	}
 	h.frames = h.oneFramePtr[:0]
 	h.ctx.hold = h
@@ -49,9 +54,12 @@ func (m *Manager) acquire(ctx context.Context, call *Call, more bool, mark *mark
 }
 
 // prepare checks a call, and fills in h's keys.
-func (m *Manager) prepare(h *Hold, call *Call) (t params, _ *Error) {
-	var err error
-	if h.keys, err = call.sortedKeys(h.oneKey[:0]); err != nil {
+func (m *Manager) prepare(ctx context.Context, h *Hold, call *Call) (t params, _ *Error) {
+	prefix, err := m.keyPrefix(ctx)
+	if err == nil {
+		h.keys, err = call.sortedKeys(h.oneKey[:0], prefix)
+	}
+	if err != nil {
 		return t, newError(ErrBadKey, h.name, "", err)
 	}
 	if t, err = m.paramsOf(h, call); err != nil {
@@ -69,16 +77,23 @@ func (m *Manager) paramsOf(h *Hold, call *Call) (params, error) {
 		deadline:  h.since.deadlineAfter(h.wait),
 		lease:     call.Lease,
 		atLeast:   max(call.AtLeast, 0),
+		permits:   call.Permits,
 		fixed:     call.Lease != Watchdog,
 		noReentry: call.NoReentry,
 	}
 	if !t.fixed {
 		t.lease = m.watchdogLease
 	}
-	t.canHandOff = len(h.keys) == 1 && h.mode == Write && !t.fixed && t.atLeast == 0
+	if len(h.keys) == 1 && !t.fixed && t.atLeast == 0 {
+		t.canHandOff, t.canShare = h.mode == Write, h.mode == Read
+	}
 	switch {
 	case t.lease < time.Millisecond:
 		return t, fmt.Errorf("the lease is %v, and must be at least 1ms", t.lease)
+	case h.mode == Permit && (t.permits < 1 || t.permits > driver.MaxPermits):
+		return t, fmt.Errorf("the number of permits is %d, and must be from 1 to %d", t.permits, driver.MaxPermits)
+	case h.mode == Permit && !m.store.Capabilities().Permits:
+		return t, errors.New("this store has no permits")
 	case t.atLeast > 0 && !m.store.Capabilities().AtLeast:
 		return t, errors.New("this store cannot keep a key after its call has returned, as atleast needs")
 	case call.Tx && m.transactor == nil:
@@ -96,7 +111,7 @@ func (m *Manager) takeAll(h *Hold, t params, more bool) (key string, err error) 
 	if more {
 		h.nested = h.outer.nested
 	} else {
-		h.nested = h.insideBody()
+		h.nested = h.insideBody() && !h.leader
 	}
 	if key, err = m.takeInOrder(h, t); err == nil {
 		err = m.restartLeases(h, t)

@@ -15,8 +15,9 @@ type Mode = driver.Mode
 
 // The modes of a lock.
 const (
-	Write = driver.Write // excludes everybody
-	Read  = driver.Read  // shares with other readers
+	Write  = driver.Write  // excludes everybody
+	Read   = driver.Read   // shares with all who do not write
+	Permit = driver.Permit // shares with a limited number of others
 )
 
 const (
@@ -35,10 +36,11 @@ const (
 // A Call is a directive as generated code spells it out. People use
 // [Manager.Do] instead.
 type Call struct {
-	Name string   // the label in metrics, logs and traces
-	Key  string   // the key, unless Keys is set
-	Keys []string // all of these or none, in any order; duplicates are dropped
-	Mode Mode
+	Name    string   // the label in metrics, logs and traces
+	Key     string   // the key, unless Keys is set
+	Keys    []string // all of these or none, in any order; duplicates are dropped
+	Mode    Mode
+	Permits int // how many calls may hold the key at once, for the mode Permit
 
 	Wait    time.Duration // zero tries once, as does any negative wait but Forever
 	Lease   time.Duration // Watchdog, or a positive duration that is not renewed
@@ -51,11 +53,13 @@ type Call struct {
 	SkipIfBusy bool // try once, and report a busy key through Hold.Skipped
 	Fallback   bool // report a store that is down through Hold.Unlocked
 	Tx         bool // the body will run in Hold.Transact
+
+	leader bool // the call comes from Lead, which needs its errors unmapped
 }
 
-// sortedKeys appends the call's keys to buf. All calls take their keys in this
-// one order, which is why lists cannot deadlock.
-func (c *Call) sortedKeys(buf []string) ([]string, error) {
+// sortedKeys appends the call's keys to buf, each after prefix. All calls take their
+// keys in this one order, which is why lists cannot deadlock.
+func (c *Call) sortedKeys(buf []string, prefix string) ([]string, error) {
 	switch {
 	case c.Keys == nil:
 		buf = append(buf, c.Key)
@@ -75,12 +79,16 @@ func (c *Call) sortedKeys(buf []string) ([]string, error) {
 		if key == "" {
 			return nil, errors.New("the key is empty")
 		}
-		if len(key) > driver.MaxKeyLen {
-			return nil, fmt.Errorf("the key has %d bytes, and the limit is %d", len(key), driver.MaxKeyLen)
+		if n := len(prefix) + len(key); n > driver.MaxKeyLen {
+			return nil, fmt.Errorf("the key has %d bytes, and the limit is %d", n, driver.MaxKeyLen)
 		}
 		// A key may outlive its call, and Fiber and fasthttp reuse the memory of
 		// their strings as soon as a request has ended.
-		buf[i] = strings.Clone(key)
+		if prefix == "" {
+			buf[i] = strings.Clone(key)
+		} else {
+			buf[i] = prefix + key
+		}
 	}
 	return buf, nil
 }

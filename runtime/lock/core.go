@@ -43,3 +43,5 @@ func (core) Report(ctx context.Context, m *Manager, e Event) { m.report(ctx, e) 
 func (core) Records(m *Manager) driver.Records               { return m.records }
 func (core) Transactor(m *Manager) driver.Transactor         { return m.transactor }
 func (core) InDoubt(h *Hold) bool                            { return h.inDoubt.Load() }
+
+func (core) KeyPrefix(ctx context.Context, m *Manager) (string, error) { return m.keyPrefix(ctx) }

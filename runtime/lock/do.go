@@ -2,16 +2,14 @@ package lock
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
 // Do runs fn while it holds key, and returns fn's error. Unless told otherwise
 // it waits 5 s for a reentrant write lock that the watchdog renews.
 func (m *Manager) Do(ctx context.Context, key string, fn func(context.Context) error, opts ...CallOption) (err error) {
-	call := Call{Name: "Do", Key: key, Wait: 5 * time.Second, Lease: Watchdog}
-	for _, opt := range opts {
-		call = opt(call)
-	}
+	call := newCall("Do", key, opts)
 	hold, err := m.Acquire(ctx, call)
 	if err != nil {
 		return err
@@ -24,6 +22,30 @@ func (m *Manager) Do(ctx context.Context, key string, fn func(context.Context) e
 		return hold.Transact(fn)
 	}
 	return fn(hold.Context())
+}
+
+// Lock takes key as [Manager.Do] does, for code that a closure does not fit. Give
+// [Hold.Context] to the work, and defer [Hold.Unlock]: the key is renewed until then,
+// even after ctx has ended.
+//
+// With [SkipIfBusy], a busy key is [ErrBusy]. [InTransaction] is refused.
+func (m *Manager) Lock(ctx context.Context, key string, opts ...CallOption) (*Hold, error) {
+	call := newCall("Lock", key, opts)
+	if call.Tx {
+		return nil, m.fail(ctx, newError(ErrRefused, m.names.own(call.Name), "", errNeedsDo))
+	}
+	call.Wait, call.SkipIfBusy = call.wait(), false
+	return m.Acquire(ctx, call)
+}
+
+var errNeedsDo = errors.New("only Manager.Do can run a transaction")
+
+func newCall(name, key string, opts []CallOption) Call {
+	call := Call{Name: name, Key: key, Wait: 5 * time.Second, Lease: Watchdog}
+	for _, opt := range opts {
+		call = opt(call)
+	}
+	return call
 }
 
 // A CallOption is to [Manager.Do] what an option is to a directive.
@@ -53,6 +75,12 @@ func Fail(err error) CallOption {
 // Shared takes a read lock, which other readers share.
 func Shared() CallOption {
 	return func(c Call) Call { c.Mode = Read; return c }
+}
+
+// Permits lets at most n calls hold the key at once, in all processes together.
+// A call that writes the key excludes them all.
+func Permits(n int) CallOption {
+	return func(c Call) Call { c.Mode, c.Permits = Permit, n; return c }
 }
 
 // AlsoKeys adds keys to the call, which takes all of them or none.

@@ -27,7 +27,8 @@ var (
 	// ErrBadKey says that the arguments give no usable key.
 	ErrBadKey = errors.New("bad lock key")
 
-	// ErrUpgrade says that a call asked to write a key that its context reads.
+	// ErrUpgrade says that a call asked for more than its context holds: to write
+	// a key that it shares, or for a permit of a key that it reads.
 	ErrUpgrade = errors.New("write lock inside a read lock of the same key")
 
 	// ErrRefused says that the lock cannot be safe as things are set up, for

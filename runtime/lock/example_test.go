@@ -62,3 +62,75 @@ func ExampleWithErrorMapper() {
 	fmt.Println(locks.Do(context.Background(), "", nothing, lock.Name("Pay")))
 	// Output: invalid request to Pay
 }
+
+func ExampleManager_Lock() {
+	locks := lock.NewManager(memstore.New())
+	defer locks.Close()
+
+	update := func(ctx context.Context, id string) (err error) {
+		hold, err := locks.Lock(ctx, "order:"+id)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, hold.Unlock()) }()
+		return save(hold.Context(), id)
+	}
+	fmt.Println(update(context.Background(), "1001"))
+	// Output:
+	// saved 1001
+	// <nil>
+}
+
+func save(_ context.Context, id string) error {
+	fmt.Println("saved", id)
+	return nil
+}
+
+func ExampleManager_Lead() {
+	locks := lock.NewManager(memstore.New())
+	defer locks.Close()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	relayOutbox := func(context.Context) { fmt.Println("relaying"); stop() }
+
+	err := locks.Lead(ctx, "outbox-relay", func(ctx context.Context) error {
+		for ctx.Err() == nil {
+			relayOutbox(ctx)
+		}
+		return nil
+	})
+	fmt.Println(err)
+	// Output:
+	// relaying
+	// context canceled
+}
+
+func ExamplePermits() {
+	locks := lock.NewManager(memstore.New())
+	defer locks.Close()
+	ctx := context.Background()
+
+	for range 3 {
+		hold, err := locks.Lock(ctx, "gateway", lock.Permits(2), lock.Wait(0))
+		if fmt.Println(err); err == nil {
+			defer hold.Unlock()
+		}
+	}
+	// Output:
+	// <nil>
+	// <nil>
+	// system busy, try again later
+}
+
+func ExampleWithNamespace() {
+	store := memstore.New()
+	locks := lock.NewManager(store, lock.WithNamespace(tenantOf))
+	defer locks.Close()
+
+	ctx := context.WithValue(context.Background(), tenantKey{}, "acme")
+	_ = locks.Do(ctx, "invoice:7", func(context.Context) error {
+		fmt.Println(locks.Snapshot()[0].Keys)
+		return nil
+	})
+	// Output: [acme/invoice:7]
+}

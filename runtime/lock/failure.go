@@ -67,7 +67,15 @@ func (m *Manager) giveUp(ctx context.Context, h *Hold, call *Call, key string, e
 		m.report(ctx, event)
 		return h, nil
 	}
-	return nil, m.mapError(e)
+	return nil, h.mapError(e)
+}
+
+// mapError leaves a leader's errors to Lead, which must see their kinds.
+func (h *Hold) mapError(e *Error) error {
+	if h.leader {
+		return e
+	}
+	return h.m.mapError(e)
 }
 
 // isDown reports whether a server that has one of h's keys is down. It returns

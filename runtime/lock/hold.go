@@ -7,7 +7,7 @@ import (
 )
 
 // A Hold is one call's possession of its keys, from [Manager.Acquire] to
-// [Hold.Release].
+// [Hold.Release], or from [Manager.Lock] to [Hold.Unlock].
 type Hold struct {
 	m      *Manager
 	outer  *Hold // the innermost call of the context that this one was given
@@ -25,6 +25,7 @@ type Hold struct {
 
 	state      holdState
 	reentered  bool
+	leader     bool        // it lasts for as long as the process does, so Close ends it
 	nested     bool        // a running body made this call, so Close does not turn it away
 	closed     bool        // the manager turned it away
 	inTx       bool        // a transaction of this call is open
@@ -95,7 +96,7 @@ func (h *Hold) expire(now instant) (losses []loss) {
 }
 
 func (h *Hold) event(kind EventKind, d time.Duration) Event {
-	return Event{Kind: kind, Name: h.name, Key: h.keys[0], Mode: h.mode, Reentered: h.reentered, Duration: d}
+	return Event{Kind: kind, Name: h.name, Key: h.keys[0], Mode: h.mode, Reentered: h.reentered, Leader: h.leader, Duration: d}
 }
 
 // insideBody reports whether h was made with the context of a running body of

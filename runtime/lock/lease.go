@@ -31,11 +31,11 @@ type lease struct {
 	renewAt    instant
 	lossAt     instant
 
-	frames   []*frame
-	oneFrame [1]*frame
-	writers  int        // how many of the frames write
-	turns    *list.List // of turn
-	queue    *list.List // of *waiter: the local calls that want the key next
+	frames    []*frame
+	oneFrame  [1]*frame
+	exclusive int        // how many of the frames are not readers
+	turns     *list.List // of turn
+	queue     *list.List // of *waiter: the local calls that want the key next
 }
 
 type leaseState uint8

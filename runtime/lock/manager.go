@@ -21,6 +21,7 @@ type Manager struct {
 	watchdogLease        time.Duration
 	observers            []Observer
 	tracers              []Tracer
+	namespace            func(context.Context) string
 	mapper               func(*Error) error
 	log                  eventLog
 	epoch                time.Time
@@ -33,6 +34,7 @@ type Manager struct {
 	mu         sync.Mutex
 	calls      *Hold             // list of the calls that wait or run
 	writers    map[string]*lease // per key, the local writer that others queue behind
+	readers    map[string]*lease // per key, the latest read lease that local readers may share
 	watchdog   watchdog
 	releases   sharedTimeout
 	background background
@@ -89,6 +91,7 @@ func NewManager(store driver.Store, opts ...Option) *Manager {
 		epoch:         time.Now(),
 		wallClock:     time.Now,
 		writers:       map[string]*lease{},
+		readers:       map[string]*lease{},
 		drained:       make(chan struct{}),
 	}
 	m.batcher, _ = store.(driver.Batcher)
@@ -112,7 +115,7 @@ func NewManager(store driver.Store, opts ...Option) *Manager {
 // Close fails waiting and future calls with [ErrClosed], and returns at once.
 // Running calls keep their keys until they end, and calls made with their
 // contexts still work. A stored result is still replayed, as that takes no lock.
-// The store stays open.
+// A leader's context ends. The store stays open.
 func (m *Manager) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -121,7 +124,7 @@ func (m *Manager) Close() error {
 	}
 	m.closed = true
 	for h := m.calls; h != nil; h = h.next {
-		if h.state == waiting && !h.nested {
+		if h.state == waiting && !h.nested || h.leader {
 			h.closed = true
 			h.cancel(ErrClosed)
 		}

@@ -30,6 +30,7 @@ type Event struct {
 	Kind      EventKind
 	Mode      Mode
 	Reentered bool   // the call's context held all its keys already
+	Leader    bool   // the call comes from Lead, so a long wait or hold is no fault
 	Name      string // the call's label
 	Key       string // the key concerned, or a list's first; may be personal data
 	Duration  time.Duration

@@ -22,6 +22,7 @@ var callOptions = []struct {
 	{"wait0", lock.Wait(0)},
 	{"lease", lock.Lease(10 * time.Second)},
 	{"read", lock.Shared()},
+	{"permits", lock.Permits(2)},
 	{"list", lock.AlsoKeys("a", "z")},
 	{"noreentry", lock.NoReentry()},
 	{"skip", lock.SkipIfBusy()},

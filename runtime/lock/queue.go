@@ -10,7 +10,7 @@ import (
 
 // Of the calls in one process that want a key, one writer at a time deals with
 // the store. The rest wait in the local queue of its lease, in order, at no cost
-// to the store. Readers leave that queue together, and nobody queues behind them.
+// to the store. Readers and permits leave that queue together, and no writer queues behind them.
 //
 // A held key is handed straight to the next local waiter, within these bounds,
 // after which other processes get their turn.
@@ -38,6 +38,9 @@ type waiter struct {
 func (m *Manager) takeNew(f *frame, key string, t params) error {
 	ahead := m.writers[key]
 	if ahead == nil {
+		if t.canShare {
+			return m.takeShared(f, key, t)
+		}
 		return m.request(f, m.firstLease(key, f.hold), t)
 	}
 
@@ -52,6 +55,8 @@ func (m *Manager) takeNew(f *frame, key string, t params) error {
 		return m.request(f, w.lease, t)
 	case !w.served && writer != nil && writer.state == held:
 		return driver.ErrBusy
+	case w.served && t.canShare:
+		return m.takeShared(f, key, t)
 	}
 	// Even with no time left, since only the store can tell busy from an outage.
 	return m.request(f, newLease(key, f.hold), t)
@@ -113,9 +118,8 @@ func (l *lease) serve(w *waiter) {
 	w.ready <- struct{}{}
 }
 
-// failWaiters fails all who wait behind l. Each would take as long again to
-// find the same outage.
-func (l *lease) failWaiters(err error) {
+// dismissAll sends away all who wait behind l, with err.
+func (l *lease) dismissAll(err error) {
 	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {
 		w.err = err
 		l.serve(w)
@@ -146,15 +150,7 @@ func (m *Manager) handOff(l *lease, now instant) bool {
 	if w == nil || !w.canHandOff || l.state != held || l.keepUntil > now {
 		return false
 	}
-	m.checkWallClock(now)
-	if l.reservedTokens == 0 {
-		return false
-	}
-	// Operators see the name that the store was given.
-	if w.frame.hold.name != l.name {
-		return false
-	}
-	if now.since(l.granted) >= maxHandOffTime || now >= l.termStart.add(l.termLength/2) {
+	if l.reservedTokens == 0 || !m.isFresh(l, w.frame.hold, now) {
 		return false
 	}
 	l.token++
@@ -164,9 +160,22 @@ func (m *Manager) handOff(l *lease, now instant) bool {
 	return true
 }
 
+// isFresh reports whether h may have l, which is held, without asking the store.
+// The caller holds m.mu.
+func (m *Manager) isFresh(l *lease, h *Hold, now instant) bool {
+	m.checkWallClock(now)
+	return h.name == l.name && // operators see the name that the store was given
+		now.since(l.granted) < maxHandOffTime &&
+		now < l.termStart.add(l.termLength/2) &&
+		(m.watchdog.jump == 0 || l.termStart > m.watchdog.jumpedAt)
+}
+
 // promoteNext sends the readers at the head of l's queue to the store, and the
 // writer after them, which inherits the queue. The caller holds m.mu.
 func (m *Manager) promoteNext(l *lease) {
+	if l.mode == Read {
+		m.stopSharing(l)
+	}
 	if m.writers[l.key] != l {
 		return
 	}

@@ -3,7 +3,6 @@ package lock
 import (
 	"container/list"
 	"errors"
-	"slices"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
@@ -15,6 +14,7 @@ type frame struct {
 	lease  *lease
 	parent *frame // the frame that this one re-entered
 	token  int64
+	index  int32 // among its lease's frames
 	mode   Mode
 	active bool
 	kept   bool // its call has ended, and it lasts until a transaction does
@@ -42,7 +42,7 @@ func (h *Hold) enclosingFrame(key string) *frame {
 	return nil
 }
 
-var errKeptRead = errors.New("an earlier call's read lock lasts until the transaction ends")
+var errKeptRead = errors.New("an earlier call's shared lock lasts until the transaction ends")
 
 // reenter joins f to the lease of its parent, when its turn comes. The caller
 // holds m.mu, which reenter lets go of while it waits.
@@ -52,9 +52,9 @@ func (m *Manager) reenter(f *frame, t params) error {
 	case l.state == lost:
 		h.lost = l
 		return ErrLost
-	case f.mode == Write && l.mode == Read && f.parent.kept:
+	case !covers(l.mode, f.mode) && f.parent.kept:
 		return errKeptRead
-	case f.mode == Write && l.mode == Read:
+	case !covers(l.mode, f.mode):
 		return ErrUpgrade
 	case t.noReentry && !f.parent.kept:
 		return driver.ErrBusy
@@ -79,26 +79,30 @@ func (m *Manager) reenter(f *frame, t params) error {
 	return driver.ErrBusy
 }
 
+// covers reports whether a key held in one mode may be re-entered in another.
+func covers(held, wanted Mode) bool { return held == Write || held == wanted || wanted == Read }
+
 // admits reports whether f can run beside every frame but its own ancestors,
-// whose bodies are the ones that called it.
+// whose bodies are the ones that called it. Calls that re-enter one permit take
+// turns as writers do, or goroutines that share a context would exceed the limit.
 func (l *lease) admits(f *frame) bool {
-	others, writers := len(l.frames), l.writers
+	others, exclusive := len(l.frames), l.exclusive
 	for ancestor := f.parent; ancestor != nil; ancestor = ancestor.parent {
 		if ancestor.active {
 			others--
-			if ancestor.mode == Write {
-				writers--
+			if ancestor.mode != Read {
+				exclusive--
 			}
 		}
 	}
-	return others == 0 || f.mode == Read && writers == 0
+	return others == 0 || f.mode == Read && exclusive == 0
 }
 
 func (l *lease) enter(f *frame) {
-	f.lease, f.token, f.active = l, l.token, true
+	f.lease, f.token, f.index, f.active = l, l.token, int32(len(l.frames)), true
 	l.frames = append(l.frames, f)
-	if f.mode == Write {
-		l.writers++
+	if f.mode != Read {
+		l.exclusive++
 	}
 }
 
@@ -106,10 +110,11 @@ func (l *lease) enter(f *frame) {
 // frames admits any turn, so it is never freed while one waits.
 func (l *lease) leave(f *frame) {
 	f.active = false
-	i := slices.Index(l.frames, f)
-	l.frames = slices.Delete(l.frames, i, i+1)
-	if f.mode == Write {
-		l.writers--
+	last := len(l.frames) - 1
+	l.frames[f.index], l.frames[last].index = l.frames[last], f.index
+	l.frames[last], l.frames = nil, l.frames[:last]
+	if f.mode != Read {
+		l.exclusive--
 	}
 	if l.turns == nil {
 		return
@@ -120,7 +125,7 @@ func (l *lease) leave(f *frame) {
 			l.turns.Remove(place)
 			l.enter(waiting.frame)
 			close(waiting.ready)
-			if waiting.frame.mode == Write {
+			if waiting.frame.mode != Read {
 				return // it excludes all the rest
 			}
 		}

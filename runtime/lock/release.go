@@ -14,6 +14,13 @@ func (h *Hold) Release(err *error) {
 	h.release(err, nil)
 }
 
+// Unlock frees the keys of a hold from [Manager.Lock]. It returns [ErrLost] if a key
+// was lost before then. A second Unlock does nothing, and returns nil.
+func (h *Hold) Unlock() (err error) {
+	h.Release(&err)
+	return err
+}
+
 // An outcome is a record that must reach the store before the keys are freed.
 type outcome struct {
 	swap *driver.Swap

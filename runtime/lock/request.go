@@ -39,7 +39,9 @@ func (m *Manager) request(f *frame, l *lease, t params) error {
 		m.promoteNext(l)
 		return err
 	case driver.Retryable(err) && h.ctx.Err() == nil && m.now() < t.deadline:
-		l.failWaiters(err) // the retries ended before the wait did, so this is an outage
+		// The retries ended before the wait did, so this is an outage. Each local
+		// waiter would take as long again to find that out.
+		l.dismissAll(err)
 	}
 	if err != nil {
 		m.freeBriefly([]*lease{l}, nil)
@@ -55,6 +57,7 @@ func (m *Manager) requestFor(l *lease, t params) driver.Request {
 		Key:      l.key,
 		Name:     l.name,
 		Mode:     l.mode,
+		Permits:  t.permits,
 		Lease:    t.asked(),
 		Deadline: m.timeOf(t.deadline),
 		Fixed:    t.fixed || t.atLeast > 0,

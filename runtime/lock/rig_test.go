@@ -149,7 +149,7 @@ func (s *brittleStore) ping(context.Context) error {
 }
 
 func (s *brittleStore) Capabilities() driver.Capabilities {
-	return driver.Capabilities{AtLeast: !s.noAtLeast}
+	return driver.Capabilities{AtLeast: !s.noAtLeast, Permits: true}
 }
 
 func (s *brittleStore) Claim(req driver.Request) driver.Claim {

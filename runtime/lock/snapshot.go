@@ -9,6 +9,7 @@ type CallInfo struct {
 	Mode      Mode
 	Waiting   bool
 	Reentered bool          // its context held all its keys already
+	Leader    bool          // it comes from Lead, so a great age is no fault
 	Lost      bool          // the body still runs, but without the lock
 	Age       time.Duration // of the wait, or else of the hold
 }
@@ -27,6 +28,7 @@ func (m *Manager) Snapshot() []CallInfo {
 				Mode:      h.mode,
 				Waiting:   h.state == waiting,
 				Reentered: h.reentered,
+				Leader:    h.leader,
 				Lost:      h.lost != nil,
 				Age:       now.since(h.since),
 			})

@@ -37,6 +37,6 @@ func (m *Manager) checkWallClock(now instant) {
 
 // distrust is for a lease whose term began before a jump.
 func (l *lease) distrust(now instant, jump time.Duration) {
-	l.renewAt, l.reservedTokens = now, 0
+	l.renewAt = now
 	l.lossAt = min(l.lossAt, max(l.lossAt.add(-jump), now.add(confirmWithin)))
 }

@@ -6,7 +6,7 @@ import "context"
 // Tokens rise strictly from one writer of a key to the next, so a resource
 // that remembers the highest can refuse a holder that was paused past its lease.
 //
-// There is none outside a lock, under a read lock, in a fallback, or for a list
+// There is none outside a lock, under a read lock or a permit, in a fallback, or for a list
 // of several keys, where [FencingTokenFor] says which is meant.
 func FencingToken(ctx context.Context) (int64, bool) {
 	h := holdOf(ctx)
@@ -20,7 +20,8 @@ func FencingToken(ctx context.Context) (int64, bool) {
 // the calls that it belongs to took the key.
 func FencingTokenFor(ctx context.Context, key string) (int64, bool) {
 	for h := holdOf(ctx); h != nil; h = h.outer {
-		if token, ok := h.token(key); ok {
+		prefix, err := h.m.keyPrefix(ctx)
+		if token, ok := h.token(prefix + key); ok && err == nil {
 			return token, true
 		}
 	}

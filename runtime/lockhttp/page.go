@@ -41,7 +41,7 @@ func (p *Page) Attach(m *lock.Manager) { p.tracker.Attach(m) }
 
 // Observe implements [lock.Observer].
 func (p *Page) Observe(_ context.Context, e lock.Event) {
-	if e.Kind == lock.Released {
+	if e.Kind == lock.Released && !e.Leader {
 		p.tracker.Finished(e.Name, e.Key, e.Duration)
 	}
 }

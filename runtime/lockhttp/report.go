@@ -34,10 +34,11 @@ type report struct {
 }
 
 type call struct {
-	Name string   `json:"name"`
-	Keys []string `json:"keys"`
-	Mode string   `json:"mode"`
-	Age  seconds  `json:"age_seconds"`
+	Name   string   `json:"name"`
+	Keys   []string `json:"keys"`
+	Mode   string   `json:"mode"`
+	Age    seconds  `json:"age_seconds"`
+	Leader bool     `json:"leader,omitempty"`
 }
 
 type holder struct {
@@ -99,7 +100,7 @@ func newCall(c lock.CallInfo) call {
 	for i, key := range c.Keys {
 		keys[i] = printable.Format(key)
 	}
-	return call{Name: printable.Format(c.Name), Keys: keys, Mode: c.Mode.String(), Age: seconds(c.Age)}
+	return call{Name: printable.Format(c.Name), Keys: keys, Mode: c.Mode.String(), Age: seconds(c.Age), Leader: c.Leader}
 }
 
 // A keyIndex connects the holders of keys with their waiters.

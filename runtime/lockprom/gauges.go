@@ -12,8 +12,9 @@ import (
 // The gauges are read from the managers at each scrape, so they cost calls
 // nothing and cannot drift.
 var (
-	heldDesc    = prometheus.NewDesc("dist_lock_held", "Keys held now, not counting re-entry.", []string{"name"}, nil)
+	heldDesc    = prometheus.NewDesc("dist_lock_held", "Keys held now, not counting re-entry and leaders.", []string{"name"}, nil)
 	waitingDesc = prometheus.NewDesc("dist_lock_waiting", "Calls waiting for their keys now.", []string{"name"}, nil)
+	leaderDesc  = prometheus.NewDesc("dist_lock_leader", "Keys on which this process is the leader now.", []string{"name"}, nil)
 	oldestDesc  = prometheus.NewDesc("dist_lock_oldest_hold_age_seconds", "Age of the oldest running hold, or 0.", []string{"name"}, nil)
 
 	longestByRankDesc = newLongestDesc("rank")
@@ -33,15 +34,15 @@ func (m *Metrics) longestDesc() *prometheus.Desc {
 }
 
 func (m *Metrics) describeGauges(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{heldDesc, waitingDesc, oldestDesc, m.longestDesc()} {
+	for _, desc := range []*prometheus.Desc{heldDesc, waitingDesc, leaderDesc, oldestDesc, m.longestDesc()} {
 		ch <- desc
 	}
 }
 
 // activity is what the calls of one name are doing.
 type activity struct {
-	held, waiting int
-	oldest        time.Duration
+	held, waiting, leading int
+	oldest                 time.Duration
 }
 
 func (m *Metrics) collectGauges(ch chan<- prometheus.Metric) {
@@ -57,7 +58,10 @@ func (m *Metrics) collectGauges(ch chan<- prometheus.Metric) {
 		switch {
 		case call.Waiting:
 			a.waiting++
-		case !call.Lost:
+		case call.Lost:
+		case call.Leader:
+			a.leading += len(call.Keys)
+		default:
 			// A call that re-entered can outlive the outer one, and keep the key.
 			a.oldest = max(a.oldest, call.Age)
 			if !call.Reentered {
@@ -70,6 +74,7 @@ func (m *Metrics) collectGauges(ch chan<- prometheus.Metric) {
 		a := activities[s]
 		gauge(heldDesc, float64(a.held), s.label)
 		gauge(waitingDesc, float64(a.waiting), s.label)
+		gauge(leaderDesc, float64(a.leading), s.label)
 		gauge(oldestDesc, a.oldest.Seconds(), s.label)
 	}
 

@@ -62,15 +62,17 @@ func (m *Metrics) Attach(manager *lock.Manager) { m.tracker.Attach(manager) }
 // Observe implements [lock.Observer].
 func (m *Metrics) Observe(_ context.Context, e lock.Event) {
 	s := m.seriesOf(e.Name)
-	switch e.Kind {
-	case lock.Acquired:
+	switch {
+	case e.Leader && (e.Kind == lock.Acquired || e.Kind == lock.Released):
+		// A leader waits and holds for days, which must not set off the alerts on time.
+	case e.Kind == lock.Acquired:
 		s.acquire.Observe(e.Duration.Seconds())
-	case lock.Released:
+	case e.Kind == lock.Released:
 		s.hold.Observe(e.Duration.Seconds())
 		m.tracker.Finished(e.Name, e.Key, e.Duration)
-	case lock.Failed:
+	case e.Kind == lock.Failed:
 		// Without the waits that end badly, a key that nobody gets looks fast.
-		if e.Duration > 0 {
+		if e.Duration > 0 && !e.Leader {
 			s.acquire.Observe(e.Duration.Seconds())
 		}
 		s.failure(e.Reason).Inc()

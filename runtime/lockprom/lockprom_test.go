@@ -290,3 +290,26 @@ func TestMetricsAddNoAllocation(t *testing.T) {
 		}
 	}
 }
+
+func TestLeaderIsNoStuckHolder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		metrics := lockprom.New()
+		m := newManager(t, memstore.New(), lock.WithObserver(metrics))
+		var candidates sync.WaitGroup
+		for range 2 {
+			candidates.Go(func() { _ = m.Lead(t.Context(), "cron", sleep(time.Hour), lock.Name("Cron")) })
+		}
+		time.Sleep(90 * time.Minute)
+		s := scrape(t, metrics)
+		s.want(t, samples{
+			`dist_lock_leader{name="Cron"}`:                         "1",
+			`dist_lock_oldest_hold_age_seconds{name="Cron"}`:        "0",
+			`dist_lock_hold_duration_seconds_count{name="Cron"}`:    "0",
+			`dist_lock_acquire_duration_seconds_count{name="Cron"}`: "0",
+		})
+		if n := s.count("dist_lock_longest_hold_seconds"); n > 0 {
+			t.Errorf("%d of the longest holds are a leader's", n)
+		}
+		candidates.Wait()
+	})
+}

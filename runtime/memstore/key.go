@@ -11,7 +11,7 @@ import (
 // A keyState is a key that is held. The store's mutex guards it.
 type keyState struct {
 	name      string
-	holders   []*claim // one writer, or readers
+	holders   []*claim // one writer, or readers and permits
 	oneHolder [1]*claim
 	checkAt   time.Time  // no lease of a holder ends before this
 	queue     *list.List // of *claim
@@ -25,7 +25,7 @@ func (k *keyState) first() *claim {
 }
 
 func (k *keyState) admits(c *claim) bool {
-	return len(k.holders) == 0 || c.req.Mode == driver.Read && k.holders[0].req.Mode == driver.Read
+	return len(k.holders) == 0 || k.holders[0].req.Mode != driver.Write && c.req.Admits(len(k.holders))
 }
 
 // nudge has the first waiter look again: it is the one that times the holders.

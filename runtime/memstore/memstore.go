@@ -39,7 +39,9 @@ func New() *Store {
 }
 
 // Capabilities implements [driver.Store].
-func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{AtLeast: true} }
+func (s *Store) Capabilities() driver.Capabilities {
+	return driver.Capabilities{AtLeast: true, Permits: true}
+}
 
 // Monitor implements [driver.Store]. A store in memory is never down.
 func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }

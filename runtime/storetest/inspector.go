@@ -77,7 +77,7 @@ func evictTakesOneOwner(w *world) {
 
 	first := a.hold(key, lock.Shared())
 	owner := w.inspect(key).Holders[0].Owner
-	second := a.hold(key, lock.Shared())
+	second := w.process().hold(key, lock.Shared())
 	evict("nobody", false)
 	evict(owner, true)
 	evict(owner, false)

@@ -5,6 +5,8 @@ package storetest
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/lock"
@@ -87,4 +89,39 @@ func readersHaveTheirOwnLeases(w *world) {
 	start := time.Now()
 	brief.hold(key)
 	w.within("getting past a dead reader", start, 0)
+}
+
+// Readers of one process share grants, and their bodies overlap without end.
+func readersStarveNoWriter(w *world) {
+	a, b := w.process(), w.process()
+	var inside, reads atomic.Int64
+	ctx, stop := context.WithCancel(a.ctx)
+	defer stop()
+	for range 16 {
+		a.waiting.Go(func() {
+			for ctx.Err() == nil {
+				_ = a.Do(ctx, key, func(context.Context) error {
+					inside.Add(1)
+					defer inside.Add(-1)
+					reads.Add(1)
+					time.Sleep(rand.N(20 * time.Millisecond))
+					return nil
+				}, lock.Shared(), lock.Wait(longLease))
+			}
+		})
+	}
+	for range 3 {
+		before := reads.Load()
+		w.eventually(func() error {
+			if reads.Load() < before+32 {
+				return errors.New("the readers get no turn")
+			}
+			return nil
+		})
+		hold := b.hold(key)
+		if n := inside.Load(); n > 0 {
+			w.Errorf("%d readers run beside a writer", n)
+		}
+		w.must("releasing", release(hold))
+	}
 }

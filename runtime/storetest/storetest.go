@@ -144,6 +144,7 @@ var timedCases = []testCase{
 	{"WaitingReadersAreQuiet", waitersAreQuiet(driver.Read)},
 	{"WaiterOutlastsItsOwnLease", waiterOutlastsItsOwnLease},
 	{"ReadersHaveTheirOwnLeases", readersHaveTheirOwnLeases},
+	{"DeadHoldersPermitComesBack", withPermits(deadHoldersPermitComesBack)},
 	{"ListKeepsItsKeysWhileItWaits", listKeepsItsKeysWhileItWaits},
 	{"HolderLearnsOfLossFirst", holderLearnsOfLossFirst},
 	{"OverrunLeaseBetweenProcesses", overrunLease(false)},
@@ -178,6 +179,10 @@ var timedCases = []testCase{
 	{"ForeignDataIsLeftAlone", foreignDataIsLeftAlone},
 	{"ReadersShare", readersShare},
 	{"WaitingWriterHoldsBackReaders", waitingWriterHoldsBackReaders},
+	{"PermitsAreCounted", withPermits(permitsAreCounted)},
+	{"PermitsAreServedInOrder", withPermits(permitsAreServedInOrder)},
+	{"LeaderIsReplaced", leaderIsReplaced},
+	{"NamespacesAreSeparate", namespacesAreSeparate},
 	{"ListTakesAllOrNone", listTakesAllOrNone},
 	{"OperationsAreSafeToRepeat", operationsAreSafeToRepeat},
 	{"LostClaimStaysLost", lostClaimStaysLost},
@@ -188,6 +193,8 @@ var timedCases = []testCase{
 
 var loadCases = []testCase{
 	{"ContendersExcludeEachOther", contendersExcludeEachOther},
+	{"ContendersKeepToThePermits", withPermits(contendersKeepToThePermits)},
+	{"ReadersStarveNoWriter", readersStarveNoWriter},
 	{"BusyProcessStarvesNobody", busyProcessStarvesNobody},
 	{"RandomCancels", randomCancels},
 	{"CrossedLists", crossedLists},

@@ -42,6 +42,10 @@ var Lock = hook.Lock.(interface {
 	// Report tells m's observers and its log of an event.
 	Report(ctx context.Context, m *lock.Manager, event lock.Event)
 
+	// KeyPrefix returns what m puts before each lock key of a call with ctx: its
+	// namespace, or nothing. The caller reports an error as [lock.ErrBadKey].
+	KeyPrefix(ctx context.Context, m *lock.Manager) (string, error)
+
 	// Records returns where m keeps idempotency records, or nil.
 	Records(m *lock.Manager) driver.Records
 

@@ -71,11 +71,11 @@ func (t *Tracker) Finished(name, key string, d time.Duration) {
 }
 
 // Longest returns the ten keys held longest, by one of calls or by a call that
-// ended within the [Window]. The longest comes first.
+// ended within the [Window]. The longest comes first, and leaders are left out.
 func (t *Tracker) Longest(calls []lock.CallInfo) []Hold {
 	var longest ranking
 	for _, c := range calls {
-		if !c.Waiting && !c.Lost {
+		if !c.Waiting && !c.Lost && !c.Leader {
 			longest.offer(Hold{Name: c.Name, Key: c.Keys[0], Duration: c.Age, Running: true})
 		}
 	}

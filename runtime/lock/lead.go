@@ -1,0 +1,53 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// standAgainAfter is the pause of a candidate that found the store unavailable.
+const standAgainAfter = 500 * time.Millisecond
+
+// Lead runs fn on one instance at a time. It waits for key for as long as that takes,
+// through outages of the store, and then calls fn, which should run until its
+// context ends. If the key is lost, that context ends with the cause [ErrLost], and
+// once fn has returned, Lead waits for the key again.
+//
+// Lead returns the error of ctx when that ends, and [ErrClosed] after [Manager.Close],
+// which also ends fn's context. If fn returns by itself, Lead frees the key and
+// returns fn's error. A bad key or a refused set-up is returned at once.
+//
+// Of the options, [Wait] and [SkipIfBusy] do not apply, and [InTransaction] is refused.
+func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context) error, opts ...CallOption) error {
+	call := newCall("Lead", key, opts)
+	if call.Tx {
+		return m.fail(ctx, newError(ErrRefused, m.names.own(call.Name), "", errNeedsDo))
+	}
+	call.Wait, call.SkipIfBusy, call.leader = Forever, false, true
+	for ctx.Err() == nil {
+		var e *Error
+		switch h, err := m.Acquire(ctx, call); {
+		case err == nil:
+			if interrupted, err := h.lead(fn); !interrupted {
+				return err
+			}
+		case !errors.As(err, &e):
+			return err
+		case errors.Is(e.Kind, ErrUnavailable), errors.Is(e.Kind, ErrLost):
+			_ = driver.Sleep(ctx, standAgainAfter) // the loop sees the end of ctx
+		default:
+			return m.mapError(e)
+		}
+	}
+	return ctx.Err()
+}
+
+// lead runs fn for one term of a leader, and reports whether its context ended first.
+func (h *Hold) lead(fn func(context.Context) error) (interrupted bool, err error) {
+	defer h.Release(&err)
+	err = fn(h.Context())
+	return h.ctx.Err() != nil, err
+}

@@ -1,0 +1,94 @@
+//go:build go1.26
+
+package lock_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/lock"
+)
+
+// hideKinds is an error mapper after which errors.Is finds nothing.
+func hideKinds(*lock.Error) error { return errMine }
+
+func TestLeaderStandsAgainAfterALossAndAnOutage(t *testing.T) {
+	withRig(t, func(r *rig) {
+		ctx, cancel := context.WithCancel(r.Context())
+		causes := make(chan error, 10)
+		lead := start(func() error {
+			return r.Lead(ctx, "k", func(ctx context.Context) error {
+				<-ctx.Done()
+				causes <- context.Cause(ctx)
+				return ctx.Err()
+			})
+		})
+		r.evict("k")
+		r.want(<-causes, lock.ErrLost)
+		time.Sleep(time.Second)
+		r.wantTaken("k", true)
+
+		r.store.fail(errDown)
+		r.want(<-causes, lock.ErrLost)
+		time.Sleep(time.Hour)
+		r.store.fail(nil)
+		time.Sleep(time.Second)
+		r.wantTaken("k", true)
+
+		cancel()
+		r.want(lead(), context.Canceled)
+		r.want(<-causes, context.Canceled)
+		r.wantTaken("k", false)
+	}, lock.WithErrorMapper(hideKinds))
+}
+
+func TestLeadReturns(t *testing.T) {
+	withRig(t, func(r *rig) {
+		errJob := errors.New("job")
+		r.want(r.Lead(r.Context(), "k", func(context.Context) error { return errJob }), errJob)
+		r.want(r.Lead(r.Context(), "k", nothing), nil)
+		r.want(r.Lead(r.Context(), "", r.mustNotRun), lock.ErrBadKey)
+		r.want(r.Lead(r.Context(), "k", r.mustNotRun, lock.InTransaction()), lock.ErrRefused)
+
+		untilTheEnd := func(ctx context.Context) error { <-ctx.Done(); return nil }
+		leader := start(func() error { return r.Lead(r.Context(), "k", untilTheEnd) })
+		standby := start(func() error { return r.Lead(r.Context(), "k", r.mustNotRun) })
+		r.want(r.Shutdown(r.Context()), nil)
+		r.want(leader(), lock.ErrClosed)
+		r.want(standby(), lock.ErrClosed)
+		r.wantTaken("k", false)
+	})
+}
+
+func TestLockAndUnlock(t *testing.T) {
+	withRig(t, func(r *rig) {
+		hold, err := r.Lock(r.Context(), "k")
+		r.want(err, nil)
+		time.Sleep(time.Hour)
+		r.want(r.Do(hold.Context(), "k", nothing), nil)
+
+		began := time.Now()
+		_, err = r.Lock(r.Context(), "k", lock.SkipIfBusy())
+		r.want(err, lock.ErrBusy)
+		_, err = r.Lock(r.Context(), "k")
+		r.want(err, lock.ErrBusy)
+		if took := time.Since(began); took != 5*time.Second {
+			r.Errorf("a try and a default wait took %v", took)
+		}
+
+		r.want(hold.Unlock(), nil)
+		r.want(hold.Context().Err(), context.Canceled)
+		next, err := r.Lock(r.Context(), "k")
+		r.want(err, nil)
+		r.want(hold.Unlock(), nil)
+		r.wantTaken("k", true)
+		r.evict("k")
+		r.want(next.Unlock(), lock.ErrLost)
+		r.want(next.Unlock(), nil)
+
+		_, err = r.Lock(r.Context(), "k", lock.InTransaction())
+		r.want(err, lock.ErrRefused)
+	})
+}

@@ -1,0 +1,54 @@
+package lock
+
+// Readers of one key in one process share a grant. One of them asks the store, and
+// those that come meanwhile wait for its answer. Later ones join only while the
+// grant is fresh, and then ask for a new one, so that a writer in another process
+// gets its turn.
+
+// takeShared puts f, a reader, on a shared lease. The caller holds m.mu, which
+// takeShared lets go of while it waits.
+func (m *Manager) takeShared(f *frame, key string, t params) error {
+	h := f.hold
+	for {
+		l := m.readers[key]
+		switch {
+		case l != nil && l.state == held && m.isFresh(l, h, m.now()):
+			l.enter(f)
+			return nil
+		case l == nil || l.state != requested:
+			return m.requestShared(f, key, t)
+		case l.name != h.name || h.wait == 0:
+			return m.request(f, newLease(key, h), t)
+		}
+		switch w := m.waitInQueue(l, f, t); {
+		case f.active || w.err != nil:
+			return w.err
+		case !w.served:
+			// Even with no time left, since only the store can tell busy from an outage.
+			return m.request(f, newLease(key, h), t)
+		}
+	}
+}
+
+// requestShared asks the store for a lease, and lets in the readers that have waited for it.
+func (m *Manager) requestShared(f *frame, key string, t params) error {
+	l := newLease(key, f.hold)
+	m.readers[key] = l
+	if err := m.request(f, l, t); err != nil {
+		return err
+	}
+	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {
+		l.enter(w.frame)
+		l.serve(w)
+	}
+	return nil
+}
+
+// stopSharing is for a read lease that has ended, or was never granted. Those who
+// waited for it start again. The caller holds m.mu.
+func (m *Manager) stopSharing(l *lease) {
+	if m.readers[l.key] == l {
+		delete(m.readers, l.key)
+	}
+	l.dismissAll(nil)
+}
