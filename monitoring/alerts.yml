@@ -72,6 +72,25 @@ groups:
           summary: "Lock failures of {{ $labels.name }} are up by half"
           action: Read the reason on the dashboard's panel Failures, and follow the runbook's table for it.
 
+      # For a method that is called too seldom for the alerts above, such as a job.
+      # A lost lock counts as a hold too, so it is taken off. Left out are the
+      # failures that a caller brings about.
+      - alert: LockNeverSucceeds
+        expr: |
+          sum by (job, name) (increase(dist_lock_failure_total{reason=~"busy|unavailable|lost|bad_key|upgrade|refused|outcome_unknown"}[30m])) >= 3
+          unless
+          sum by (job, name) (increase(dist_lock_hold_duration_seconds_count[30m]))
+            + sum by (job, name) (increase(dist_lock_replay_total[30m]))
+            - sum by (job, name) (increase(dist_lock_failure_total{reason="lost"}[30m])) >= 0.5
+          unless
+          sum by (job, name) (dist_lock_leader) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Every call of {{ $labels.name }} has failed lately"
+          action: Read the reason on the dashboard's panel Failures, and follow the runbook's table for it.
+
       - alert: LockRenewalsHigh
         expr: |
           sum by (job, name) (increase(dist_lock_watchdog_renew_total[15m])) >= 300

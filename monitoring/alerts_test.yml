@@ -182,3 +182,50 @@ tests:
             exp_annotations:
               summary: "Lease renewals of Tripled have doubled"
               action: More calls than usual run long. Run lockctl list -older 10s, and look for what they all wait on.
+
+  - name: jobs that run every five minutes
+    interval: 5m
+    input_series:
+      - series: 'dist_lock_failure_total{job="shop", name="Down", reason="unavailable"}'
+        values: 0+1x12
+      - series: 'dist_lock_failure_total{job="shop", name="Down", reason="lost"}'
+        values: 0x12
+      - series: 'dist_lock_hold_duration_seconds_count{job="shop", name="Down"}'
+        values: 0x12
+      - series: 'dist_lock_replay_total{job="shop", name="Down"}'
+        values: 0x12
+      - series: 'dist_lock_failure_total{job="shop", name="Overruns", reason="unavailable"}'
+        values: 0x12
+      - series: 'dist_lock_failure_total{job="shop", name="Overruns", reason="lost"}'
+        values: 0+1x12
+      - series: 'dist_lock_hold_duration_seconds_count{job="shop", name="Overruns"}'
+        values: 0+1x12
+      - series: 'dist_lock_replay_total{job="shop", name="Overruns"}'
+        values: 0x12
+      - series: 'dist_lock_failure_total{job="shop", name="Sometimes", reason="unavailable"}'
+        values: 0+1x12
+      - series: 'dist_lock_failure_total{job="shop", name="Sometimes", reason="lost"}'
+        values: 0x12
+      - series: 'dist_lock_hold_duration_seconds_count{job="shop", name="Sometimes"}'
+        values: 0+1x12
+      - series: 'dist_lock_replay_total{job="shop", name="Sometimes"}'
+        values: 0x12
+      - series: 'dist_lock_failure_total{job="shop", name="Leads", reason="unavailable"}'
+        values: 0+1x12
+      - series: 'dist_lock_leader{job="shop", name="Leads"}'
+        values: 1x12
+      - series: 'dist_lock_failure_total{job="shop", name="Impatient", reason="canceled"}'
+        values: 0+1x12
+    alert_rule_test:
+      - {eval_time: 15m, alertname: LockNeverSucceeds, exp_alerts: []}
+      - eval_time: 30m
+        alertname: LockNeverSucceeds
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, name: Down}
+            exp_annotations:
+              summary: "Every call of Down has failed lately"
+              action: &LockNeverSucceeds Read the reason on the dashboard's panel Failures, and follow the runbook's table for it.
+          - exp_labels: {severity: warning, job: shop, name: Overruns}
+            exp_annotations:
+              summary: "Every call of Overruns has failed lately"
+              action: *LockNeverSucceeds
