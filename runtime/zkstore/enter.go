@@ -5,136 +5,125 @@ import (
 	"errors"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
-// enter tries to give the claim a node. It returns a receipt if the key was free.
-func (c *claim) enter(ctx context.Context) (*receipt, error) {
-	r, err := c.takeFree(ctx)
-	switch {
-	case errors.Is(err, zk.ErrNoNode):
-		return nil, c.store.createMarker(ctx, c.do)
-	case errors.Is(err, zk.ErrNodeExists):
-		// The last to leave may remove the key's node just now.
-		return nil, ignore(c.join(ctx), zk.ErrNoNode)
-	}
-	return r, err
-}
+// lastSequence is where a key's queue closes, so that it empties and its node can be
+// made anew. The server's counter stops at 2^31-1, and then numbers no longer give an
+// order. The distance is for clients that keep joining meanwhile, such as Curator.
+const lastSequence = 2_000_000_000
 
-// takeFree takes a key that has no node, in one round trip and one write: whoever
-// creates the key's node together with its first child need not list the queue.
-//
-// The token is the transaction's zxid. The client library cannot decode the
-// result of creating a container and stops there, so the transaction begins by
-// touching the store's marker. That result carries the zxid, and since a
-// transaction is atomic, it vouches for the rest.
-func (c *claim) takeFree(ctx context.Context) (*receipt, error) {
-	first := node(c.prefix + firstSequence)
-	ops := []any{
-		&zk.SetDataRequest{Path: c.store.marker(c.store.id), Version: anyVersion},
-		&zk.CreateRequest{Path: c.dir, Data: []byte{}, Acl: c.store.acl, Flags: zk.FlagContainer},
-		&zk.CreateRequest{Path: c.pathOf(first), Data: newLabel(c.request.Name).encode(), Acl: c.store.acl, Flags: zk.FlagEphemeral},
-	}
-	var r receipt
-	err := c.create(ctx, func(conn *zk.Conn) error {
-		r.sent = time.Now()
-		results, err := conn.Multi(ops...)
-		if len(results) == 0 || results[0].Stat == nil {
-			return err
+// enter tries to give the claim a node, and grants the key if it was free.
+func (c *claim) enter(ctx context.Context) error {
+	var blocker node
+	claims := []*claim{c}
+	err := c.store.admit(ctx, claims, func() (err error) {
+		if _, err = c.store.takeFree(ctx, claims); errors.Is(err, zk.ErrNodeExists) {
+			blocker, err = c.join(ctx)
 		}
-		r.token, r.session = results[0].Stat.Mzxid, results[0].Stat.EphemeralOwner
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	c.node, c.alone, c.untidy = first, true, true
-	return &r, nil
-}
-
-// join adds the claim to the end of an existing queue.
-func (c *claim) join(ctx context.Context) error {
-	var created string
-	data := newLabel(c.request.Name).waitingIn(c.store.id).encode()
-	err := c.create(ctx, func(conn *zk.Conn) (err error) {
-		created, err = conn.Create(c.dir+"/"+c.prefix, data, zk.FlagEphemeralSequential, c.store.acl)
 		return err
 	})
-	if err != nil {
-		return err
+	if blocker != "" {
+		return c.waitFor(ctx, blocker)
 	}
-	c.node, c.alone, c.untidy = node(path.Base(created)), false, true
-	return nil
-}
-
-func (c *claim) create(ctx context.Context, request func(*zk.Conn) error) error {
-	err := c.do(ctx, request)
-	c.createInDoubt = errors.Is(err, session.ErrInDoubt)
 	return err
 }
 
-// settleCreate finds out whether an unanswered create made a node.
+// takeFree takes keys that have no nodes, all or none, in one write: whoever creates a
+// key's node together with its first child need not list the queue. With
+// [zk.ErrNodeExists] it returns the index of the first claim whose key has a node.
 //
-// The line holds these requests back until the create is answered or its
-// connection is gone. A server rejects what comes late over a connection that
-// the session has left, and the sync brings in what the leader accepted before.
-func (c *claim) settleCreate(ctx context.Context, do exchange) error {
+// The token is the transaction's zxid. The client library does not return that, so
+// the transaction begins with a write to the session's marker, whose result has it.
+func (s *Store) takeFree(ctx context.Context, claims []*claim) (exists int, err error) {
+	caller := &claims[0].caller
+	if err := caller.Ready(ctx); err != nil { // the marker is named after the session
+		return 0, err
+	}
+	marker := s.marker(markerID(caller.Session))
+	ops := []any{&zk.SetDataRequest{Path: marker, Version: session.AnyVersion}}
+	for _, c := range claims {
+		ops = append(ops,
+			&zk.CreateRequest{Path: c.dir, Data: []byte{}, Acl: s.acl, Flags: zk.FlagContainer},
+			&zk.CreateRequest{Path: c.pathOf(node(c.prefix + firstSequence)), Data: c.label(""), Acl: s.acl, Flags: zk.FlagEphemeral})
+	}
+	results, err := caller.Multi(ctx, ops...)
+	if errors.Is(err, zk.ErrNoNode) {
+		if err := s.createPath(ctx, caller, marker, zk.FlagEphemeral); err != nil {
+			return 0, err
+		}
+		return s.takeFree(ctx, claims)
+	}
+	for _, c := range claims {
+		c.caller = *caller // so that each waits for the transaction, if it was given up on
+		c.noteCreate(c.prefix+firstSequence, err)
+		c.alone = err == nil
+	}
+	for i := 0; err == nil && i < len(claims); i++ {
+		err = claims[i].startHold(ctx, results[0].Stat.Mzxid, results[0].Stat.EphemeralOwner)
+	}
+	return failedAt(results) / 2, err
+}
+
+// join adds the claim to the end of the key's queue, or returns a node to wait for outside it.
+func (c *claim) join(ctx context.Context) (blocker node, err error) {
+	q, dir, err := c.list(ctx)
+	if err != nil {
+		return "", err
+	}
+	switch isFull := nextSequence(dir) > lastSequence; {
+	case isFull && dir.DataLength > 0:
+		return "", driver.Refuse("the node has used up its sequence numbers, and has data: delete the node while it has no children")
+	case isFull && len(q) > 0:
+		return q[len(q)-1], nil
+	case isFull:
+		return "", session.Ignore(c.caller.Delete(ctx, c.dir, dir.Version), zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion)
+	}
+	if blocker = q.blocker(c.request.Mode); blocker != "" && !c.mayWait() {
+		return blocker, nil
+	}
+	created, err := c.caller.Create(ctx, c.pathOf(node(c.prefix)), c.label(markerID(c.caller.Session)), zk.FlagEphemeralSequential, c.store.acl)
+	c.noteCreate(path.Base(created), err)
+	return "", session.Ignore(err, zk.ErrNoNode) // the last claim to leave has just deleted the key's node
+}
+
+func (c *claim) noteCreate(name string, err error) {
+	if c.createInDoubt = errors.Is(err, session.ErrInDoubt); err == nil {
+		c.node, c.mustDeleteDir = node(name), true
+	}
+}
+
+// resolveCreate finds out whether an unanswered create made a node.
+//
+// The caller sends nothing until the create is answered or its connection is gone.
+// A server rejects what comes late over a connection that the session has left, and
+// the listing includes what the leader accepted before.
+func (c *claim) resolveCreate(ctx context.Context) error {
 	if !c.createInDoubt {
 		return nil
 	}
-	children, err := freshChildren(ctx, do, c.dir)
-	if err != nil {
-		return err
-	}
-	c.createInDoubt = false
+	children, err := c.caller.ListLatest(ctx, c.dir)
+	c.createInDoubt = err != nil
 	for _, child := range children {
 		if strings.HasPrefix(child, c.prefix) {
-			c.node, c.alone, c.untidy = node(child), false, true
+			c.noteCreate(child, nil)
 		}
 	}
-	return nil
+	c.unreserve()
+	return err
 }
 
-// freshChildren lists dir as the leader sees it. A missing node has no children.
-func freshChildren(ctx context.Context, do exchange, dir string) ([]string, error) {
-	err := do(ctx, func(conn *zk.Conn) error {
-		_, err := conn.Sync(dir)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	var children []string
-	err = do(ctx, func(conn *zk.Conn) (err error) {
-		children, _, err = conn.Children(dir)
-		return err
-	})
-	if err != nil {
-		return nil, ignore(err, zk.ErrNoNode)
-	}
-	return children, nil
-}
-
-// createMarker runs once a session, and creates the root if need be.
-func (s *Store) createMarker(ctx context.Context, do exchange) error {
-	return s.createPath(ctx, do, s.marker(s.id), zk.FlagEphemeral)
-}
-
-// createPath works upwards, as we may have no right to create ancestors that exist.
-func (s *Store) createPath(ctx context.Context, do exchange, target string, flags int32) error {
+// createPath works upwards, since the store may have no right to create ancestors that exist.
+func (s *Store) createPath(ctx context.Context, caller *session.Caller, target string, flags int32) error {
 	for {
-		err := do(ctx, func(conn *zk.Conn) error {
-			_, err := conn.Create(target, []byte{}, flags, s.acl)
-			return err
-		})
-		if !errors.Is(err, zk.ErrNoNode) {
-			return ignore(err, zk.ErrNodeExists)
+		if _, err := caller.Create(ctx, target, []byte{}, flags, s.acl); !errors.Is(err, zk.ErrNoNode) {
+			return session.Ignore(err, zk.ErrNodeExists)
 		}
-		if err := s.createPath(ctx, do, path.Dir(target), zk.FlagPersistent); err != nil {
+		if err := s.createPath(ctx, caller, path.Dir(target), zk.FlagPersistent); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,155 +10,99 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
-
-// renewalBatch paths of the greatest length fit in the 1 MB that a server accepts.
-const renewalBatch = 200
 
 // A hold is the granted part of a claim's life. ZooKeeper knows no leases, and a
 // node lives as long as its session, so a timer ends the hold.
 type hold struct {
 	path    string
-	token   int64
-	session int64
-
-	// Guarded by the claim's mutex.
-	term     driver.Term
-	leaseEnd time.Time
-	timer    *time.Timer
+	session *session.Session
+	owner   int64 // the session's ID at the grant
+	timer   *time.Timer
+	end     time.Time // of the lease; guarded by the claim's mutex
 }
 
-func (c *claim) grant(r *receipt) (driver.Grant, error) {
-	if !c.store.addHold() {
-		return driver.Grant{}, errClosed
+// startHold grants the key, after a write which showed that nobody is ahead of the claim.
+func (c *claim) startHold(ctx context.Context, token, owner int64) error {
+	if owner != c.caller.Session.ID() { // nobody keeps the node's session alive any more
+		return cmp.Or(c.remove(ctx), zk.ErrSessionExpired)
+	}
+	if open := c.store.addHolds(1); !open {
+		c.store.addHolds(-1)
+		return session.ErrClosed
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.deleteInDoubt, c.vanished = false, false // that was an earlier node
-	c.hold = &hold{path: c.pathOf(c.node), token: r.token, session: r.session}
-	c.hold.timer = time.AfterFunc(c.request.Lease, c.expire)
-	return driver.Grant{Term: c.startTerm(r.sent, c.request.Lease), Token: r.token}, nil
+	c.hold = &hold{path: c.pathOf(c.node), session: c.caller.Session, owner: owner}
+	c.hold.timer = time.AfterFunc(c.request.Lease, func() { c.ifHeld(func(*hold) {}) })
+	c.grant = driver.Grant{Term: c.hold.extend(c.caller.Sent, c.request.Lease), Token: token}
+	return nil
 }
 
-// startTerm needs the claim's mutex.
-func (c *claim) startTerm(sent time.Time, lease time.Duration) driver.Term {
-	h := c.hold
-	h.term = driver.Term{Start: sent, Length: min(lease, c.store.session.Guarantee())}
-	h.leaseEnd = time.Now().Add(lease)
+func (h *hold) extend(sent time.Time, lease time.Duration) driver.Term {
+	h.end = time.Now().Add(lease)
 	h.timer.Reset(lease)
-	return h.term
+	return driver.Term{Start: sent, Length: min(lease, h.session.Guarantee())}
 }
 
-func (c *claim) expire() {
+// ifHeld ends a hold whose lease or session is over. If the claim still has its key,
+// it calls f under the claim's mutex.
+func (c *claim) ifHeld(f func(*hold)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !time.Now().Before(c.hold.leaseEnd) { // else a renewal won the race
+	switch h := c.hold; {
+	case h == nil || c.removed != nil:
+	case h.owner != h.session.ID() || !time.Now().Before(h.end):
 		c.end(true)
+	default:
+		f(h)
 	}
 }
 
 // Renew implements [driver.Store]. One transaction checks that a batch of nodes
 // exists. It changes nothing and wakes no waiter, but it needs the leader and a
-// quorum as any write does.
+// quorum as any write does. It speaks only for the session that sends it.
 func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
-	live := make([]check, 0, len(renewals))
+	bySession := make(map[*session.Session][]*driver.Renewal)
 	for i := range renewals {
 		r := &renewals[i]
 		r.Term, r.Err = driver.Term{}, driver.ErrLost
-		if c, ok := r.Claim.(*claim); ok && c.store == s {
-			if path, held := c.heldAt(); held {
-				live = append(live, check{r, c, path})
-			}
-		}
+		r.Claim.(*claim).ifHeld(func(h *hold) { bySession[h.session] = append(bySession[h.session], r) })
 	}
-
-	line := s.session.Line()
-	var err error
-	for batch := range slices.Chunk(live, renewalBatch) {
-		if err == nil {
-			batch, err = renewBatch(ctx, patiently(&line), batch)
-			if errors.Is(err, zk.ErrConnectionClosed) { // once more, on the next server
-				batch, err = renewBatch(ctx, patiently(&line), batch)
-			}
-		}
-		for _, unanswered := range batch {
-			unanswered.renewal.Err = explain(unanswered.path, err)
-		}
+	var batches [][]*driver.Renewal
+	for _, group := range bySession {
+		batches = slices.AppendSeq(batches, slices.Chunk(group, maxRenewals))
 	}
+	inParallel(batches, func(batch []*driver.Renewal) error { renewBatch(ctx, batch); return nil })
 }
 
-// A check is a renewal on its way to the server.
-type check struct {
-	renewal *driver.Renewal
-	claim   *claim
-	path    string
-}
-
-// renewBatch returns the checks that an error kept it from settling.
-func renewBatch(ctx context.Context, do exchange, batch []check) ([]check, error) {
-	for len(batch) > 0 {
-		ops := make([]any, len(batch))
-		for i, c := range batch {
-			ops[i] = &zk.CheckVersionRequest{Path: c.path, Version: anyVersion}
-		}
-		var sent time.Time
-		var results []zk.MultiResponse
-		err := do(ctx, func(conn *zk.Conn) (err error) {
-			sent = time.Now()
-			results, err = conn.Multi(ops...)
-			return err
-		})
-		if err == nil {
-			for _, c := range batch {
-				c.renewal.Term, c.renewal.Err = c.claim.extend(sent, c.renewal.Lease)
-			}
-			break
-		}
-		if !errors.Is(err, zk.ErrNoNode) {
-			return batch, err
-		}
-		// A transaction stops at the first missing node.
-		gone := slices.IndexFunc(results, func(r zk.MultiResponse) bool { return errors.Is(r.Error, zk.ErrNoNode) })
-		if gone < 0 {
-			return batch, err
-		}
-		batch[gone].claim.lose()
-		batch = slices.DeleteFunc(batch, func(c check) bool {
-			_, held := c.claim.heldAt() // an expired session takes them all at once
-			return !held
+// renewBatch sets the result of each renewal that is not lost.
+func renewBatch(ctx context.Context, batch []*driver.Renewal) {
+	var caller session.Caller
+	var live []*driver.Renewal
+	var checks []any
+	for _, r := range batch {
+		r.Claim.(*claim).ifHeld(func(h *hold) {
+			caller.Session = h.session
+			live, checks = append(live, r), append(checks, &zk.CheckVersionRequest{Path: h.path, Version: session.AnyVersion})
 		})
 	}
-	return nil, nil
-}
-
-func (c *claim) heldAt() (path string, held bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.stillHeld() {
-		return "", false
+	if len(live) == 0 {
+		return
 	}
-	return c.hold.path, true
-}
-
-func (c *claim) extend(sent time.Time, lease time.Duration) (driver.Term, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.stillHeld() {
-		return driver.Term{}, driver.ErrLost
+	results, err := caller.Multi(ctx, checks...)
+	if gone := failedAt(results); gone >= 0 && errors.Is(err, zk.ErrNoNode) {
+		c := live[gone].Claim.(*claim)
+		c.ifHeld(func(*hold) { c.end(true) })
+		renewBatch(ctx, live) // the transaction stopped at that node
+		return
 	}
-	return c.startTerm(sent, lease), nil
-}
-
-// stillHeld needs the claim's mutex.
-func (c *claim) stillHeld() bool {
-	if c.hold != nil && c.hold.session != c.store.session.ID() {
-		c.end(true) // a write of the new session says nothing about the old one's nodes
+	for _, r := range live {
+		r.Claim.(*claim).ifHeld(func(h *hold) {
+			if r.Err = withPath(h.path, err); err == nil {
+				r.Term = h.extend(caller.Sent, r.Lease)
+			}
+		})
 	}
-	return c.hold != nil && c.removal == nil
-}
-
-func (c *claim) lose() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.end(true)
 }

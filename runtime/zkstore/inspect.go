@@ -11,43 +11,40 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
 // Lock implements [driver.Inspector]. A holder's Owner is the name of its node,
 // and its Age compares the server's clock with this machine's.
 func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
-	line := s.session.Line()
-	lock, err := s.describe(ctx, patiently(&line), key)
-	return lock, explain(s.dir(key), err)
-}
-
-func (s *Store) describe(ctx context.Context, do exchange, key string) (driver.Lock, error) {
-	lock, dir := driver.Lock{Key: key}, s.dir(key)
+	lock, dir, caller := driver.Lock{Key: key}, s.dir(key), session.Caller{Session: s.first}
 	if key == "" {
 		return lock, nil
 	}
-	children, err := freshChildren(ctx, do, dir)
+	children, err := caller.ListLatest(ctx, dir)
 	if err != nil {
-		return lock, err
+		return lock, withPath(dir, err)
 	}
 	q, _ := newQueue(children)
-	front := q.front()
-	lock.Waiters = len(q) - len(front)
-	for _, n := range front {
-		seen, err := look(ctx, do, dir+"/"+string(n), get)
-		switch {
+	for i, n := range q {
+		if q[:i].blocker(n.mode()) != "" {
+			lock.Waiters += len(q) - i
+			break
+		}
+		seen, err := caller.Get(ctx, dir+"/"+string(n))
+		switch label := decodeLabel(seen.Data); {
 		case errors.Is(err, zk.ErrNoNode):
 		case err != nil:
-			return lock, err
-		case seen.label.WaitingIn != "":
+			return lock, withPath(dir, err)
+		case label.WaitingIn != "":
 			lock.Waiters++
 		default:
 			lock.Holders = append(lock.Holders, driver.Holder{
-				Process: driver.Process{Host: seen.label.Host, PID: seen.label.PID},
+				Process: driver.Process{Host: label.Host, PID: label.PID},
 				Owner:   string(n),
-				Name:    seen.label.Name,
+				Name:    label.Name,
 				Mode:    n.mode(),
-				Age:     max(time.Since(time.UnixMilli(seen.stat.Mtime)), 0),
+				Age:     max(time.Since(time.UnixMilli(seen.Mtime)), 0),
 			})
 		}
 	}
@@ -58,10 +55,10 @@ func (s *Store) describe(ctx context.Context, do exchange, key string) (driver.L
 // the keys come in one reply; each is described only when its turn comes.
 func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 	return func(yield func(driver.Lock, error) bool) {
-		line, root := s.session.Line(), cmp.Or(s.root, "/")
-		names, err := freshChildren(ctx, patiently(&line), root)
+		caller, root := session.Caller{Session: s.first}, cmp.Or(s.root, "/")
+		names, err := caller.ListLatest(ctx, root)
 		if err != nil {
-			yield(driver.Lock{}, explain(root, err))
+			yield(driver.Lock{}, withPath(root, err))
 			return
 		}
 		for _, name := range names {
@@ -70,11 +67,7 @@ func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 				continue
 			}
 			lock, err := s.Lock(ctx, key)
-			if err != nil {
-				yield(driver.Lock{}, err)
-				return
-			}
-			if len(lock.Holders) > 0 && !yield(lock, nil) {
+			if (err != nil || len(lock.Holders) > 0) && (!yield(lock, err) || err != nil) {
 				return
 			}
 		}
@@ -84,16 +77,14 @@ func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 // Evict implements [driver.Inspector]. A Curator client is not told: it goes on
 // as if it held the key.
 func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
-	line := s.session.Line()
-	do, dir := patiently(&line), s.dir(key)
-	lock, err := s.describe(ctx, do, key)
+	lock, err := s.Lock(ctx, key)
 	if err != nil || !slices.ContainsFunc(lock.Holders, func(h driver.Holder) bool { return h.Owner == owner }) {
-		return false, explain(dir, err)
+		return false, err
 	}
-	err = do(ctx, func(conn *zk.Conn) error { return conn.Delete(dir+"/"+owner, anyVersion) })
-	if err != nil {
-		return false, explain(dir, ignore(err, zk.ErrNoNode))
+	caller, dir := session.Caller{Session: s.first}, s.dir(key)
+	if err := caller.Delete(ctx, dir+"/"+owner, session.AnyVersion); err != nil {
+		return false, withPath(dir, session.Ignore(err, zk.ErrNoNode))
 	}
-	_ = tidy(ctx, do, dir) // the key is free either way, and the server removes empty containers
+	_ = deleteIfEmpty(ctx, &caller, dir) // the key is free either way, and the server removes empty containers
 	return true, nil
 }

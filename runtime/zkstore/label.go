@@ -11,24 +11,15 @@ const labelVersion = 1
 // A label is the data of a claim's node.
 type label struct {
 	Version   int    `json:"lockgen"`
-	WaitingIn string `json:"waitingIn,omitempty"` // the ID of the claim's store, until the grant
+	WaitingIn string `json:"waitingIn,omitempty"` // the ID of the claim's marker, until the grant
 	Name      string `json:"name"`
 	Host      string `json:"host"`
 	PID       int    `json:"pid"`
 }
 
-func newLabel(name string) label {
-	process := driver.ThisProcess()
-	return label{Version: labelVersion, Name: name, Host: process.Host, PID: process.PID}
-}
-
-func (l label) waitingIn(storeID string) label {
-	l.WaitingIn = storeID
-	return l
-}
-
-func (l label) encode() []byte {
-	data, _ := json.Marshal(l) // strings and numbers always encode
+func (c *claim) label(waitingIn string) []byte {
+	p := driver.ThisProcess()
+	data, _ := json.Marshal(label{labelVersion, waitingIn, c.request.Name, p.Host, p.PID}) // strings and numbers always encode
 	return data
 }
 

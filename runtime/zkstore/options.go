@@ -19,7 +19,7 @@ type Option func(*config)
 
 type config struct {
 	session session.Config
-	root    string
+	root    string // without a trailing slash, so "" for the top
 	acl     []zk.ACL
 }
 

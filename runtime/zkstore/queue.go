@@ -3,8 +3,11 @@ package zkstore
 import (
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
@@ -15,8 +18,8 @@ import (
 type node string
 
 const (
-	writeMark     = "lock-"
-	readMark      = "-read-" + writeMark
+	writeMark     = "-lock-"
+	readMark      = "-read" + writeMark
 	firstSequence = "0000000000"
 )
 
@@ -26,25 +29,20 @@ func newNodePrefix(mode driver.Mode) string {
 	var id [16]byte
 	_, _ = rand.Read(id[:]) // never fails
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
-	mark := "-" + writeMark
+	mark := writeMark
 	if mode == driver.Read {
 		mark = readMark
 	}
 	return fmt.Sprintf("_c_%x-%x-%x-%x-%x%s", id[:4], id[4:6], id[6:8], id[8:10], id[10:], mark)
 }
 
-func (n node) split() (prefix, sequence string) {
-	i := max(len(n)-len(firstSequence), 0)
-	return string(n[:i]), string(n[i:])
-}
+// claimName allows a negative number, which a server gives out when its counter overflows.
+var claimName = regexp.MustCompile(`lock--?[0-9]{10}$`)
 
-func (n node) valid() bool {
-	prefix, sequence := n.split()
-	return strings.HasSuffix(prefix, writeMark) && strings.Trim(sequence, "0123456789") == ""
-}
+func (n node) sequence() string { return string(n[len(n)-len(firstSequence):]) }
 
 func (n node) mode() driver.Mode {
-	if prefix, _ := n.split(); strings.HasSuffix(prefix, readMark) {
+	if strings.HasSuffix(string(n[:len(n)-len(firstSequence)]), readMark) {
 		return driver.Read
 	}
 	return driver.Write
@@ -53,38 +51,29 @@ func (n node) mode() driver.Mode {
 // A queue is the claims on a key, oldest first.
 type queue []node
 
-// newQueue sorts the children of a key's node, and sets apart those that are no claims.
-func newQueue(children []string) (q queue, strangers []string) {
+// newQueue sorts the children of a key's node. It also returns one that is no claim, if any.
+func newQueue(children []string) (q queue, foreign string) {
 	for _, child := range children {
-		if n := node(child); n.valid() {
-			q = append(q, n)
+		if claimName.MatchString(child) {
+			q = append(q, node(child))
 		} else {
-			strangers = append(strangers, child)
+			foreign = child
 		}
 	}
-	slices.SortFunc(q, func(a, b node) int {
-		_, x := a.split()
-		_, y := b.split()
-		return strings.Compare(x, y)
-	})
-	return q, strangers
+	slices.SortFunc(q, func(a, b node) int { return strings.Compare(a.sequence(), b.sequence()) })
+	return q, foreign
 }
 
-// blocker returns the nearest claim that the one at position i has to wait for.
-func (q queue) blocker(i int) (node, bool) {
-	for _, ahead := range slices.Backward(q[:i]) {
-		if ahead.mode() == driver.Write || q[i].mode() == driver.Write {
-			return ahead, true
+// blocker returns the last node that a claim behind q has to wait for, or "".
+func (q queue) blocker(mode driver.Mode) node {
+	for _, ahead := range slices.Backward(q) {
+		if mode == driver.Write || ahead.mode() == driver.Write {
+			return ahead
 		}
 	}
-	return "", false
+	return ""
 }
 
-// front returns the claims that wait for nobody: one writer, or some readers.
-func (q queue) front() queue {
-	writer := slices.IndexFunc(q, func(n node) bool { return n.mode() == driver.Write })
-	if writer < 0 {
-		return q
-	}
-	return q[:max(writer, 1)]
-}
+// nextSequence is the number that the next child of a node gets. The server counts
+// creations, and reports twice that count, less the children that remain, in 32 bits.
+func nextSequence(dir *zk.Stat) uint32 { return uint32(dir.Cversion+dir.NumChildren) / 2 }

@@ -11,138 +11,100 @@ import (
 	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
-const removalPause = 200 * time.Millisecond
-
-// A removal takes a claim's node away. It goes on whether or not anybody waits
-// for it, because a forgotten node would block its key for the session's life.
-type removal struct {
-	lost    bool // known from the start
-	failure chan error
-	done    chan struct{}
-	result  error
-}
-
 // Release implements [driver.Claim].
-func (c *claim) Release(ctx context.Context) error {
+func (c *claim) Release(ctx context.Context) (err error) {
+	c.ifHeld(func(*hold) {}) // notices a loss
 	c.mu.Lock()
-	c.stillHeld()
-	r := c.end(false)
+	c.end(false)
 	c.mu.Unlock()
-
-	var err error
 	select {
-	case <-r.done:
-	case err = <-r.failure:
+	case <-c.removed:
+	case err = <-c.failures:
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	if r.lost {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lost {
 		return driver.ErrLost
 	}
-	select {
-	case <-r.done:
-		return r.result
-	default:
-		return explain(c.dir, err)
+	return withPath(c.dir, err)
+}
+
+// end starts to remove the claim's node, unless that has begun. The caller holds c.mu.
+func (c *claim) end(lost bool) {
+	if c.removed == nil {
+		c.lost, c.removed, c.failures = lost, make(chan struct{}), make(chan error, 1)
+		go c.removeForGood()
 	}
 }
 
-// end starts the removal, unless that has happened. It needs the claim's mutex.
-func (c *claim) end(lost bool) *removal {
-	if c.removal == nil {
-		c.removal = &removal{lost: lost, failure: make(chan error, 1), done: make(chan struct{})}
-		if c.hold != nil {
-			c.hold.timer.Stop()
-		}
-		go c.runRemoval(c.removal, c.hold)
+// removeForGood goes on after the manager has given up, which counts on leases to
+// end by themselves. A forgotten node would block its key for the session's life.
+func (c *claim) removeForGood() {
+	defer close(c.removed)
+	c.caller.Deadline = time.Time{}
+	life, owner := c.caller.Session.Life(), c.caller.Session.ID()
+	err := c.remove(life)
+	if c.hold != nil {
+		c.hold.timer.Stop()
+		c.mu.Lock()
+		c.lost = c.lost || c.wasMissing // only on the first try: a later one may miss what the first deleted
+		c.mu.Unlock()
+		c.store.addHolds(-1)
 	}
-	return c.removal
-}
-
-func (c *claim) runRemoval(r *removal, held *hold) {
-	defer close(r.done)
-	began, do := time.Now(), patiently(&c.line)
-
-	err := c.remove(context.Background(), do)
-	if held != nil {
-		c.store.dropHold()
-	}
-	for err != nil {
+	for failures := 0; err != nil; failures++ {
 		select {
-		case r.failure <- err:
+		case c.failures <- err:
 		default:
 		}
-		select {
-		case <-c.store.session.Done():
-			return // the node goes with the session
-		case <-time.After(removalPause):
+		if !driver.Retryable(err) && owner != c.caller.Session.ID() || driver.Sleep(life, driver.Backoff(failures)) != nil {
+			break // the node goes with its session
 		}
-		err = c.remove(context.Background(), do)
+		err = c.remove(life)
 	}
-
-	if held != nil && c.vanished {
-		// If the term ran out while we were trying, the node may well have
-		// lasted for as long as it was needed.
-		if end := held.term.End(); end.Before(began) || end.After(time.Now()) {
-			r.result = driver.ErrLost
-		}
-	}
+	c.node, c.createInDoubt = "", false
+	c.unreserve()
 }
 
-// remove deletes whatever the claim has created, and resumes after an error.
-func (c *claim) remove(ctx context.Context, do exchange) error {
-	if err := c.settleCreate(ctx, do); err != nil {
+// remove deletes whatever the claim has created. After an error it can be called again.
+func (c *claim) remove(ctx context.Context) error {
+	if err := c.resolveCreate(ctx); err != nil {
 		return err
 	}
 	if c.node != "" {
-		err := c.deleteNode(ctx, do)
-		c.deleteInDoubt = c.deleteInDoubt || errors.Is(err, session.ErrInDoubt)
-		if ignore(err, zk.ErrNoNode) != nil {
+		err := c.deleteNode(ctx)
+		if c.wasMissing = errors.Is(err, zk.ErrNoNode); err != nil && !c.wasMissing {
 			return err
 		}
-		c.node, c.vanished = "", err != nil && !c.deleteInDoubt
+		c.node = ""
+		c.unreserve()
 	}
-	if c.untidy {
-		if err := tidy(ctx, do, c.dir); err != nil {
-			return err
-		}
-		c.untidy = false
+	if !c.mustDeleteDir {
+		return nil
 	}
-	return nil
+	err := deleteIfEmpty(ctx, &c.caller, c.dir)
+	c.mustDeleteDir = err != nil
+	return err
 }
 
-func (c *claim) deleteNode(ctx context.Context, do exchange) error {
-	path := c.pathOf(c.node)
+// deleteNode deletes the claim's node, and with it the key's if that has nothing else.
+func (c *claim) deleteNode(ctx context.Context) error {
 	if c.alone {
-		err := do(ctx, func(conn *zk.Conn) error {
-			_, err := conn.Multi(&zk.DeleteRequest{Path: path, Version: anyVersion}, &zk.DeleteRequest{Path: c.dir})
-			return err
-		})
-		if err == nil {
-			c.untidy = false
-			return nil
-		}
-		if ignore(err, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth) != nil {
+		_, err := c.caller.Multi(ctx, &zk.DeleteRequest{Path: c.pathOf(c.node), Version: session.AnyVersion}, &zk.DeleteRequest{Path: c.dir})
+		if c.mustDeleteDir = err != nil; err == nil || session.Ignore(err, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth) != nil {
 			return err
 		}
-		c.alone = false // the key's node has to stay
 	}
-	return do(ctx, func(conn *zk.Conn) error { return conn.Delete(path, anyVersion) })
+	return c.caller.Delete(ctx, c.pathOf(c.node), session.AnyVersion)
 }
 
-// tidy deletes a key's node if it is empty. The server does that for containers
-// too, but by default no more than 10,000 a minute: enough for what crashes
-// leave, too few for a key per order.
-func tidy(ctx context.Context, do exchange, dir string) error {
-	var found bool
-	var stat *zk.Stat
-	err := do(ctx, func(conn *zk.Conn) (err error) {
-		found, stat, err = conn.Exists(dir)
-		return err
-	})
-	if err != nil || !found || stat.NumChildren > 0 || stat.DataLength > 0 {
-		return ignore(err, zk.ErrNoAuth)
+// deleteIfEmpty deletes a key's node that has no children and no data. The server does
+// that too, but by default for 10,000 containers a minute: too few for a key per order.
+func deleteIfEmpty(ctx context.Context, caller *session.Caller, path string) error {
+	dir, err := caller.Get(ctx, path)
+	if err == nil && dir.NumChildren == 0 && dir.DataLength == 0 {
+		err = caller.Delete(ctx, path, dir.Version)
 	}
-	err = do(ctx, func(conn *zk.Conn) error { return conn.Delete(dir, stat.Version) })
-	return ignore(err, zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth)
+	return session.Ignore(err, zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth)
 }

@@ -1,7 +1,9 @@
 package testserver
 
 import (
+	"encoding/binary"
 	"fmt"
+	"hash/adler32"
 	"io"
 	"net"
 	"os"
@@ -23,6 +25,49 @@ func StartZooKeeper(tb testing.TB, config ...string) *ZooKeeper {
 	z := newZooKeeper(tb, config)
 	z.Restart(tb)
 	return z
+}
+
+// An AgedNode is a persistent node that has had many children, and has none now.
+type AgedNode struct {
+	Path, Data   string
+	NextSequence int32
+}
+
+// StartAgedZooKeeper starts a lone server with these nodes, parents first. No request
+// sets a sequence counter, so it writes a transaction log for the server to replay.
+func StartAgedZooKeeper(tb testing.TB, nodes ...AgedNode) *ZooKeeper {
+	tb.Helper()
+	const opCreate, opDelete, allPermissions = int32(1), int32(2), int32(31)
+	log, zxid := append([]byte("ZKLG"), encodeJute(tb, int32(2), int64(0))...), int64(0)
+	add := func(op int32, fields ...any) {
+		zxid++
+		entry := encodeJute(tb, append([]any{int64(1), int32(zxid), zxid, int64(0), op}, fields...)...)
+		log = append(log, encodeJute(tb, int64(adler32.Checksum(entry)), string(entry), byte('B'))...)
+	}
+	for _, n := range nodes {
+		add(opCreate, n.Path, n.Data, int32(1), allPermissions, "world", "anyone", false, int32(-1))
+		add(opCreate, n.Path+"/last", "", int32(1), allPermissions, "world", "anyone", false, n.NextSequence)
+		add(opDelete, n.Path+"/last")
+	}
+	z := newZooKeeper(tb, []string{"snapshot.trust.empty=true"})
+	check(tb, os.Mkdir(z.path("version-2"), 0o700))
+	z.write(tb, "version-2/log.1", string(log))
+	z.Restart(tb)
+	return z
+}
+
+// encodeJute writes numbers, booleans and strings in ZooKeeper's wire format.
+func encodeJute(tb testing.TB, fields ...any) (data []byte) {
+	tb.Helper()
+	for _, field := range fields {
+		if text, ok := field.(string); ok {
+			data, field = binary.BigEndian.AppendUint32(data, uint32(len(text))), []byte(text)
+		}
+		var err error
+		data, err = binary.Append(data, binary.BigEndian, field)
+		check(tb, err)
+	}
+	return data
 }
 
 // Ensemble is three ZooKeeper servers.

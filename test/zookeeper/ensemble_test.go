@@ -48,6 +48,7 @@ func freezeFollower(t *testing.T, e *testserver.Ensemble) {
 	mayMove.Store(true)
 	follower.Pause(t)
 	defer follower.Resume(t)
+	must(t, store.Monitor("k").Check(t.Context())) // the others serve, so no fallback may run
 
 	_, err := s.renew(store, claim, long)
 	must(t, err)
@@ -127,4 +128,5 @@ func loseQuorum(t *testing.T, e *testserver.Ensemble, dead *testserver.ZooKeeper
 	if store.Renew(ctx, renewals); renewals[0].Err == nil || errors.Is(renewals[0].Err, driver.ErrLost) {
 		t.Errorf("got %v, want a failure", renewals[0].Err)
 	}
+	eventually(t, "it counts as down", func() bool { return errors.Is(store.Monitor("k").Check(t.Context()), driver.ErrDown) })
 }

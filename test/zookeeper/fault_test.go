@@ -252,17 +252,17 @@ func TestLiveWaitersKeepTheirPlaces(t *testing.T) {
 
 	// Long enough for a silent waiter to be taken for dead.
 	var requests []int
-	for beats := 0; beats < 5; time.Sleep(100 * time.Millisecond) {
+	for heartbeats := 0; heartbeats < 5; time.Sleep(100 * time.Millisecond) {
 		sent := wire.take()
-		if beats > 0 { // by then they have all joined
+		if heartbeats > 0 { // by then they have all joined
 			requests = append(requests, sent...)
 		}
 		if slices.Contains(sent, opSet) {
-			beats++
+			heartbeats++
 		}
 	}
 	if len(requests) > 20 {
-		t.Errorf("30 readers behind a waiter sent %d requests in four beats", len(requests))
+		t.Errorf("30 readers behind a waiter sent %d requests in four heartbeats", len(requests))
 	}
 	after := s.children("k")
 	slices.Sort(before)

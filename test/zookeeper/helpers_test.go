@@ -94,7 +94,7 @@ func (s *site) hold(store *zkstore.Store, key string) driver.Claim {
 // acquire and release try again after a failure, as the manager does.
 func (s *site) acquire(claim driver.Claim) (grant driver.Grant) {
 	s.Helper()
-	must(s, persist(func() (err error) {
+	must(s, retry(func() (err error) {
 		grant, err = claim.Acquire(s.Context())
 		return err
 	}))
@@ -103,18 +103,18 @@ func (s *site) acquire(claim driver.Claim) (grant driver.Grant) {
 
 func (s *site) release(claim driver.Claim) {
 	s.Helper()
-	must(s, persist(func() error { return claim.Release(s.Context()) }))
+	must(s, retry(func() error { return claim.Release(s.Context()) }))
 }
 
-func persist(try func() error) error {
-	for deadline := time.Now().Add(long); ; time.Sleep(10 * time.Millisecond) {
-		err := try()
-		final := err == nil || errors.Is(err, driver.ErrBusy) || errors.Is(err, driver.ErrLost) ||
-			errors.Is(err, driver.ErrRefused) || errors.Is(err, context.Canceled)
-		if final || time.Now().After(deadline) {
-			return err
+func retry(try func() error) (err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	return driver.Retry(ctx, time.Time{}, long, func() error {
+		if err = try(); errors.Is(err, context.Canceled) {
+			cancel()
 		}
-	}
+		return err
+	})
 }
 
 // enqueue starts a claim and returns once its node is in the queue.
@@ -126,7 +126,7 @@ func (s *site) enqueue(store *zkstore.Store, key string, mode driver.Mode) (driv
 	s.Cleanup(func() { <-returned })
 	go func() {
 		defer close(returned)
-		result <- persist(func() error {
+		result <- retry(func() error {
 			_, err := claim.Acquire(s.Context())
 			return err
 		})
@@ -140,7 +140,7 @@ func (s *site) try(store *zkstore.Store, key string, mode driver.Mode) error {
 	s.Helper()
 	claim := store.Claim(request(key, mode, 0))
 	defer s.release(claim)
-	return persist(func() error {
+	return retry(func() error {
 		_, err := claim.Acquire(s.Context())
 		return err
 	})
@@ -148,7 +148,7 @@ func (s *site) try(store *zkstore.Store, key string, mode driver.Mode) error {
 
 func (s *site) renew(store *zkstore.Store, claim driver.Claim, lease time.Duration) (driver.Term, error) {
 	renewals := []driver.Renewal{{Claim: claim, Lease: lease}}
-	err := persist(func() error {
+	err := retry(func() error {
 		store.Renew(s.Context(), renewals)
 		return renewals[0].Err
 	})

@@ -35,7 +35,7 @@ func (c spiedConn) Write(frame []byte) (int, error) {
 	return c.Conn.Write(frame)
 }
 
-func isGet(frame []byte) bool { return binary.BigEndian.Uint32(frame[8:]) == opGet }
+func isGet(frame []byte) bool { return len(frame) >= 12 && binary.BigEndian.Uint32(frame[8:]) == opGet }
 
 func TestQueueOfCallsThatDoNotWaitIsNoOutage(t *testing.T) {
 	s := newSite(t)
@@ -57,6 +57,34 @@ func TestQueueOfCallsThatDoNotWaitIsNoOutage(t *testing.T) {
 	}
 }
 
+func TestReleaseOvertakesABurst(t *testing.T) {
+	s := newSite(t)
+	const calls = 3000
+	var sent atomic.Int32
+	var paused sync.RWMutex
+	store := s.store(spyOn(new(tap), func([]byte) {
+		paused.RLock()
+		defer paused.RUnlock()
+		sent.Add(1)
+	}))
+	holder := s.hold(store, "held")
+	s.hold(s.store(), "busy")
+
+	paused.Lock()
+	var burst sync.WaitGroup
+	defer burst.Wait()
+	for range calls {
+		burst.Go(func() { wantErr(t, s.try(store, "busy", driver.Write), driver.ErrBusy) })
+	}
+	time.Sleep(300 * time.Millisecond) // lets the calls queue up
+	before := sent.Load()
+	paused.Unlock()
+	s.release(holder)
+	if ahead := sent.Load() - before; ahead > calls/2 {
+		t.Errorf("%d requests were sent before the release was answered", ahead)
+	}
+}
+
 func TestFailureOfAResumedWaitIsAnInterruption(t *testing.T) {
 	s := newSite(t)
 	s.hold(s.store(), "k")
@@ -68,12 +96,12 @@ func TestFailureOfAResumedWaitIsAnInterruption(t *testing.T) {
 			stop()
 		}
 	})), request("k", driver.Write, long))
-	wantErr(t, persist(func() error {
+	wantErr(t, retry(func() error {
 		_, err := claim.Acquire(first)
 		return err
 	}), context.Canceled)
 
-	wire.cutAfter(opSet) // the first beat of the resumed wait
+	wire.cutAfter(opSet) // the first heartbeat of the resumed wait
 	_, err := claim.Acquire(t.Context())
 	wantErr(t, err, driver.ErrInterrupted)
 	wire.restore()
@@ -92,7 +120,7 @@ func TestWaitersThatGiveUpLeaveOneWatchBetweenThem(t *testing.T) {
 	}))
 	for range 5 {
 		claim := s.claim(store, request("k", driver.Write, 300*time.Millisecond))
-		wantErr(t, persist(func() error {
+		wantErr(t, retry(func() error {
 			_, err := claim.Acquire(t.Context())
 			return err
 		}), driver.ErrBusy)

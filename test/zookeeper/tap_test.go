@@ -28,8 +28,8 @@ type tap struct {
 
 	mu       sync.Mutex
 	down     bool
-	conn     net.Conn
-	requests []int // without the signs of life
+	conns    []net.Conn
+	requests []int // without the keep-alives
 	trapOp   int
 	trap     func(*tappedConn)
 }
@@ -44,16 +44,19 @@ func (t *tap) dial(ctx context.Context, network, addr string) (net.Conn, error) 
 	if t.down {
 		return nil, errors.Join(errors.New("the link is down"), conn.Close())
 	}
-	t.conn = conn
+	t.conns = append(t.conns, conn)
 	return &tappedConn{Conn: conn, tap: t}, nil
 }
 
-// cut breaks the connection and refuses new ones until restore.
+// cut breaks the connections and refuses new ones until restore.
 func (t *tap) cut() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.down = true
-	_ = t.conn.Close()
+	for _, conn := range t.conns {
+		_ = conn.Close()
+	}
+	t.conns = nil
 }
 
 func (t *tap) restore() {

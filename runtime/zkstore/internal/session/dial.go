@@ -3,89 +3,85 @@ package session
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-const (
-	// connectTimeout bounds the dial and the handshake, each. The library would
-	// wait for a frozen server's greeting for several session timeouts.
-	connectTimeout = 2 * time.Second
+// connectTimeout bounds the dial and the handshake, each.
+const connectTimeout = 2 * time.Second
 
-	retryPause = 100 * time.Millisecond
-)
+func (c Config) dial(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := c.Dial(ctx, "tcp", addr)
+	if err != nil && strings.Contains(err.Error(), "tls: ") {
+		return nil, driver.Refuse("TLS with %s fails: check the certificates and the host name in WithDialer: %w", addr, err)
+	}
+	return conn, err
+}
 
-// rotation is a [zk.HostProvider]. Unlike the library's it leaves names to the
-// dialer, so that a server may change its IP address, and it does not idle for
-// a second before reconnecting to the only server.
+// A rotation is a zk.HostProvider. Unlike the library's own it leaves names to the
+// dialer, so that a server may change its IP address, and it reconnects at once.
 type rotation struct {
 	life     context.Context
 	addrs    []string
 	next     int
-	failures int
+	attempts int // since the last one that got a session
 }
 
 func (r *rotation) Init(addrs []string) error { r.addrs = addrs; return nil }
 func (r *rotation) Len() int                  { return len(r.addrs) }
-func (r *rotation) Connected()                { r.failures = 0 }
+func (r *rotation) Connected()                { r.attempts = 0 }
 
-func (r *rotation) Next() (addr string, retryStart bool) {
-	if r.failures > 0 && r.failures%len(r.addrs) == 0 {
-		sleep(r.life, retryPause)
-	}
-	r.failures++
+// Next reports a new round only after Close. The library checks for Close only then.
+func (r *rotation) Next() (addr string, newRound bool) {
+	closed := driver.Sleep(r.life, driver.Backoff(r.attempts/len(r.addrs))) != nil
+	r.attempts++
 	r.next = (r.next + 1) % len(r.addrs)
-	// The library looks whether it was closed only when told to start over.
-	return r.addrs[r.next], r.life.Err() != nil
+	return r.addrs[r.next], closed
 }
 
-func (s *Session) dial(network, addr string, _ time.Duration) (net.Conn, error) {
-	s.currentLink().sever() // the library leaves it open after an expiry
+// connect is the library's dialer.
+func (s *Session) connect(_, addr string, _ time.Duration) (net.Conn, error) {
+	s.current().link.hangUp() // the library leaves it open after an expiry
 
 	ctx, cancel := context.WithTimeout(s.life, connectTimeout)
 	defer cancel()
-	conn, err := s.config.Dial(ctx, network, addr)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		s.lastErr = err
-		return nil, err
+	conn, err := s.config.dial(ctx, addr)
+	now := s.update(func(st *state) {
+		st.failure, st.refusal = err, nil
+		if err == nil {
+			st.link = &link{Conn: conn, newSession: time.Since(st.lostAt) > st.timeout}
+			st.failure = fmt.Errorf("%s took the connection but gave no session", addr)
+		} else if errors.Is(err, driver.ErrRefused) && s.servers.attempts >= s.servers.Len() {
+			st.refusal = err // no other server will do either
+		}
+	})
+	if s.life.Err() != nil { // Close may have come too early to see this link
+		now.link.hangUp()
 	}
-	l := &link{Conn: conn, startOver: time.Since(s.lostAt) > s.granted}
-	if err := s.life.Err(); err != nil { // Close may have looked for the link already
-		_ = conn.Close()
-		return nil, err
-	}
-	l.unanswered = time.AfterFunc(connectTimeout, l.sever)
-	s.link, s.lastErr = l, fmt.Errorf("%s took the connection but gave no session", addr)
-	return l, nil
-}
-
-func (s *Session) currentLink() *link {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.link
+	return now.link, err
 }
 
 // A link is one TCP connection. It notes the start of the server's greeting,
 // because the library keeps the negotiated timeout to itself.
 type link struct {
 	net.Conn
-	startOver  bool // ask for a new session
-	unanswered *time.Timer
+	newSession bool
 	greeting   [12]byte // length, protocol version, timeout in milliseconds
 	seen       int
 }
 
-// Write can blank the last zxid and the session ID in the library's greeting.
-// An ensemble that has lost its data hangs up on a client that has seen a later
-// zxid than its own, and the library would offer that zxid for ever.
+// Write asks for a new session by blanking the last zxid and the session ID in the
+// library's greeting. An ensemble that has lost its data hangs up on a client that
+// has seen a later zxid than its own, and the library would offer that zxid for ever.
 func (l *link) Write(p []byte) (int, error) {
-	if l.startOver {
-		l.startOver = false
+	if l.newSession {
+		l.newSession = false
 		p = slices.Clone(p) // length 4, protocol version 4, zxid 8, timeout 4, session ID 8, password
 		clear(p[8:16])
 		clear(p[20:28])
@@ -93,14 +89,16 @@ func (l *link) Write(p []byte) (int, error) {
 	return l.Conn.Write(p)
 }
 
+// Read gives up on a silent server after a third of the session timeout, in time to
+// keep the keys on another. The library would wait until every hold is lost.
 func (l *link) Read(p []byte) (int, error) {
-	n, err := l.Conn.Read(p)
-	if l.seen < len(l.greeting) {
-		l.seen += copy(l.greeting[l.seen:], p[:n])
-		if l.seen == len(l.greeting) || err != nil {
-			l.unanswered.Stop()
-		}
+	limit := connectTimeout
+	if l.seen == len(l.greeting) {
+		limit = l.timeout() / 3
 	}
+	_ = l.SetReadDeadline(time.Now().Add(limit)) // on a closed connection, the read fails too
+	n, err := l.Conn.Read(p)
+	l.seen += copy(l.greeting[l.seen:], p[:n])
 	return n, err
 }
 
@@ -108,8 +106,7 @@ func (l *link) timeout() time.Duration {
 	return time.Duration(binary.BigEndian.Uint32(l.greeting[8:])) * time.Millisecond
 }
 
-// sever makes the library fail the link's requests and try the next server.
-func (l *link) sever() {
+func (l *link) hangUp() {
 	if l != nil {
 		_ = l.Close() // often closed already
 	}

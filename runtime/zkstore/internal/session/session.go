@@ -5,7 +5,7 @@ package session
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"log"
 	"net"
@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 // Config says where and how to connect.
@@ -27,56 +29,43 @@ type Config struct {
 // A Session is a connection to an ensemble. It reconnects by itself, and
 // continues under a new ID after an outage longer than its timeout.
 type Session struct {
-	config Config
-	conn   *zk.Conn
-	events <-chan zk.Event // closed once the library has stopped
+	config  Config
+	monitor *driver.Monitor
+	conn    *zk.Conn
+	servers rotation
+	life    context.Context
+	end     context.CancelFunc
+	answers atomic.Uint64
+	watches sync.Map // from a path to its Changed
 
-	life      context.Context
-	end       context.CancelFunc
-	keeper    sync.WaitGroup
-	loggedIn  chan struct{}
-	addresses rotation
+	mu    sync.Mutex
+	state state
+}
 
-	answeredAt atomic.Pointer[time.Time] // the latest answer on any line
-
-	mu        sync.Mutex
-	link      *link
-	connected chan struct{} // closed while link carries a session
-	lostAt    time.Time     // when the last link with a session broke
-	granted   time.Duration // the shortest timeout that any server granted
-	lastErr   error         // why the last attempt to connect failed
-	watches   map[string]*watch
+// A state describes the connection at one moment.
+type state struct {
+	link                *link
+	connected, loggedIn bool
+	decided             chan struct{} // closed while a request would be sent or refused at once
+	lostAt              time.Time     // when the last link with a session broke
+	timeout             time.Duration // the shortest that any server granted
+	failure             error         // why the last attempt to connect failed
+	refusal             error         // set if no attempt can succeed
 }
 
 // Open starts to connect, and does not wait for the outcome.
-func Open(config Config) (*Session, error) {
-	s := &Session{
-		config:    config,
-		loggedIn:  make(chan struct{}),
-		connected: make(chan struct{}),
-		granted:   config.Timeout,
-		watches:   make(map[string]*watch),
-	}
-	s.answeredAt.Store(new(time.Time))
+func Open(config Config, monitor *driver.Monitor) (_ *Session, err error) {
+	s := &Session{config: config, monitor: monitor}
+	s.state = state{decided: make(chan struct{}), timeout: config.Timeout, loggedIn: config.Digest == nil}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.addresses.life = s.life
-
-	var err error
-	s.conn, s.events, err = zk.Connect(config.Addrs, config.Timeout,
-		zk.WithHostProvider(&s.addresses),
-		zk.WithDialer(s.dial),
-		zk.WithEventCallback(s.follow),
-		zk.WithLogger(log.New(io.Discard, "", 0)), // failures reach the caller as errors
-	)
+	s.servers.life = s.life
+	s.conn, _, err = zk.Connect(config.Addrs, config.Timeout,
+		zk.WithHostProvider(&s.servers), zk.WithDialer(s.connect), zk.WithEventCallback(s.onEvent),
+		zk.WithLogger(log.New(io.Discard, "", 0))) // failures reach the caller as errors
 	if err != nil {
-		s.end()
-		return nil, fmt.Errorf("connect to ZooKeeper: %w", err)
+		return nil, err
 	}
-	s.keeper.Add(1)
-	go func() {
-		defer s.keeper.Done()
-		s.keep()
-	}()
+	go s.keepAlive()
 	return s, nil
 }
 
@@ -84,89 +73,80 @@ func Open(config Config) (*Session, error) {
 func (s *Session) Close() {
 	s.end()
 	s.conn.Close()
-	s.currentLink().sever()
-	for range s.events { // drained only to see it closed
-	}
-	s.keeper.Wait()
+	s.update(func(*state) {}).link.hangUp()
 }
 
-// Done is closed once Close has been called.
-func (s *Session) Done() <-chan struct{} { return s.life.Done() }
+// Life is a context that ends at Close.
+func (s *Session) Life() context.Context { return s.life }
 
-// ID is the owner of the ephemeral nodes that are created now. An ID that has
-// been replaced never comes back.
+// ID is the owner of the ephemeral nodes that are created now. An old ID never comes back.
 func (s *Session) ID() int64 { return s.conn.SessionID() }
 
-// Guarantee is how long the session is sure to last, counted from before an
-// acknowledged write was sent. A read proves nothing: a server that is cut off
-// from the leader goes on answering reads.
-func (s *Session) Guarantee() time.Duration { return s.timeout() * 2 / 3 }
+// Progress counts the replies. A server answers a session's requests in order.
+func (s *Session) Progress() uint64 { return s.answers.Load() }
 
-func (s *Session) timeout() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.granted
-}
+// Guarantee is how long the session is sure to last, counted from before an acknowledged
+// write was sent. A read proves nothing: a server that has lost its leader answers reads.
+func (s *Session) Guarantee() time.Duration { return s.current().timeout * 2 / 3 }
 
-// keep logs in and then sends signs of life.
+// keepAlive logs in, and then sends a request twelve times in each session timeout.
 //
-// The library's own pings are too rare for Guarantee. A follower does not renew
-// the session by forwarding a write; it reports its clients to the leader twice
-// a tick, and a timeout may be as short as two ticks. So when a write is
-// acknowledged, the leader's news may be a quarter of the timeout old, plus the
-// gap between our signs. A twelfth leaves two thirds.
-func (s *Session) keep() {
-	if s.config.Digest != nil {
-		for s.conn.AddAuth("digest", s.config.Digest) != nil { // the library repeats it after each reconnection
-			if !sleep(s.life, retryPause) {
-				return
+// The library's own pings are too rare for Guarantee. A follower reports its live
+// clients to the leader twice a tick, and a timeout may be as short as two ticks.
+// So when a write is acknowledged, the leader's news of the session may be a quarter
+// of the timeout old, plus the gap between our requests. A twelfth leaves two thirds.
+func (s *Session) keepAlive() {
+	for tries := 0; !s.current().loggedIn && driver.Sleep(s.life, driver.Backoff(tries)) == nil; tries++ {
+		err := classify(s.conn.AddAuth("digest", s.config.Digest)) // the library repeats it after each reconnection
+		s.update(func(st *state) {
+			if st.loggedIn = err == nil; !errors.Is(err, ErrInDoubt) {
+				st.refusal = err
 			}
-		}
+		})
 	}
-	close(s.loggedIn)
-
-	line := s.Line()
-	for sleep(s.life, s.timeout()/12) {
-		_ = line.Do(s.life, s.timeout(), func(conn *zk.Conn) error { // any answer will do, and Do acts on silence
-			_, _, err := conn.Exists("/")
-			return err
+	caller := Caller{Session: s}
+	for driver.Sleep(s.life, s.current().timeout/12) == nil {
+		_, _ = Call(s.life, &caller, func(conn *zk.Conn) (bool, error) { // any answer will do
+			found, _, err := conn.Exists("/")
+			return found, err
 		})
 	}
 }
 
-// follow tracks the library's state. It must not block.
-func (s *Session) follow(event zk.Event) {
+// onEvent runs on the library's goroutines, and must not block.
+func (s *Session) onEvent(event zk.Event) {
 	if event.Type != zk.EventSession {
-		s.fire(event.Path)
 		return
 	}
+	s.update(func(st *state) {
+		if event.State == zk.StateHasSession {
+			st.connected, st.timeout, st.failure = true, min(st.timeout, st.link.timeout()), nil
+		} else if st.connected {
+			st.connected, st.lostAt = false, time.Now()
+		}
+	})
+}
+
+func (s *Session) current() state {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	was, is := isClosed(s.connected), event.State == zk.StateHasSession
-	switch {
-	case is && !was:
-		s.granted, s.lastErr = min(s.granted, s.link.timeout()), nil
-		close(s.connected)
-	case was && !is:
-		s.connected, s.lostAt = make(chan struct{}), time.Now()
-	}
+	return s.state
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
+// update changes the state, wakes the requests that can now go on, and returns the new state.
+func (s *Session) update(change func(*state)) state {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := &s.state
+	isDecided := func() bool { return st.connected && st.loggedIn || st.refusal != nil }
+	was := isDecided()
+	if change(st); s.life.Err() != nil {
+		st.refusal = ErrClosed
 	}
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+	if is := isDecided(); is && !was {
+		close(st.decided)
+	} else if was && !is {
+		st.decided = make(chan struct{})
 	}
+	return *st
 }

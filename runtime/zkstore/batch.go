@@ -1,0 +1,94 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// This many keys of the greatest length fit in the 1 MB that a server accepts in a request.
+const maxTakes, maxRenewals = 64, 200
+
+// AcquireAll implements [driver.Batcher].
+func (s *Store) AcquireAll(ctx context.Context, all []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
+	if swap != nil {
+		return nil, errors.ErrUnsupported
+	}
+	claims, grants := make([]*claim, len(all)), make([]driver.Grant, len(all))
+	for i := range all {
+		claims[i] = all[i].(*claim)
+		claims[i].inBatch = true
+	}
+	rest, err := s.takeFreePrefix(ctx, claims)
+	// The first of the rest goes alone. Otherwise two calls with the same
+	// list could each get some of the keys, and both be turned away.
+	errs := []error{err}
+	if err == nil && len(rest) > 0 {
+		acquire := func(c *claim) error { _, err := c.Acquire(ctx); return err }
+		if errs[0] = acquire(rest[0]); errs[0] == nil {
+			errs = inParallel(rest[1:], acquire)
+		}
+	}
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, driver.ErrBusy) }); i >= 0 {
+		return nil, errs[i]
+	}
+	for i, c := range claims {
+		grants[i] = c.grant
+	}
+	return grants, nil
+}
+
+// takeFreePrefix takes the keys up to the first that has a node, and returns the other claims.
+func (s *Store) takeFreePrefix(ctx context.Context, claims []*claim) (rest []*claim, _ error) {
+	if slices.ContainsFunc(claims, func(c *claim) bool { return c.grant.Token != 0 || c.mayHaveNode() }) {
+		return claims, nil // a repeat: each claim goes on from where it is
+	}
+	for size := maxTakes; size > 0 && len(claims) > 0; {
+		batch, exists := claims[:min(size, len(claims))], 0
+		err := s.admit(ctx, batch, func() (err error) {
+			exists, err = s.takeFree(ctx, batch)
+			return err
+		})
+		switch {
+		case err == nil:
+			claims = claims[len(batch):]
+		case errors.Is(err, zk.ErrNodeExists):
+			size = exists
+		default:
+			return nil, withPath(batch[0].dir, err)
+		}
+	}
+	return claims, nil
+}
+
+// ReleaseAll implements [driver.Batcher]. The requests travel together.
+func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) []error {
+	if swap != nil {
+		return slices.Repeat([]error{errors.ErrUnsupported}, len(claims))
+	}
+	return inParallel(claims, func(c driver.Claim) error { return c.Release(ctx) })
+}
+
+func inParallel[T any](items []T, do func(T) error) []error {
+	errs := make([]error, len(items))
+	var all sync.WaitGroup
+	all.Add(len(items))
+	for i, item := range items {
+		go func() {
+			defer all.Done()
+			errs[i] = do(item)
+		}()
+	}
+	all.Wait()
+	return errs
+}
+
+// failedAt returns the index of the operation that stopped a transaction, or -1.
+func failedAt(results []zk.MultiResponse) int {
+	return slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil })
+}
