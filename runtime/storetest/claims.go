@@ -58,9 +58,13 @@ func operationsAreSafeToRepeat(w *world) {
 // However late a reply comes, the lease has been running in the store.
 func termStartsBeforeTheRequest(w *world) {
 	a, b := w.processWithLease(w.ShortLease), w.process()
+	delay := w.ShortLease / 3
+	if w.Sessions {
+		delay = w.ShortLease / 8 // after a longer silence, the store rightly moves to another server
+	}
 	delayReplies := func() {
 		a.link.StallReplies()
-		time.AfterFunc(w.ShortLease/3, a.link.Heal)
+		time.AfterFunc(delay, a.link.Heal)
 	}
 	wantKept := func(what string, term driver.Term) {
 		a.link.Stall()
