@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/generated"
+	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -27,6 +28,49 @@ func newLockedService(next *service, locks *lock.Manager) *lockedService {
 	return &lockedService{service: next, locks: locks}
 }
 
+// pay calls service.pay under its directive:
+//
+//	key="bench:"+id idempotent="pay:"+requestID wait=1m
+func (w *lockedService) pay(ctx context.Context, id, requestID string, cents int) (result receipt, err error) {
+	if requestID == "" {
+		return receipt{}, generated.BadKey(ctx, w.locks, "service.pay", "requestID is empty")
+	}
+	err = idempotency.Do(ctx, w.locks, idempotency.Call{
+		Lock: lock.Call{
+			Name:  "service.pay",
+			Key:   "bench:" + id,
+			Wait:  time.Minute,
+			Lease: lock.Watchdog,
+		},
+		Key:     "pay:" + requestID,
+		Keep:    24 * time.Hour,
+		Same:    []any{id, requestID, cents},
+		Results: []any{&result},
+	}, func(ctx context.Context) (err error) {
+		result, err = w.service.pay(ctx, id, requestID, cents)
+		return err
+	})
+	return result, err
+}
+
+// read calls service.read under its directive:
+//
+//	key="bench:"+id mode=read wait=1m
+func (w *lockedService) read(ctx context.Context, id string) (err error) {
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:  "service.read",
+		Key:   "bench:" + id,
+		Mode:  lock.Read,
+		Wait:  time.Minute,
+		Lease: lock.Watchdog,
+	})
+	if err != nil {
+		return err
+	}
+	defer hold.Release(&err)
+	return w.service.read(hold.Context(), id)
+}
+
 // run calls service.run under its directive:
 //
 //	key="bench:"+id wait=1m
@@ -42,4 +86,25 @@ func (w *lockedService) run(ctx context.Context, id string, body func(context.Co
 	}
 	defer hold.Release(&err)
 	return w.service.run(hold.Context(), id, body)
+}
+
+// runAll calls service.runAll under its directive:
+//
+//	key=map(ids, "bench:"+#) wait=1m
+func (w *lockedService) runAll(ctx context.Context, ids []string, body func(context.Context)) (err error) {
+	keys := make([]string, 0, len(ids))
+	for _, id := range ids {
+		keys = append(keys, "bench:"+id)
+	}
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:  "service.runAll",
+		Keys:  keys,
+		Wait:  time.Minute,
+		Lease: lock.Watchdog,
+	})
+	if err != nil {
+		return err
+	}
+	defer hold.Release(&err)
+	return w.service.runAll(hold.Context(), ids, body)
 }

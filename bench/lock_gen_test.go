@@ -20,6 +20,15 @@ func TestLockgenOutputIsCurrent(t *testing.T) {
 }
 
 const lockgenDeclarations = `
+//lock:key="bench:"+id idempotent="pay:"+requestID wait=1m
+func (s *service) pay(_ context.Context, id, requestID string, cents int) (receipt, error)
+
+//lock:key="bench:"+id mode=read wait=1m
+func (s *service) read(_ context.Context, id string) error
+
 //lock:key="bench:"+id wait=1m
 func (s *service) run(ctx context.Context, id string, body func(context.Context)) error
+
+//lock:key=map(ids, "bench:"+#) wait=1m
+func (s *service) runAll(ctx context.Context, ids []string, body func(context.Context)) error
 `

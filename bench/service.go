@@ -15,3 +15,22 @@ func (s *service) run(ctx context.Context, id string, body func(context.Context)
 	body(ctx)
 	return nil
 }
+
+//lock:key=map(ids, "bench:"+#) wait=1m
+func (s *service) runAll(ctx context.Context, ids []string, body func(context.Context)) error {
+	body(ctx)
+	return nil
+}
+
+//lock:key="bench:"+id mode=read wait=1m
+func (s *service) read(_ context.Context, id string) error { return nil }
+
+//lock:key="bench:"+id idempotent="pay:"+requestID wait=1m
+func (s *service) pay(_ context.Context, id, requestID string, cents int) (receipt, error) {
+	return receipt{ID: requestID, Cents: cents}, nil
+}
+
+type receipt struct {
+	ID    string
+	Cents int
+}
