@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 )
 
@@ -12,10 +13,11 @@ type Transactor interface {
 	// one, takes the database's own lock on each key in the order given, and
 	// calls body once with a context that carries the transaction.
 	//
-	// It commits if body returns nil while ctx is live. Otherwise, also on a
-	// panic or runtime.Goexit, it has rolled back by the time it returns, and
-	// body's error comes back untouched. A lock that is not free by the
-	// deadline is [ErrBusy]; a commit without an answer is [ErrCommitUnknown].
+	// It commits if body returns nil, unless body has used the transaction and
+	// ctx has ended. Otherwise, also on a panic or runtime.Goexit, it has rolled
+	// back by the time it returns, and body's error comes back untouched. A lock
+	// that is not free by the deadline is [ErrBusy]. A commit without an answer
+	// is [ErrCommitUnknown], and the store gives up on it without cancelling it.
 	Transact(ctx context.Context, req TxRequest, body func(context.Context) error) error
 
 	// CheckLocks returns an [ErrRefused] if an open transaction would keep
@@ -28,6 +30,11 @@ type TxRequest struct {
 	Keys     []string // sorted and distinct
 	Mode     Mode
 	Deadline time.Time // when to stop waiting for them; zero for never
+
+	// The store sets Used, unless it is nil, as soon as the body relies on the
+	// transaction, as by running a statement in it. Records do not count. If it
+	// stays false, whatever the body did was done where no rollback reaches.
+	Used *atomic.Bool
 }
 
 // ErrCommitUnknown says that a transaction may or may not have committed.

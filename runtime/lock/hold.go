@@ -30,6 +30,7 @@ type Hold struct {
 	closed     bool        // the manager turned it away
 	inTx       bool        // a transaction of this call is open
 	committed  bool        // its transaction has committed, or its outcome is stored
+	txUsed     atomic.Bool // its body has used its transaction
 	inDoubt    atomic.Bool // set by calls of any manager, so not under m.mu
 	since      instant     // when the wait began, and later the body
 	frames     []*frame    // one per key taken so far, and those kept for its transaction

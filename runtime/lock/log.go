@@ -58,6 +58,8 @@ func describe(e *Event) (slog.Level, string) {
 		return slog.LevelWarn, "lock release failed"
 	case OutcomeUnknown:
 		return slog.LevelError, "outcome unknown"
+	case TxUnused:
+		return slog.LevelWarn, "tx=true body did not use its transaction"
 	case Failed:
 		switch e.Reason {
 		case "unavailable":

@@ -53,6 +53,7 @@ const (
 	ReleaseFailed                       // a key stays taken until a retry gets through or its lease ends
 	Replayed                            // a stored result was returned
 	OutcomeUnknown                      // an attempt was left with an unknown outcome
+	TxUnused                            // the body of a call with Tx ended without having used its transaction
 )
 
 // Reason says why a call failed, in a word fit for a metric's label. It is

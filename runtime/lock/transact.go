@@ -10,7 +10,27 @@ import (
 // Transact runs body in a transaction, under the database's own lock on each
 // key, and commits if it returns nil. It is for a [Call] with Tx. With SkipIfBusy
 // too, it returns nil without running body if the database's lock is busy.
+//
+// If body never uses the transaction, no rollback can undo what it did. Its result
+// then stands as it would without Tx, and a [TxUnused] event is reported.
 func (h *Hold) Transact(body func(context.Context) error) error {
+	return h.transact(func(ctx context.Context) error {
+		defer h.checkTxUsed()
+		return body(ctx)
+	})
+}
+
+// checkTxUsed reports whether a body that has just ended used its transaction,
+// and tells the observers if it did not.
+func (h *Hold) checkTxUsed() bool {
+	used := h.txUsed.Load()
+	if !used {
+		h.m.report(h.Context(), h.event(TxUnused, 0))
+	}
+	return used
+}
+
+func (h *Hold) transact(body func(context.Context) error) error {
 	m, ctx := h.m, h.Context()
 	if h.tx == nil {
 		return m.fail(ctx, newError(ErrRefused, h.name, h.keys[0], errors.New("Transact needs a Call with Tx")))
@@ -20,16 +40,15 @@ func (h *Hold) Transact(body func(context.Context) error) error {
 
 	var ran bool
 	var bodyErr error
-	req := driver.TxRequest{Keys: h.keys, Mode: h.mode, Deadline: m.timeOf(m.now().deadlineAfter(h.wait))}
-	if req.Mode == Permit {
-		req.Mode = Read // the database's own locks do not count their holders
-	}
+	req := driver.TxRequest{Keys: h.keys, Mode: h.mode, Deadline: m.timeOf(m.now().deadlineAfter(h.wait)), Used: &h.txUsed}
 	err := m.transactor.Transact(ctx, req, func(ctx context.Context) error {
 		ran = true
 		bodyErr = body(ctx)
 		return bodyErr
 	})
 	switch {
+	case ran && !h.txUsed.Load():
+		return bodyErr
 	case err == nil:
 		h.committed = true
 		return nil

@@ -15,15 +15,17 @@ import (
 // A fakeDatabase runs bodies, and lets a test act at the begin and the commit.
 type fakeDatabase struct {
 	begin  error
+	unused bool // bodies run no statement in it
 	commit func() error
 }
 
 func (*fakeDatabase) CheckLocks(driver.Store) error { return nil }
 
-func (d *fakeDatabase) Transact(ctx context.Context, _ driver.TxRequest, body func(context.Context) error) error {
+func (d *fakeDatabase) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
 	if d.begin != nil {
 		return d.begin
 	}
+	req.Used.Store(!d.unused)
 	if err := body(ctx); err != nil {
 		return err
 	}
@@ -92,4 +94,15 @@ func TestGoroutinesOfATransactionShareANestedKey(t *testing.T) {
 			return errors.Join(first(), second())
 		}, lock.InTransaction()), nil)
 	}, lock.WithTransactions(&fakeDatabase{commit: func() error { return nil }}))
+}
+
+func TestBodyThatIgnoresItsTransactionEndsAsWithoutOne(t *testing.T) {
+	db := &fakeDatabase{unused: true}
+	withRig(t, func(r *rig) {
+		try := func() error { return r.Do(r.Context(), "k", nothing, lock.InTransaction()) }
+		db.commit = func() error { return driver.ErrCommitUnknown }
+		r.want(try(), nil)
+		db.commit = func() error { r.evict("k"); return nil }
+		r.want(try(), lock.ErrLost) // the commit vouches for nothing
+	}, lock.WithTransactions(db))
 }

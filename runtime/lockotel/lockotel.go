@@ -92,6 +92,8 @@ func (t *Tracer) Observe(ctx context.Context, e lock.Event) {
 		t.addEvent(trace.SpanFromContext(ctx), "lock.replayed", e)
 	case lock.OutcomeUnknown:
 		t.addEvent(trace.SpanFromContext(ctx), "lock.outcome_unknown", e)
+	case lock.TxUnused:
+		t.addEvent(trace.SpanFromContext(ctx), "lock.tx_unused", e)
 	case lock.Renewed, lock.ReleaseFailed:
 		// These happen in the background, outside any trace.
 	}

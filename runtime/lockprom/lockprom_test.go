@@ -159,6 +159,7 @@ func TestCountersStartAtZero(t *testing.T) {
 	events := map[string]lock.Event{
 		`dist_lock_lost_total{name="Do"}`:            {Kind: lock.Lost},
 		`dist_lock_outcome_unknown_total{name="Do"}`: {Kind: lock.OutcomeUnknown},
+		`dist_lock_tx_unused_total{name="Do"}`:       {Kind: lock.TxUnused},
 		`dist_lock_release_failure_total{name="Do"}`: {Kind: lock.ReleaseFailed},
 		`dist_lock_fallback_total{name="Do"}`:        {Kind: lock.FellBack},
 		`dist_lock_replay_total{name="Do"}`:          {Kind: lock.Replayed},

@@ -18,6 +18,7 @@ var eventCounters = map[lock.EventKind]prometheus.CounterOpts{
 	lock.FellBack:       {Name: "dist_lock_fallback_total", Help: "Fallbacks run without the lock because the store was unavailable."},
 	lock.Replayed:       {Name: "dist_lock_replay_total", Help: "Repeated requests answered with a stored result."},
 	lock.OutcomeUnknown: {Name: "dist_lock_outcome_unknown_total", Help: "Attempts that may or may not have had their effect."},
+	lock.TxUnused:       {Name: "dist_lock_tx_unused_total", Help: "Bodies of tx=true that ended without having used their transaction."},
 }
 
 // A counter cannot show an event that comes before its first scrape, or one that

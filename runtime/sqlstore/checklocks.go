@@ -10,10 +10,15 @@ import (
 
 // CheckLocks implements [driver.Transactor].
 func (s *Store) CheckLocks(locks driver.Store) error {
-	other, ok := locks.(*Store)
-	switch {
-	case !ok:
+	inSQL, ok := locks.(interface{ self() *Store })
+	if !ok {
 		return nil
+	}
+	other := inSQL.self()
+	if s.db == other.db {
+		s.admission.sharedWithLocks.Store(true)
+	}
+	switch {
 	case s.dialect == SQLite && other.dialect == SQLite:
 		if s.db == other.db || s.sharesFile(other) {
 			return driver.Refuse("sqlstore: one SQLite file cannot serve both leases and tx=true, since an open transaction " +
@@ -25,6 +30,9 @@ func (s *Store) CheckLocks(locks driver.Store) error {
 	}
 	return nil
 }
+
+// self finds the Store in a type that embeds one.
+func (s *Store) self() *Store { return s }
 
 func (s *Store) sharesFile(other *Store) bool {
 	a, errA := os.Stat(s.file())

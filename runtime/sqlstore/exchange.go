@@ -8,6 +8,9 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
+// staleConns is how many connections are tried if they prove to be closed.
+const staleConns = 3
+
 // errNoReply does not wrap a context's error, which would pass for the caller's own.
 var errNoReply = errors.New("sqlstore: no answer from the database in time")
 

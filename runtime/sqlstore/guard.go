@@ -3,95 +3,148 @@ package sqlstore
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
+	_ "embed"
 	"encoding/hex"
 	"errors"
-	"strconv"
+	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// readerSeats is how many transactions can read one key at once on MySQL.
-const readerSeats = 32
+// A guard is the database's own lock on a key, which keeps other transactions off
+// it even if the distributed lock was lost.
+//
+// Guards are named locks rather than locks on rows. A row would have to stay for
+// each key, or be inserted by the transaction, and InnoDB turns a wait for such a
+// row into a gap lock that stops unrelated keys. The names are a stored format:
+// processes of different releases must agree on them.
 
-// The answers of the guard statements.
-const (
-	guardBusy = iota
-	guardTaken
-	guardSeatTaken
+var (
+	//go:embed guards/postgres.sql
+	postgresGuardFile string
+	//go:embed guards/mysql.sql
+	mysqlGuardFile string
+
+	postgresGuard = oneLine(postgresGuardFile)
+	mysqlGuard    = oneLine(mysqlGuardFile)
+	mysqlTake     = [...]string{driver.Write: mysqlTakeForWriting(), driver.Read: mysqlTakeForReading()}
 )
 
-// guard makes one try at the locks that keep other transactions off the keys.
-//
-// They are the database's own named locks rather than locks on rows. A row would
-// have to stay for each key, or be inserted by the transaction, and InnoDB turns
-// a wait for such a row into a gap lock that stops unrelated keys.
-func (t *transaction) guard(ctx context.Context, req driver.TxRequest) error {
-	if t.store.dialect == SQLite {
-		_, err := t.store.sql.guardWrite.affect(ctx, t.tx)
+func oneLine(file string) string {
+	return strings.Join(strings.Fields(regexp.MustCompile(`(?m)^--.*$`).ReplaceAllString(file, "")), " ")
+}
+
+// errLockTableFull passes once other transactions have ended.
+var errLockTableFull = errors.New("sqlstore: PostgreSQL has no room for a lock on each key of the transaction; " +
+	"raise max_locks_per_transaction, or use shorter lists")
+
+// guardOnPostgres makes one try at the request's guards. The statements in before
+// go with it in the same round trip, which drivers allow where there is no argument.
+func (t *transaction) guardOnPostgres(ctx context.Context, before string, req driver.TxRequest) error {
+	keys := make([]string, len(req.Keys))
+	for i, key := range req.Keys {
+		keys[i] = "'" + hex.EncodeToString([]byte(key)) + "'"
+	}
+	tryLock := "pg_try_advisory_xact_lock"
+	if req.Mode == driver.Read {
+		tryLock += "_shared"
+	}
+	text := strings.NewReplacer("{keys}", strings.Join(keys, ","), "{try_lock}", tryLock, "{table}", "lockgen_schema").Replace(postgresGuard)
+	result, err := t.conn.ExecContext(ctx, before+text)
+	if sqlState(err) == "53200" { // out of memory
+		return fmt.Errorf("%w: %w", errLockTableFull, err)
+	}
+	if err != nil {
 		return err
 	}
-	for _, key := range req.Keys {
-		answer, err := t.guardKey(ctx, key, req.Mode)
-		if err != nil {
-			return err
-		}
-		if answer != guardTaken {
-			return driver.ErrBusy
-		}
+	taken, err := result.RowsAffected()
+	if err == nil && taken != 1 {
+		return driver.ErrBusy
 	}
-	return nil
+	return err
 }
 
-func (t *transaction) guardKey(ctx context.Context, key string, mode driver.Mode) (answer int64, err error) {
-	limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
-	defer cancel()
-	defer func() {
-		if err != nil && limited.Err() != nil {
-			err = errNoReply
-		}
-	}()
+// guardOnMySQL makes one try at the request's guards.
+func (t *transaction) guardOnMySQL(ctx context.Context, req driver.TxRequest) error {
+	names := make([]string, len(req.Keys))
+	for i, key := range req.Keys {
+		sum := sha256.Sum256([]byte(*t.store.scope.Load() + "\x00" + key))
+		names[i] = "SELECT 'lockgen:" + hex.EncodeToString(sum[:16]) + "' AS name"
+	}
+	text := strings.NewReplacer("{names}", strings.Join(names, " UNION ALL "), "{take}", mysqlTake[req.Mode]).Replace(mysqlGuard)
+	var busy int
+	err := t.conn.QueryRowContext(ctx, text).Scan(&busy)
+	if err == nil && busy > 0 {
+		return driver.ErrBusy
+	}
+	return err
+}
 
-	s := t.store
-	st := &s.sql.guardWrite
-	if mode == driver.Read {
-		st = &s.sql.guardRead
+// MySQL's named locks have no shared mode. So a writer takes the name and then
+// looks for readers, while a reader takes one of the name's seats and then looks
+// for a writer. readerSeats is thus how many transactions can read one key at once.
+const readerSeats = 32
+
+func seat(number int) string { return fmt.Sprintf("CONCAT(name, '/%d')", number) }
+
+func heldByAnother(name string) string {
+	return "IFNULL(IS_USED_LOCK(" + name + "), CONNECTION_ID()) <> CONNECTION_ID()"
+}
+
+func mysqlTakeForWriting() string {
+	readers := make([]string, readerSeats)
+	for i := range readers {
+		readers[i] = heldByAnother(seat(i))
 	}
-	sum := sha256.Sum256([]byte(*s.scope.Load() + "\x00" + key))
-	if s.dialect == Postgres {
-		return st.number(limited, t.tx, int64(binary.BigEndian.Uint64(sum[:])))
-	}
-	name := "lockgen:" + hex.EncodeToString(sum[:16])
+	return "CASE WHEN IFNULL(GET_LOCK(name, 0), 0) = 0 THEN 0 WHEN " + strings.Join(readers, " OR ") +
+		" THEN 0 * RELEASE_LOCK(name) ELSE 1 END"
+}
+
+func mysqlTakeForReading() string {
+	var text strings.Builder
+	text.WriteString("CASE")
 	for i := range readerSeats {
-		answer, err = st.number(limited, t.tx, name, name+"/"+strconv.Itoa((t.seat+i)%readerSeats))
-		if answer != guardSeatTaken {
-			break
-		}
+		fmt.Fprintf(&text, " WHEN GET_LOCK(%s, 0) = 1 THEN IF(%s, 0 * RELEASE_LOCK(%[1]s), 1)", seat(i), heldByAnother("name"))
 	}
-	return answer, err
+	return text.String() + " ELSE 0 END"
 }
 
-// pollGuards repeats try while it returns ErrBusy, until the deadline. Waiting in
-// the database instead could not be cancelled without losing the transaction.
+// pollGuards repeats try while a guard is busy, until the deadline. A wait in the
+// database could not be cancelled without losing the transaction.
 func pollGuards(ctx context.Context, deadline time.Time, try func() error) error {
-	for n := 0; ctx.Err() == nil; n++ {
+	for tries := 0; ; tries++ {
 		err := try()
-		if err != nil && ctx.Err() != nil {
-			break
-		}
-		if !errors.Is(err, driver.ErrBusy) {
+		var pause time.Duration
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, driver.ErrBusy):
+			pause = driver.Backoff(min(tries+1, 6))
+		case errors.Is(err, errLockTableFull):
+			pause = driver.Backoff(tries + 8) // each try fills the table for a moment
+		default:
 			return err
 		}
-		pause := driver.Backoff(min(n+1, 6))
 		if !deadline.IsZero() {
-			left := time.Until(deadline)
-			if left <= 0 {
-				return err
-			}
-			pause = min(pause, left)
+			pause = min(pause, time.Until(deadline))
 		}
-		_ = driver.Sleep(ctx, pause) // the loop looks at ctx
+		if pause <= 0 {
+			return err
+		}
+		if err := driver.Sleep(ctx, pause); err != nil {
+			return err
+		}
 	}
-	return ctx.Err()
+}
+
+// sqlState returns PostgreSQL's code for an error, or nothing.
+func sqlState(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
 }

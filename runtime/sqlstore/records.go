@@ -7,13 +7,15 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 )
 
 // Record implements [driver.Records].
 func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
-	if l := s.runningLevel(ctx); l != nil {
-		record, err := readRecord(ctx, l.tx, &s.sql.recordSelectInTx, key)
-		return record, s.explain(err)
+	if scope := txscope.Running(ctx, s.db); scope != nil {
+		return inTransaction(ctx, scope, func(q querier) (driver.Record, error) {
+			return readRecord(ctx, q, &s.sql.recordSelectInTx, key)
+		})
 	}
 	return consult(ctx, s, func(ctx context.Context, q querier) (driver.Record, error) {
 		return readRecord(ctx, q, &s.sql.recordSelect, key)
@@ -22,12 +24,10 @@ func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
 
 // SwapRecord implements [driver.Records].
 func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
-	if l := s.runningLevel(ctx); l != nil {
-		if err := l.checkBeforeWrite(ctx); err != nil {
-			return driver.Record{}, err
-		}
-		record, err := s.swapRecord(ctx, l.tx, &s.sql.recordSelectInTx, from, next, keep)
-		return record, s.explain(err)
+	if scope := txscope.Running(ctx, s.db); scope != nil {
+		return inTransaction(ctx, scope, func(q querier) (driver.Record, error) {
+			return s.swapRecord(ctx, q, &s.sql.recordSelectInTx, from, next, keep)
+		})
 	}
 	if s.fileTurn.take(ctx) != nil {
 		return driver.Record{}, ctx.Err()

@@ -45,6 +45,11 @@ type Store struct {
 	// SQLite, which would otherwise poll for the file. It is nil elsewhere.
 	fileTurn turn
 
+	admission      admission
+	logsStatements atomic.Pointer[bool] // MySQL has binlog_format=STATEMENT; nil until asked
+	joinOnce       sync.Once
+	joined         atomic.Pointer[sql.DB]
+
 	ownerPrefix string
 	serial      atomic.Int64 // numbers claims and renewals
 
@@ -89,6 +94,7 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 	if db == nil {
 		panic("sqlstore: the *sql.DB is nil")
 	}
+	db = realPool(db)
 	s := &Store{
 		db:          db,
 		dialect:     dialect,

@@ -6,89 +6,136 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 )
 
-// staleConns is how many connections are tried if they prove to be closed.
-const staleConns = 3
-
 // A transaction owns a connection from its BEGIN until the session is as it was.
+//
+// It sends BEGIN and COMMIT as statements, and does not use a sql.Tx. That would
+// cost a round trip before the guards, roll back in the background when a context
+// ends, and let the driver cancel the commit.
 type transaction struct {
-	store *Store
-	conn  *sql.Conn
-	tx    *sql.Tx
+	store     *Store
+	conn      *sql.Conn
+	leave     func() // gives up its place among the pool's transactions
+	scope     *txscope.Scope
+	outermost driver.TxRequest
 
-	// sever ends the context of tx. That is not the caller's, under which
-	// database/sql would roll back in the background, perhaps after the unlock.
-	sever context.CancelFunc
+	isolation       sql.IsolationLevel
+	raisedForBinlog bool // MySQL does not allow the isolation level that was asked for
 
-	seat           int  // the reader's seat that it tries first on MySQL, so that retries take no more
-	sessionChanged bool // MySQL's autocommit is off, and it may have named locks
+	// life is the context of the store's own statements. It is not the caller's,
+	// since drivers close the connection of a statement that is cut short.
+	life    context.Context
+	abandon context.CancelFunc
 
-	aborted atomic.Pointer[error] // why a nested call had to end the transaction
+	prepared map[*sql.Stmt]bool // the body's open statements, guarded like the connection
 }
 
-// begin makes one try at a transaction that has the request's keys.
-func (s *Store) begin(ctx context.Context, req driver.TxRequest) (*transaction, error) {
-	for try := 1; ; try++ {
-		conn, err := s.pool.borrow(ctx)
-		if err != nil {
-			return nil, err
-		}
-		life, sever := context.WithCancel(context.WithoutCancel(ctx))
-		t := &transaction{store: s, conn: conn, sever: sever, seat: rand.N(readerSeats)}
-		if err = t.open(ctx, life, req); err == nil {
-			return t, nil
-		}
+func transactionOf(scope *txscope.Scope) *transaction { return scope.Conn().(*transaction) }
+
+// marker is a savepoint whose absence shows that the transaction has ended.
+const marker = "SAVEPOINT lockgen_open"
+
+// errEndedEarly is in doubt because the cause may have been a commit, by a
+// statement of the body or by DDL on MySQL.
+var errEndedEarly = fmt.Errorf("sqlstore: %w: the transaction ended in the middle of the body", driver.ErrCommitUnknown)
+
+// tryBegin makes one try at a transaction that has the request's keys.
+func (s *Store) tryBegin(ctx context.Context, req driver.TxRequest) (*transaction, error) {
+	if err := s.takeFileTurn(ctx, req.Deadline); err != nil {
+		return nil, err
+	}
+	leavePool, err := s.admit(ctx)
+	if err != nil {
+		s.fileTurn.leave()
+		return nil, err
+	}
+	leave := func() {
+		leavePool()
+		s.fileTurn.leave()
+	}
+	conn, err := s.pool.borrow(ctx)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	t := &transaction{store: s, conn: conn, leave: leave, outermost: req, isolation: s.isolation, prepared: map[*sql.Stmt]bool{}}
+	t.life, t.abandon = context.WithCancel(context.WithoutCancel(ctx))
+	t.scope = txscope.New(t, s.db, req.Used)
+	if err := t.request(ctx, t.open); err != nil {
 		t.rollback()
 		if classify(err) == collided {
 			return nil, driver.ErrBusy
 		}
-		if try == staleConns || !errors.Is(err, sqldriver.ErrBadConn) {
-			return nil, err
-		}
+		return nil, err
 	}
+	return t, nil
 }
 
-func (t *transaction) open(ctx, life context.Context, req driver.TxRequest) (err error) {
-	s := t.store
-	limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
-	defer cancel()
-	stop := context.AfterFunc(limited, t.sever)
-	defer func() {
-		if !stop() {
-			err = errNoReply
-		}
-	}()
-
-	if s.dialect == SQLite {
-		restore, err := suspendBusyTimeout(life, t.conn)
+func (t *transaction) open(ctx context.Context) error {
+	if t.store.dialect == SQLite {
+		restore, err := suspendBusyTimeout(ctx, t.conn)
 		if err != nil {
 			return err
 		}
 		defer restore()
 	}
-	err = s.checkSchemaOnce(limited, t.conn)
-	if err == nil && s.dialect == MySQL {
-		// Otherwise what the body writes after a deadlock would commit by itself.
-		t.sessionChanged = true
-		_, err = t.conn.ExecContext(limited, "SET autocommit = 0")
+	if err := t.store.checkSchemaOnce(ctx, t.conn); err != nil {
+		return err
+	}
+	switch t.store.dialect {
+	case Postgres:
+		return t.guardOnPostgres(ctx, "BEGIN"+isolationClause(t.isolation)+"; ", t.outermost)
+	case MySQL:
+		return t.openOnMySQL(ctx)
+	default:
+		return t.exec(ctx, "BEGIN IMMEDIATE") // the file's one write lock is the guard of every key
+	}
+}
+
+func (t *transaction) openOnMySQL(ctx context.Context) error {
+	if t.store.logsStatements.Load() == nil {
+		var logs bool
+		err := t.conn.QueryRowContext(ctx, "SELECT @@log_bin AND @@sql_log_bin AND @@binlog_format = 'STATEMENT'").Scan(&logs)
+		if err != nil {
+			return err
+		}
+		t.store.logsStatements.Store(&logs)
+	}
+	// Such a server fails every write below REPEATABLE READ. That level is as safe for
+	// the outermost call, whose snapshot is taken at its first read, after its guards.
+	if *t.store.logsStatements.Load() && t.isolation != sql.LevelDefault && t.isolation < sql.LevelRepeatableRead {
+		t.isolation, t.raisedForBinlog = sql.LevelRepeatableRead, true
+	}
+	// Unlike START TRANSACTION, this keeps what the body writes after a deadlock from committing by itself.
+	err := t.exec(ctx, "SET autocommit = 0")
+	if err == nil && t.isolation != sql.LevelDefault {
+		err = t.exec(ctx, "SET TRANSACTION"+isolationClause(t.isolation))
 	}
 	if err == nil {
-		t.tx, err = t.conn.BeginTx(life, &sql.TxOptions{Isolation: s.isolation})
+		err = t.guardOnMySQL(ctx, t.outermost)
 	}
 	if err == nil {
-		err = t.guard(limited, req)
-	}
-	if err == nil {
-		err = newLevel(t, nil).mark(limited)
+		err = t.exec(ctx, marker)
 	}
 	return err
+}
+
+func isolationClause(level sql.IsolationLevel) string {
+	switch level {
+	case sql.LevelDefault:
+		return ""
+	case sql.LevelSnapshot:
+		level = sql.LevelRepeatableRead
+	default:
+	}
+	return " ISOLATION LEVEL " + strings.ToUpper(level.String())
 }
 
 // suspendBusyTimeout keeps SQLite from sleeping past a deadline.
@@ -103,41 +150,91 @@ func suspendBusyTimeout(ctx context.Context, conn *sql.Conn) (restore func(), er
 	return func() { set(millis) }, nil
 }
 
-// exec runs one of the store's own statements in the transaction.
 func (t *transaction) exec(ctx context.Context, text string) error {
-	limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
-	defer cancel()
-	_, err := t.tx.ExecContext(limited, text)
-	if err != nil && limited.Err() != nil {
-		return errNoReply
-	}
+	_, err := t.conn.ExecContext(ctx, text)
 	return err
 }
 
-// execOrAbort runs a statement without which the transaction must not go on.
-func (t *transaction) execOrAbort(ctx context.Context, text string) error {
-	err := t.exec(ctx, text)
-	if err != nil && t.aborted.CompareAndSwap(nil, &err) {
-		_ = t.tx.Rollback() // from here on the outer body's statements fail
-	}
-	return err
-}
-
-func (t *transaction) commit(ctx context.Context) error {
-	err := t.end(ctx, func() error {
-		if t.store.dialect != SQLite {
-			return t.tx.Commit()
+// request runs statements of the store. If ctx ends first or the database stays
+// silent, it cuts them short, and the transaction can only be rolled back.
+func (t *transaction) request(ctx context.Context, statements func(context.Context) error) error {
+	replies := make(chan error, 1)
+	go func() { replies <- statements(t.life) }()
+	reply, err := driver.Await(ctx, t.store.monitor, time.Time{}, notQueued{}, replies)
+	if err != nil {
+		t.abandon()
+		t.scope.Abort(err)
+		if t.store.dialect == SQLite {
+			<-replies // the connection will be used again, so a BEGIN must not follow its ROLLBACK
 		}
-		// Outside WAL mode a reader makes COMMIT fail. It can be tried again,
-		// but not through sql.Tx, which is only told of the end afterwards.
-		defer t.tx.Rollback() //nolint:errcheck // nothing is left to undo after a commit
-		giveUp := time.Now().Add(driver.MaxReplyTimeout)
-		for try := 0; ; try++ {
-			_, err := t.tx.ExecContext(context.WithoutCancel(ctx), "COMMIT")
-			if err == nil || classify(err) != collided || time.Now().After(giveUp) || driver.Sleep(ctx, driver.Backoff(min(try, 6))) != nil {
+		return err
+	}
+	if reply == nil {
+		t.store.monitor.Answered()
+	}
+	return reply
+}
+
+// notQueued is the progress of a request that has a connection to itself.
+type notQueued struct{}
+
+func (notQueued) Progress() uint64 { return 0 }
+
+// Exec implements [txscope.Conn].
+func (t *transaction) Exec(text string) error {
+	err := t.request(context.Background(), func(ctx context.Context) error { return t.exec(ctx, text) })
+	if err != nil && (classify(err) == missingSavepoint || sqlState(err) == "25P01") { // no transaction is active
+		return fmt.Errorf("%w: %w", errEndedEarly, err)
+	}
+	return err
+}
+
+// CheckOpen implements [txscope.Conn]. SQLite answers some errors, such as a full
+// disk, by rolling the transaction back, and then carries on without one.
+func (t *transaction) CheckOpen() error {
+	if t.store.dialect == SQLite && t.exec(context.Background(), "BEGIN") == nil {
+		return errEndedEarly
+	}
+	return nil
+}
+
+// Raw implements [txscope.Conn].
+func (t *transaction) Raw(use func(any) error) error { return t.conn.Raw(use) }
+
+// probe makes sure that the transaction is the one that was begun, and can commit.
+// A body may have swallowed an error, after which PostgreSQL would turn COMMIT into
+// a rollback, and MySQL may have begun another transaction.
+func (t *transaction) probe() error {
+	switch {
+	case t.store.dialect == MySQL:
+		return t.Exec("RELEASE " + marker)
+	case t.store.dialect == Postgres && !t.scope.Verified():
+		return t.Exec(marker)
+	}
+	return nil
+}
+
+func (t *transaction) commit() error {
+	if err := t.probe(); err != nil {
+		t.rollback()
+		return fmt.Errorf("sqlstore: the transaction failed before its commit: %w", err)
+	}
+	// Nothing ever cancels a COMMIT. PostgreSQL would stop waiting for its synchronous
+	// standby and show the transaction to a retry, though a failover can still lose it.
+	// Left alone, a slow commit keeps its connection and its guards until it ends.
+	ctx := context.WithoutCancel(t.life)
+	err := t.end(func() (err error) {
+		if t.store.dialect != SQLite {
+			return t.exec(ctx, "COMMIT")
+		}
+		// Outside WAL mode a reader makes COMMIT fail, and it can be tried again.
+		_ = driver.Retry(ctx, time.Time{}, driver.MaxReplyTimeout-time.Second, func() error { // err has the result
+			if err = t.exec(ctx, "COMMIT"); err != nil && classify(err) == collided {
 				return err
 			}
-		}
+			return nil
+		})
+		return err
 	})
 	switch {
 	case err == nil:
@@ -149,55 +246,58 @@ func (t *transaction) commit(ctx context.Context) error {
 	}
 }
 
+var errRollBack = errors.New("roll back")
+
 func (t *transaction) rollback() {
-	over, cancel := context.WithCancel(context.Background())
-	cancel()
-	// If it fails, the connection is closed, and that rolls back too.
-	_ = t.end(over, func() error {
-		if t.tx == nil {
-			return nil
+	_ = t.end(func() error { // if ROLLBACK fails, the connection is closed, and that rolls back too
+		if t.scope.Drain() != nil {
+			t.abandon()
 		}
-		return t.tx.Rollback()
+		return errRollBack
 	})
 }
 
-// end commits or rolls back, and gives up the connection. Once ctx is over it
-// waits for driver.MaxReplyTimeout more: not every driver can interrupt either.
-func (t *transaction) end(ctx context.Context, finish func() error) error {
-	defer t.sever()
+// end calls finish, rolls back if that fails, and gives up the connection. If the
+// database stays silent, all this goes on in the background.
+func (t *transaction) end(finish func() error) error {
 	result, closed := make(chan error, 1), make(chan struct{})
 	go func() {
 		defer close(closed)
 		err := finish()
 		result <- err
-		t.close(context.WithoutCancel(ctx), err != nil)
+		t.close(err != nil)
 	}()
-	select {
-	case <-closed:
-	case <-ctx.Done():
-		select {
-		case <-closed:
-		case <-time.After(driver.MaxReplyTimeout):
-		}
-	}
+	_, silence := driver.Await(context.Background(), t.store.monitor, time.Time{}, notQueued{}, closed)
+	t.abandon()
 	select {
 	case err := <-result:
 		return err
 	default:
-		return errNoReply
+		return silence
 	}
 }
 
 // close returns the connection to the pool, or drops it if its state is in doubt.
-func (t *transaction) close(ctx context.Context, doubtful bool) {
-	if t.sessionChanged && !doubtful {
-		ctx, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
-		defer cancel()
-		_, err := t.conn.ExecContext(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()")
-		doubtful = err != nil
+func (t *transaction) close(rollBack bool) {
+	defer t.leave()
+	defer t.conn.Close() //nolint:errcheck // fails only if it is closed already
+
+	ctx, sqlite := t.life, t.store.dialect == SQLite
+	if sqlite { // a database in memory would go with its connection, so that is never dropped
+		ctx = context.WithoutCancel(ctx)
 	}
-	if doubtful && t.store.dialect != SQLite { // a database in memory would go with its connection
+	err := ctx.Err()
+	if err == nil && rollBack {
+		err = t.exec(ctx, "ROLLBACK")
+	}
+	if err == nil && t.store.dialect == MySQL {
+		err = t.exec(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()")
+	}
+	if err != nil && !sqlite {
 		_ = t.conn.Raw(func(any) error { return sqldriver.ErrBadConn })
+		return
 	}
-	_ = t.conn.Close() // fails only if it is closed already
+	for statement := range t.prepared {
+		_ = statement.Close()
+	}
 }

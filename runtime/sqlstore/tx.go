@@ -4,214 +4,137 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"strconv"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 )
 
 // Tx returns the transaction of the innermost tx=true call that ctx comes from,
-// or nil if there is none. Only writes made through it commit with the call.
-// The store ends it: do not call its Commit or Rollback.
+// or nil if there is none. The store ends it: do not call its Commit or Rollback.
+// Code that is given a *sql.DB joins the same transaction through [Store.DB].
 func Tx(ctx context.Context) *sql.Tx {
-	if l, ok := ctx.Value(levelKey{}).(*level); ok {
-		return l.tx
+	scope := txscope.Of(ctx, nil)
+	if scope == nil {
+		return nil
 	}
-	return nil
+	scope.MarkUsed()
+	return scope.Handle(func() (any, func()) { return openCallTx(scope) }).(*sql.Tx)
 }
 
-// levelKey finds the innermost level on one database, or with a nil db on any.
-type levelKey struct{ db *sql.DB }
+// AfterCommit calls fn once the transaction of ctx has committed, for work such as
+// a message that must not go out before then. If ctx has no transaction, it calls
+// fn at once.
+//
+// The functions run in the order in which they were given, before the outermost
+// call frees its keys and returns. Their context has the values of ctx, but not its
+// transaction or its cancellation. They do not run after a rollback, a commit that
+// got no answer, or a crash, nor for a replay.
+func AfterCommit(ctx context.Context, fn func(context.Context)) { txscope.AfterCommit(ctx, fn) }
 
-// A level is one call's part of a transaction: all of it, or a savepoint.
-type level struct {
-	*transaction
-	parent *level
-	depth  int
-	ended  atomic.Bool
-
-	// inner admits one nested call at a time, since savepoints form a stack.
-	inner turn
-}
-
-func newLevel(t *transaction, parent *level) *level {
-	l := &level{transaction: t, parent: parent, inner: make(turn, 1)}
-	if parent != nil {
-		l.depth = parent.depth + 1
-	}
-	return l
-}
-
-func (l *level) savepoint() string { return "SAVEPOINT lockgen_" + strconv.Itoa(l.depth) }
-
-// runningLevel returns the innermost level of ctx that has not ended, or nil.
-func (s *Store) runningLevel(ctx context.Context) *level {
-	l, _ := ctx.Value(levelKey{s.db}).(*level)
-	for l != nil && l.ended.Load() {
-		l = l.parent
-	}
-	return l
-}
+// WithoutTx returns ctx without its transaction. Statements that [Store.DB] runs
+// under it commit by themselves, on another connection.
+func WithoutTx(ctx context.Context) context.Context { return txscope.Without(ctx) }
 
 // Transact implements [driver.Transactor].
 func (s *Store) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
-	if parent := s.runningLevel(ctx); parent != nil {
-		return parent.nest(ctx, req, body)
+	for parent := txscope.Running(ctx, s.db); parent != nil; parent = txscope.Running(ctx, s.db) {
+		nested, err := parent.Nest(ctx, req, func() error { return guardNested(ctx, parent, req) }, body)
+		if nested {
+			return err
+		}
 	}
-	if s.fileTurn != nil && !req.Deadline.IsZero() {
-		// SQLite's one lock covers every key. A call that tries only once should
-		// still get past a brief transaction on another.
-		req.Deadline = req.Deadline.Add(driver.DeadlineGrace / 2)
-	}
-	if err := takeBy(ctx, s.fileTurn, req.Deadline); err != nil {
-		return err
-	}
-	defer s.fileTurn.leave()
-
-	// Between tries the connection goes back to the pool, and a new snapshot follows.
-	var t *transaction
-	err := pollGuards(ctx, req.Deadline, func() (err error) {
-		t, err = s.begin(ctx, req)
-		return err
-	})
+	t, err := s.begin(ctx, req)
 	if err != nil {
 		return s.explain(err)
 	}
 	s.pruneIfDue()
-	return newLevel(t, nil).run(ctx, body, t.commit, t.rollback)
+	if err := t.scope.Run(ctx, body, t.commit, t.rollback); err != nil {
+		return err
+	}
+	t.scope.Committed()
+	return nil
 }
 
-// nest runs body under a savepoint of l's transaction.
-func (l *level) nest(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
-	if err := takeBy(ctx, l.inner, req.Deadline); err != nil {
+// begin waits for a transaction that has the request's keys.
+func (s *Store) begin(ctx context.Context, req driver.TxRequest) (t *transaction, err error) {
+	if s.dialect == SQLite && !req.Deadline.IsZero() {
+		// SQLite's one lock covers every key. A call that tries only once should
+		// still get past a brief transaction on another.
+		req.Deadline = req.Deadline.Add(driver.DeadlineGrace / 2)
+	}
+	// Between tries the connection goes back to the pool, and a new snapshot follows.
+	err = pollGuards(ctx, req.Deadline, func() (err error) {
+		_ = driver.Retry(ctx, req.Deadline, driver.RetryLimit, func() error { // err has the result
+			t, err = s.tryBegin(ctx, req)
+			if errors.Is(err, driver.ErrNoReply) || errors.Is(err, errLockTableFull) {
+				return nil // no stale connection causes these
+			}
+			err = s.explain(err)
+			return err
+		})
 		return err
-	}
-	if l.ended.Load() {
-		l.inner.leave()
-		return l.store.Transact(ctx, req, body)
-	}
-	defer l.inner.leave()
-
-	// Cutting a statement short would break the connection under the outer call.
-	steady := context.WithoutCancel(ctx)
-	// The keys come before the savepoint, or PostgreSQL would free them at a rollback to it.
-	if err := pollGuards(ctx, req.Deadline, func() error { return l.guard(steady, req) }); err != nil {
-		return err
-	}
-	child := newLevel(l.transaction, l)
-	if err := l.exec(steady, child.savepoint()); err != nil {
-		return err
-	}
-	if err := child.mark(steady); err != nil {
-		return err
-	}
-	keep := func(context.Context) error { return l.execOrAbort(steady, "RELEASE "+child.savepoint()) }
-	undo := func() {
-		if l.execOrAbort(steady, "ROLLBACK TO "+child.savepoint()) == nil {
-			_ = keep(ctx) // a failure shows at the commit
-		}
-	}
-	return child.run(ctx, body, keep, undo)
+	})
+	return t, err
 }
 
-// run calls body, and then either keep or undo.
-func (l *level) run(ctx context.Context, body func(context.Context) error, keep func(context.Context) error, undo func()) error {
-	keeping := false
-	defer func() {
-		if !keeping {
-			l.ended.Store(true)
-			undo()
-		}
-	}()
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	inside := context.WithValue(context.WithValue(ctx, levelKey{}, l), levelKey{l.store.db}, l)
-	if err := body(inside); err != nil {
-		return err
-	}
-	// A nested call on another goroutine must not be committed half done.
-	if l.inner.take(ctx) != nil {
-		return ctx.Err()
-	}
-	l.ended.Store(true)
-	l.inner.leave()
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if err := l.check(ctx); err != nil {
-		return err
-	}
-	keeping = true
-	return keep(ctx)
-}
-
-// MySQL and SQLite answer some errors, such as a deadlock, by rolling the whole
-// transaction back, and then carry on as if there had been none. If the body
-// swallows the error, only the loss of a savepoint shows it.
-func (l *level) marker() string { return l.savepoint() + "_alive" }
-
-func (l *level) mark(ctx context.Context) error {
-	if l.store.dialect == Postgres {
+// guardNested takes the keys of a nested call for the transaction of parent.
+func guardNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest) error {
+	t := transactionOf(parent)
+	if t.store.dialect == SQLite || t.beganWith(req) {
 		return nil
 	}
-	return l.exec(ctx, l.marker())
+	if t.raisedForBinlog {
+		return driver.Refuse("sqlstore: binlog_format=STATEMENT rules out READ COMMITTED, so a nested tx=true call " +
+			"could read data that is older than its lock: set binlog_format to ROW or MIXED, or give the outermost call its keys too")
+	}
+	return pollGuards(ctx, req.Deadline, func() error {
+		return parent.Do(ctx, func() error {
+			return t.request(context.Background(), func(ctx context.Context) error {
+				if t.store.dialect == MySQL {
+					return t.guardOnMySQL(ctx, req)
+				}
+				err := t.guardOnPostgres(ctx, "", req)
+				if errors.Is(err, errLockTableFull) {
+					return errors.New(err.Error()) // the error has spoilt the transaction, so no other try follows
+				}
+				return err
+			})
+		})
+	})
 }
 
-// check makes sure that the transaction is still the one that the level began in.
-func (l *level) check(ctx context.Context) error {
-	probe := "RELEASE " + l.marker()
-	if l.store.dialect == Postgres {
-		probe = "SELECT 1"
+// beganWith reports whether the outermost call's guards cover those of req.
+func (t *transaction) beganWith(req driver.TxRequest) bool {
+	lacks := func(key string) bool {
+		_, found := slices.BinarySearch(t.outermost.Keys, key)
+		return !found
 	}
-	err := l.exec(context.WithoutCancel(ctx), probe)
-	if cause := l.aborted.Load(); cause != nil {
-		err = *cause
-	}
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, sql.ErrTxDone) || classify(err) == missingSavepoint:
-		// It may have been committed, by the body or by DDL on MySQL.
-		return fmt.Errorf("sqlstore: %w: the transaction ended in the middle of the body: %w", driver.ErrCommitUnknown, err)
-	default:
-		return fmt.Errorf("sqlstore: the transaction failed before its commit, and was rolled back: %w", err)
-	}
+	return (t.outermost.Mode == driver.Write || req.Mode == driver.Read) && !slices.ContainsFunc(req.Keys, lacks)
 }
 
-// checkBeforeWrite keeps a record from committing by itself, as it would on
-// SQLite once the transaction is gone.
-func (l *level) checkBeforeWrite(ctx context.Context) error {
-	if l.store.dialect != SQLite {
-		return nil
-	}
-	// Releasing the marker would also release the savepoint of a nested call.
-	if l.inner.take(ctx) != nil {
-		return ctx.Err()
-	}
-	defer l.inner.leave()
-	if err := l.check(ctx); err != nil {
+// inTransaction runs statements about a record in a running transaction.
+func inTransaction(ctx context.Context, scope *txscope.Scope, work func(querier) (driver.Record, error)) (record driver.Record, err error) {
+	t := transactionOf(scope)
+	err = scope.Do(ctx, func() (err error) {
+		record, err = work(t.conn)
 		return err
-	}
-	return l.mark(context.WithoutCancel(ctx))
+	})
+	return record, t.store.explain(err)
 }
 
-// takeBy takes a turn, or returns ErrBusy at the deadline.
-func takeBy(ctx context.Context, t turn, deadline time.Time) error {
-	limited := ctx
-	if t != nil && !deadline.IsZero() {
+// takeFileTurn waits until no other transaction or record write of this process
+// has SQLite's file, or returns ErrBusy at the deadline.
+func (s *Store) takeFileTurn(ctx context.Context, deadline time.Time) error {
+	waiting := ctx
+	if s.fileTurn != nil && !deadline.IsZero() {
 		var cancel context.CancelFunc
-		limited, cancel = context.WithDeadline(ctx, deadline)
+		waiting, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
-	switch {
-	case t.take(limited) == nil:
-		return nil
-	case ctx.Err() != nil:
-		return ctx.Err()
-	default:
+	if s.fileTurn.take(waiting) != nil {
 		return driver.ErrBusy
 	}
+	return nil
 }

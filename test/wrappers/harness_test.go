@@ -74,7 +74,8 @@ type inTransaction struct{}
 
 func (*transactions) CheckLocks(driver.Store) error { return nil }
 
-func (tx *transactions) Transact(ctx context.Context, _ driver.TxRequest, body func(context.Context) error) error {
+func (tx *transactions) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
+	req.Used.Store(true)
 	err := body(context.WithValue(ctx, inTransaction{}, true))
 	tx.ends = append(tx.ends, map[bool]string{true: "commit", false: "rollback"}[err == nil])
 	return err

@@ -1,0 +1,206 @@
+// Package txscope shares the one connection of a tx=true transaction among the
+// body, its goroutines, its data layer and the calls nested in it. It knows no
+// database client: packages sqlstore and pgxstore put theirs on top.
+//
+// A [Scope] is a part of the transaction that is kept or undone as a whole: the
+// outermost call, a nested call, or a transaction that the data layer has begun.
+// All but the first are savepoints.
+package txscope
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+)
+
+// ErrEnded says that a scope takes no more statements.
+var ErrEnded = errors.New("the tx=true call that this context comes from, or the transaction begun in it, has ended; " +
+	"for work that outlives the call, use AfterCommit or WithoutTx")
+
+// A Conn is the connection that a transaction is open on.
+type Conn interface {
+	// Exec runs a statement about a savepoint.
+	Exec(text string) error
+
+	// CheckOpen fails if the database has ended the transaction in such a way that
+	// the next statement would commit by itself.
+	CheckOpen() error
+
+	// Raw gives access to the database driver's connection, as sql.Conn's does.
+	Raw(func(driverConn any) error) error
+}
+
+// A transaction is what all its scopes share.
+type transaction struct {
+	conn Conn
+	pool any // what the connection came from
+
+	// turn is the right to use the connection, and guards the fields below it.
+	turn       turn
+	freeConn   func() error // set while the results of a statement may be unread
+	savepoints []*Scope     // those that are open, oldest first
+	serial     int          // numbers the savepoints
+	unchecked  bool         // the latest statement was not a successful one of the store
+
+	aborted atomic.Pointer[error] // why the transaction must not commit
+
+	mu          sync.Mutex
+	afterCommit []hook
+	committed   bool
+}
+
+// A Scope is a part of a transaction. It is safe for concurrent use.
+type Scope struct {
+	*transaction
+	parent *Scope
+	used   *atomic.Bool // a statement or a hook depends on this scope
+
+	ended, undone atomic.Bool
+
+	// Of a savepoint, guarded by turn.
+	name       string
+	hasOwnWork bool // a statement of this scope, or of one inside it, has run
+	hasOthers  bool // a statement of some other scope has run since it was set
+
+	// Of a call.
+	nestedCall  turn // admits one nested call at a time
+	handle      any  // guarded by mu, like closeHandle
+	closeHandle func()
+}
+
+// New returns the outermost scope of the transaction that is open on conn, a
+// connection of pool. It sets used once the body relies on the transaction.
+func New(conn Conn, pool any, used *atomic.Bool) *Scope {
+	return newScope(&transaction{conn: conn, pool: pool, turn: make(turn, 1)}, nil, used)
+}
+
+func newScope(t *transaction, parent *Scope, used *atomic.Bool) *Scope {
+	if used == nil {
+		used = new(atomic.Bool)
+	}
+	return &Scope{transaction: t, parent: parent, used: used, nestedCall: make(turn, 1)}
+}
+
+// Conn returns the transaction's connection, for use within [Scope.Use] or [Scope.Do].
+func (s *Scope) Conn() Conn { return s.conn }
+
+// Nested reports whether s is a savepoint.
+func (s *Scope) Nested() bool { return s.parent != nil }
+
+// Ended reports whether s or a scope round it has ended.
+func (s *Scope) Ended() bool { return s != nil && (s.ended.Load() || s.parent.Ended()) }
+
+func (s *Scope) within(outer *Scope) bool { return s != nil && (s == outer || s.parent.within(outer)) }
+
+// MarkUsed notes that the body relies on the transaction.
+func (s *Scope) MarkUsed() {
+	for ; s != nil; s = s.parent {
+		s.used.Store(true)
+	}
+}
+
+// Abort makes every further statement, and the commit, fail with cause. It does
+// nothing once s has ended.
+func (s *Scope) Abort(cause error) {
+	if !s.Ended() {
+		s.abort(cause)
+	}
+}
+
+func (t *transaction) abort(cause error) { t.aborted.CompareAndSwap(nil, &cause) }
+
+// Use runs a statement of the body, which has the connection to itself meanwhile.
+func (s *Scope) Use(ctx context.Context, statement func() error) error {
+	s.MarkUsed()
+	Of(ctx, s.pool).MarkUsed()
+	return s.run(ctx, func() error {
+		s.unchecked = true
+		return statement()
+	})
+}
+
+// Do is Use for a statement of the store.
+func (s *Scope) Do(ctx context.Context, statement func() error) error {
+	return s.run(ctx, func() error {
+		err := statement()
+		s.unchecked = err != nil
+		return err
+	})
+}
+
+// Reading says, from within Use, that the statement has left results to read.
+// Before the connection is used again, freeConn must have it free, or else fail.
+func (s *Scope) Reading(freeConn func() error) { s.freeConn = freeConn }
+
+func (s *Scope) run(ctx context.Context, statement func() error) error {
+	if err := s.turn.take(ctx); err != nil {
+		return err
+	}
+	defer s.turn.leave()
+	if s.Ended() {
+		return ErrEnded
+	}
+	if err := s.ready(); err != nil {
+		return err
+	}
+	// A nested call may write through a handle that its caller made. Then the
+	// statement belongs to both of them.
+	caller := Of(ctx, s.pool)
+	for _, savepoint := range s.savepoints {
+		if s.within(savepoint) || caller.within(savepoint) {
+			savepoint.hasOwnWork = true
+		} else {
+			savepoint.hasOthers = true
+		}
+	}
+	return statement()
+}
+
+// ready prepares the connection for a statement. The caller has the turn.
+func (t *transaction) ready() error {
+	if err := t.finishReading(); err != nil {
+		return err
+	}
+	if t.unchecked && t.aborted.Load() == nil {
+		if err := t.conn.CheckOpen(); err != nil {
+			t.abort(err)
+		}
+	}
+	if cause := t.aborted.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+func (t *transaction) finishReading() error {
+	if t.freeConn == nil {
+		return nil
+	}
+	err := t.freeConn()
+	if err == nil {
+		t.freeConn = nil
+	}
+	return err
+}
+
+// A turn is a mutex whose waiters obey their contexts.
+type turn chan struct{}
+
+// take gets a turn that is free even if ctx has ended.
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) wait()  { t <- struct{}{} }
+func (t turn) leave() { <-t }
