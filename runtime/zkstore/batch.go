@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -22,17 +23,18 @@ func (s *Store) AcquireAll(ctx context.Context, all []driver.Claim, swap *driver
 	claims, grants := make([]*claim, len(all)), make([]driver.Grant, len(all))
 	for i := range all {
 		claims[i] = all[i].(*claim)
-		claims[i].inBatch = true
+		claims[i].request.Deadline = time.Now() // a batch waits for replies, but for no key
 	}
 	rest, err := s.takeFreePrefix(ctx, claims)
 	// The first of the rest goes alone. Otherwise two calls with the same
 	// list could each get some of the keys, and both be turned away.
-	errs := []error{err}
+	acquire := func(c *claim) error { _, err := c.Acquire(ctx); return err }
 	if err == nil && len(rest) > 0 {
-		acquire := func(c *claim) error { _, err := c.Acquire(ctx); return err }
-		if errs[0] = acquire(rest[0]); errs[0] == nil {
-			errs = inParallel(rest[1:], acquire)
-		}
+		err, rest = acquire(rest[0]), rest[1:]
+	}
+	errs := []error{err}
+	if err == nil {
+		errs = inParallel(rest, acquire)
 	}
 	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, driver.ErrBusy) }); i >= 0 {
 		return nil, errs[i]
@@ -49,11 +51,8 @@ func (s *Store) takeFreePrefix(ctx context.Context, claims []*claim) (rest []*cl
 		return claims, nil // a repeat: each claim goes on from where it is
 	}
 	for size := maxTakes; size > 0 && len(claims) > 0; {
-		batch, exists := claims[:min(size, len(claims))], 0
-		err := s.admit(ctx, batch, func() (err error) {
-			exists, err = s.takeFree(ctx, batch)
-			return err
-		})
+		batch := claims[:min(size, len(claims))]
+		exists, err := admit(ctx, batch, func() (int, error) { return s.takeFree(ctx, batch) })
 		switch {
 		case err == nil:
 			claims = claims[len(batch):]

@@ -1,16 +1,17 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
 // A claim is one node in a key's queue, from before its creation to after its removal.
@@ -21,30 +22,28 @@ type claim struct {
 	prefix  string // the node's name, up to its sequence number
 
 	// These belong to Acquire, and after it to the goroutine that removes the node.
-	caller        session.Caller
+	caller
 	node          node // empty if there is none, or its name is unknown
 	createInDoubt bool
-	reserved      bool // the node's path is counted in the store's pathBytes
+	reserved      int  // the claim's share of the session's pathBytes
 	alone         bool // when last seen, the key's node had no data and no other child
-	mustDeleteDir bool // the key's node may have been left empty
 	wasMissing    bool // the last delete found no node
-	inBatch       bool // the claim does not wait, whatever its deadline
 	waited        bool // the current Acquire got as far as waiting
 	grant         driver.Grant
 
-	mu       sync.Mutex
-	hold     *hold         // set by the grant
-	lost     bool          // the hold ended before its release
-	removed  chan struct{} // made when the claim ends, and closed once its node is gone
-	failures chan error    // of the attempts to remove the node
+	mu         sync.Mutex
+	heldPath   string // of the node; set once, by the grant
+	owner      int64  // the session's ID at the grant
+	leaseEnd   time.Time
+	leaseTimer *time.Timer
+	lost       bool          // the hold ended before its release
+	removed    chan struct{} // made when the claim ends, and closed once its node is gone
+	failures   chan error    // of the attempts to remove the node
 }
 
 // Acquire implements [driver.Claim].
 func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
-	c.mu.Lock()
-	isRepeat := c.hold != nil || c.removed != nil
-	c.mu.Unlock()
-	if isRepeat {
+	if c.grant.Token != 0 { // a repeat
 		again := []driver.Renewal{{Claim: c, Lease: c.request.Lease}}
 		c.store.Renew(ctx, again)
 		c.grant.Term = again[0].Term
@@ -56,9 +55,7 @@ func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
 		err = c.advance(ctx)
 	}
 	if errors.Is(err, driver.ErrBusy) {
-		if failed := c.remove(ctx); failed != nil {
-			err = failed
-		}
+		err = cmp.Or(c.remove(ctx), err)
 	}
 	if c.waited && driver.Retryable(err) {
 		err = driver.Interrupted(err)
@@ -91,20 +88,20 @@ func (c *claim) advance(ctx context.Context) error {
 
 	// This write starts the term. It also changes the node's version, so that a
 	// waiter who has just taken this claim for dead cannot delete the node.
-	stat, err := c.caller.Set(ctx, c.pathOf(c.node), c.label(""))
+	stat, err := c.set(ctx, c.pathOf(c.node), c.label(""))
 	if err != nil {
-		return session.Ignore(err, zk.ErrNoNode)
+		return ignore(err, zk.ErrNoNode)
 	}
 	return c.startHold(ctx, stat.Czxid, stat.EphemeralOwner)
 }
 
 // list returns the key's queue and the state of its node, which are empty if there is no node.
 func (c *claim) list(ctx context.Context) (queue, *zk.Stat, error) {
-	dir, err := c.caller.List(ctx, c.dir)
+	dir, err := c.children(ctx, c.dir)
 	if err != nil {
-		return nil, new(zk.Stat), session.Ignore(err, zk.ErrNoNode)
+		return nil, new(zk.Stat), ignore(err, zk.ErrNoNode)
 	}
-	q, foreign := newQueue(dir.Children)
+	q, foreign := newQueue(dir.children)
 	if foreign != "" {
 		return nil, nil, driver.Refuse("the node has the child %q, so it is used for something that this lock would not exclude, "+
 			"such as Curator's read/write lock or semaphore: choose another key, or another path with WithRoot", foreign)

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
 // lastSequence is where a key's queue closes, so that it empties and its node can be
@@ -19,13 +20,12 @@ const lastSequence = 2_000_000_000
 
 // enter tries to give the claim a node, and grants the key if it was free.
 func (c *claim) enter(ctx context.Context) error {
-	var blocker node
 	claims := []*claim{c}
-	err := c.store.admit(ctx, claims, func() (err error) {
-		if _, err = c.store.takeFree(ctx, claims); errors.Is(err, zk.ErrNodeExists) {
-			blocker, err = c.join(ctx)
+	blocker, err := admit(ctx, claims, func() (node, error) {
+		if _, err := c.store.takeFree(ctx, claims); !errors.Is(err, zk.ErrNodeExists) {
+			return "", err
 		}
-		return err
+		return c.join(ctx)
 	})
 	if blocker != "" {
 		return c.waitFor(ctx, blocker)
@@ -41,17 +41,17 @@ func (c *claim) enter(ctx context.Context) error {
 // the transaction begins with a write to the session's marker, whose result has it.
 func (s *Store) takeFree(ctx context.Context, claims []*claim) (exists int, err error) {
 	caller := &claims[0].caller
-	if err := caller.Ready(ctx); err != nil { // the marker is named after the session
+	if err := caller.ready(ctx); err != nil { // the marker is named after the session
 		return 0, err
 	}
-	marker := s.marker(markerID(caller.Session))
-	ops := []any{&zk.SetDataRequest{Path: marker, Version: session.AnyVersion}}
+	marker := s.marker(markerID(caller.session))
+	ops := []any{&zk.SetDataRequest{Path: marker, Version: anyVersion}}
 	for _, c := range claims {
 		ops = append(ops,
 			&zk.CreateRequest{Path: c.dir, Data: []byte{}, Acl: s.acl, Flags: zk.FlagContainer},
 			&zk.CreateRequest{Path: c.pathOf(node(c.prefix + firstSequence)), Data: c.label(""), Acl: s.acl, Flags: zk.FlagEphemeral})
 	}
-	results, err := caller.Multi(ctx, ops...)
+	results, err := caller.multi(ctx, ops...)
 	if errors.Is(err, zk.ErrNoNode) {
 		if err := s.createPath(ctx, caller, marker, zk.FlagEphemeral); err != nil {
 			return 0, err
@@ -81,19 +81,20 @@ func (c *claim) join(ctx context.Context) (blocker node, err error) {
 	case isFull && len(q) > 0:
 		return q[len(q)-1], nil
 	case isFull:
-		return "", session.Ignore(c.caller.Delete(ctx, c.dir, dir.Version), zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion)
+		return "", ignore(c.delete(ctx, c.dir, dir.Version), zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion)
 	}
-	if blocker = q.blocker(c.request.Mode); blocker != "" && !c.mayWait() {
+	if blocker := q.blocker(c.request.Mode); blocker != "" && c.request.Expired(time.Now()) {
 		return blocker, nil
 	}
-	created, err := c.caller.Create(ctx, c.pathOf(node(c.prefix)), c.label(markerID(c.caller.Session)), zk.FlagEphemeralSequential, c.store.acl)
+	created, err := c.create(ctx, c.pathOf(node(c.prefix)), c.label(markerID(c.session)), zk.FlagEphemeralSequential, c.store.acl)
 	c.noteCreate(path.Base(created), err)
-	return "", session.Ignore(err, zk.ErrNoNode) // the last claim to leave has just deleted the key's node
+	return "", ignore(err, zk.ErrNoNode) // the last claim to leave has just deleted the key's node
 }
 
 func (c *claim) noteCreate(name string, err error) {
-	if c.createInDoubt = errors.Is(err, session.ErrInDoubt); err == nil {
-		c.node, c.mustDeleteDir = node(name), true
+	c.createInDoubt = errors.Is(err, errInDoubt)
+	if err == nil {
+		c.node = node(name)
 	}
 }
 
@@ -106,25 +107,81 @@ func (c *claim) resolveCreate(ctx context.Context) error {
 	if !c.createInDoubt {
 		return nil
 	}
-	children, err := c.caller.ListLatest(ctx, c.dir)
-	c.createInDoubt = err != nil
-	for _, child := range children {
-		if strings.HasPrefix(child, c.prefix) {
-			c.noteCreate(child, nil)
-		}
+	children, err := c.listLatest(ctx, c.dir)
+	if i := slices.IndexFunc(children, func(child string) bool { return strings.HasPrefix(child, c.prefix) }); i >= 0 {
+		c.noteCreate(children[i], nil)
+	} else if err == nil {
+		c.forgetNode()
 	}
-	c.unreserve()
 	return err
 }
 
 // createPath works upwards, since the store may have no right to create ancestors that exist.
-func (s *Store) createPath(ctx context.Context, caller *session.Caller, target string, flags int32) error {
+func (s *Store) createPath(ctx context.Context, caller *caller, target string, flags int32) error {
 	for {
-		if _, err := caller.Create(ctx, target, []byte{}, flags, s.acl); !errors.Is(err, zk.ErrNoNode) {
-			return session.Ignore(err, zk.ErrNodeExists)
+		if _, err := caller.create(ctx, target, []byte{}, flags, s.acl); !errors.Is(err, zk.ErrNoNode) {
+			return ignore(err, zk.ErrNodeExists)
 		}
 		if err := s.createPath(ctx, caller, path.Dir(target), zk.FlagPersistent); err != nil {
 			return err
 		}
 	}
+}
+
+const (
+	// maxEntering calls may ask for a node at once. A server answers in order, so without
+	// a bound a burst of calls would hold up the releases and renewals behind it.
+	maxEntering = 256
+
+	// When a session ends, the leader writes the paths of all its nodes into one
+	// transaction. If that is over the limit of about 1 MB, the whole ensemble stops
+	// (ZOOKEEPER-4306). So a store with many nodes spreads them over several sessions.
+	fullSession = 384 << 10 // the batch that fills it adds at most 267 KB
+	maxSessions = 32        // a server allows one host 60 connections by default
+)
+
+// admit waits for the claims' turn, and calls create with room for their nodes in one session.
+func admit[T any](ctx context.Context, claims []*claim, create func() (T, error)) (result T, err error) {
+	s := claims[0].store
+	if _, err := driver.Await(ctx, s.monitor, claims[0].deadline, s.monitor, s.slots); err != nil {
+		return result, err
+	}
+	err = s.reserve(claims)
+	if err == nil {
+		result, err = create()
+	}
+	for _, c := range claims {
+		if !c.mayHaveNode() {
+			c.forgetNode()
+		}
+	}
+	s.slots <- struct{}{}
+	return result, err
+}
+
+func (s *Store) reserve(claims []*claim) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.IndexFunc(s.sessions, func(each *session) bool { return each.pathBytes < fullSession })
+	switch {
+	case s.open.Err() != nil:
+		return errClosed
+	case i < 0 && len(s.sessions) == maxSessions:
+		return driver.Refuse("this process has filled %d sessions with the keys that it holds or waits for: use fewer or shorter keys", maxSessions)
+	case i < 0:
+		i, s.sessions = len(s.sessions), append(s.sessions, openSession(s))
+	}
+	for _, c := range claims {
+		c.session, c.reserved = s.sessions[i], 4+len(c.pathOf(node(c.prefix+firstSequence))) // 4 bytes give the length
+		c.session.pathBytes += c.reserved
+	}
+	return nil
+}
+
+// forgetNode gives back the room of a claim that has no node any more.
+func (c *claim) forgetNode() {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	c.session.pathBytes -= c.reserved
+	c.node, c.createInDoubt, c.reserved = "", false, 0
 }

@@ -10,53 +10,44 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
-// A hold is the granted part of a claim's life. ZooKeeper knows no leases, and a
-// node lives as long as its session, so a timer ends the hold.
-type hold struct {
-	path    string
-	session *session.Session
-	owner   int64 // the session's ID at the grant
-	timer   *time.Timer
-	end     time.Time // of the lease; guarded by the claim's mutex
-}
-
 // startHold grants the key, after a write which showed that nobody is ahead of the claim.
+// ZooKeeper knows no leases, and a node lives as long as its session, so a timer ends the hold.
 func (c *claim) startHold(ctx context.Context, token, owner int64) error {
-	if owner != c.caller.Session.ID() { // nobody keeps the node's session alive any more
+	if owner != c.session.conn.SessionID() { // nobody keeps the node's session alive any more
 		return cmp.Or(c.remove(ctx), zk.ErrSessionExpired)
 	}
-	if open := c.store.addHolds(1); !open {
+	open := c.store.addHolds(1)
+	if !open {
 		c.store.addHolds(-1)
-		return session.ErrClosed
+		return errClosed
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.hold = &hold{path: c.pathOf(c.node), session: c.caller.Session, owner: owner}
-	c.hold.timer = time.AfterFunc(c.request.Lease, func() { c.ifHeld(func(*hold) {}) })
-	c.grant = driver.Grant{Term: c.hold.extend(c.caller.Sent, c.request.Lease), Token: token}
+	c.heldPath, c.owner, c.wasMissing = c.pathOf(c.node), owner, false
+	c.leaseTimer = time.AfterFunc(c.request.Lease, func() { c.ifHeld(func() {}) })
+	c.grant = driver.Grant{Term: c.extend(c.sent, c.request.Lease), Token: token}
 	return nil
 }
 
-func (h *hold) extend(sent time.Time, lease time.Duration) driver.Term {
-	h.end = time.Now().Add(lease)
-	h.timer.Reset(lease)
-	return driver.Term{Start: sent, Length: min(lease, h.session.Guarantee())}
+// extend restarts the lease. The caller holds c.mu.
+func (c *claim) extend(sent time.Time, lease time.Duration) driver.Term {
+	c.leaseEnd = time.Now().Add(lease)
+	c.leaseTimer.Reset(lease)
+	return driver.Term{Start: sent, Length: min(lease, c.session.guarantee())}
 }
 
-// ifHeld ends a hold whose lease or session is over. If the claim still has its key,
-// it calls f under the claim's mutex.
-func (c *claim) ifHeld(f func(*hold)) {
+// ifHeld ends a hold whose lease or session is over. If the claim still has its key, it calls f under c.mu.
+func (c *claim) ifHeld(f func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch h := c.hold; {
-	case h == nil || c.removed != nil:
-	case h.owner != h.session.ID() || !time.Now().Before(h.end):
+	switch {
+	case c.heldPath == "" || c.removed != nil:
+	case c.owner != c.session.conn.SessionID() || !time.Now().Before(c.leaseEnd):
 		c.end(true)
 	default:
-		f(h)
+		f()
 	}
 }
 
@@ -64,11 +55,11 @@ func (c *claim) ifHeld(f func(*hold)) {
 // exists. It changes nothing and wakes no waiter, but it needs the leader and a
 // quorum as any write does. It speaks only for the session that sends it.
 func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
-	bySession := make(map[*session.Session][]*driver.Renewal)
+	bySession := make(map[*session][]*driver.Renewal)
 	for i := range renewals {
-		r := &renewals[i]
+		r, c := &renewals[i], renewals[i].Claim.(*claim)
 		r.Term, r.Err = driver.Term{}, driver.ErrLost
-		r.Claim.(*claim).ifHeld(func(h *hold) { bySession[h.session] = append(bySession[h.session], r) })
+		c.ifHeld(func() { bySession[c.session] = append(bySession[c.session], r) })
 	}
 	var batches [][]*driver.Renewal
 	for _, group := range bySession {
@@ -79,29 +70,27 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 
 // renewBatch sets the result of each renewal that is not lost.
 func renewBatch(ctx context.Context, batch []*driver.Renewal) {
-	var caller session.Caller
-	var live []*driver.Renewal
-	var checks []any
-	for _, r := range batch {
-		r.Claim.(*claim).ifHeld(func(h *hold) {
-			caller.Session = h.session
-			live, checks = append(live, r), append(checks, &zk.CheckVersionRequest{Path: h.path, Version: session.AnyVersion})
-		})
+	checks := make([]any, len(batch))
+	for i, r := range batch {
+		checks[i] = &zk.CheckVersionRequest{Path: r.Claim.(*claim).heldPath, Version: anyVersion}
 	}
-	if len(live) == 0 {
-		return
-	}
-	results, err := caller.Multi(ctx, checks...)
+	caller := caller{session: batch[0].Claim.(*claim).session}
+	results, err := caller.multi(ctx, checks...)
 	if gone := failedAt(results); gone >= 0 && errors.Is(err, zk.ErrNoNode) {
-		c := live[gone].Claim.(*claim)
-		c.ifHeld(func(*hold) { c.end(true) })
-		renewBatch(ctx, live) // the transaction stopped at that node
-		return
+		c := batch[gone].Claim.(*claim)
+		c.ifHeld(func() { c.end(true) })
+		// The transaction stopped at that node, and an expired session has taken all the others.
+		if len(batch) > 1 && c.owner == caller.session.conn.SessionID() {
+			renewBatch(ctx, slices.Delete(batch, gone, gone+1))
+			return
+		}
 	}
-	for _, r := range live {
-		r.Claim.(*claim).ifHeld(func(h *hold) {
-			if r.Err = withPath(h.path, err); err == nil {
-				r.Term = h.extend(caller.Sent, r.Lease)
+	for _, r := range batch {
+		c := r.Claim.(*claim)
+		c.ifHeld(func() {
+			r.Err = withPath(c.dir, err)
+			if err == nil {
+				r.Term = c.extend(caller.sent, r.Lease)
 			}
 		})
 	}

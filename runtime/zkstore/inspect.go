@@ -11,17 +11,16 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
 // Lock implements [driver.Inspector]. A holder's Owner is the name of its node,
 // and its Age compares the server's clock with this machine's.
 func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
-	lock, dir, caller := driver.Lock{Key: key}, s.dir(key), session.Caller{Session: s.first}
+	lock, dir, caller := driver.Lock{Key: key}, s.dir(key), caller{session: s.first}
 	if key == "" {
 		return lock, nil
 	}
-	children, err := caller.ListLatest(ctx, dir)
+	children, err := caller.listLatest(ctx, dir)
 	if err != nil {
 		return lock, withPath(dir, err)
 	}
@@ -31,8 +30,8 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 			lock.Waiters += len(q) - i
 			break
 		}
-		seen, err := caller.Get(ctx, dir+"/"+string(n))
-		switch label := decodeLabel(seen.Data); {
+		seen, err := caller.get(ctx, dir+"/"+string(n))
+		switch label := decodeLabel(seen.data); {
 		case errors.Is(err, zk.ErrNoNode):
 		case err != nil:
 			return lock, withPath(dir, err)
@@ -55,20 +54,18 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 // the keys come in one reply; each is described only when its turn comes.
 func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 	return func(yield func(driver.Lock, error) bool) {
-		caller, root := session.Caller{Session: s.first}, cmp.Or(s.root, "/")
-		names, err := caller.ListLatest(ctx, root)
+		caller, root := caller{session: s.first}, cmp.Or(s.root, "/")
+		names, err := caller.listLatest(ctx, root)
 		if err != nil {
 			yield(driver.Lock{}, withPath(root, err))
 			return
 		}
 		for _, name := range names {
-			key, ok := unescape(name)
-			if !ok {
-				continue
-			}
-			lock, err := s.Lock(ctx, key)
-			if (err != nil || len(lock.Holders) > 0) && (!yield(lock, err) || err != nil) {
-				return
+			if key, ok := unescape(name); ok {
+				lock, err := s.Lock(ctx, key)
+				if (err != nil || len(lock.Holders) > 0) && (!yield(lock, err) || err != nil) {
+					return
+				}
 			}
 		}
 	}
@@ -81,10 +78,10 @@ func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
 	if err != nil || !slices.ContainsFunc(lock.Holders, func(h driver.Holder) bool { return h.Owner == owner }) {
 		return false, err
 	}
-	caller, dir := session.Caller{Session: s.first}, s.dir(key)
-	if err := caller.Delete(ctx, dir+"/"+owner, session.AnyVersion); err != nil {
-		return false, withPath(dir, session.Ignore(err, zk.ErrNoNode))
+	caller, dir := caller{session: s.first}, s.dir(key)
+	if err := caller.delete(ctx, dir+"/"+owner, anyVersion); err != nil {
+		return false, withPath(dir, ignore(err, zk.ErrNoNode))
 	}
-	_ = deleteIfEmpty(ctx, &caller, dir) // the key is free either way, and the server removes empty containers
+	_ = caller.deleteIfEmpty(ctx, dir) // the key is free either way, and the server removes empty containers
 	return true, nil
 }

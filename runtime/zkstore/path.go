@@ -3,17 +3,14 @@ package zkstore
 import (
 	"fmt"
 	"net/url"
-	"slices"
+	"path"
 	"strings"
 	"unicode/utf8"
 )
 
 const (
-	// markerPrefix starts a name that no key escapes to.
-	markerPrefix = "%client-"
-
-	// maxRootLen keeps a batch of renewals below the server's limit on a request.
-	maxRootLen = 1024
+	markerPrefix = "%client-" // starts a name that no key escapes to
+	maxRootLen   = 1024       // keeps a batch below the server's limit on a request
 )
 
 // escape turns a key into one legal node name. What ZooKeeper allows in a name
@@ -24,19 +21,14 @@ func escape(key string) string {
 	if key == "." || key == ".." {
 		return strings.Repeat("%2E", len(key))
 	}
-	if !strings.ContainsFunc(key, needsEscape) {
-		return key
-	}
 	var name strings.Builder
 	for key != "" {
 		r, size := utf8.DecodeRuneInString(key)
-		if needsEscape(r) {
-			for _, b := range []byte(key[:size]) {
-				fmt.Fprintf(&name, "%%%02X", b)
-			}
-		} else {
-			name.WriteString(key[:size])
+		part := key[:size]
+		if r == '%' || r == '/' || forbidden(r) {
+			part = url.PathEscape(part)
 		}
+		name.WriteString(part)
 		key = key[size:]
 	}
 	return name.String()
@@ -48,8 +40,6 @@ func unescape(name string) (string, bool) {
 	return key, err == nil && escape(key) == name
 }
 
-func needsEscape(r rune) bool { return r == '%' || r == '/' || forbidden(r) }
-
 // forbidden reports whether the server rejects r in a path. It checks UTF-16
 // units and bans surrogates, hence everything above U+FFFF. An invalid byte
 // decodes to U+FFFD, which is banned too.
@@ -58,17 +48,11 @@ func forbidden(r rune) bool {
 }
 
 func checkRoot(root string) error {
-	if root == "/" {
-		return nil
-	}
 	if len(root) > maxRootLen {
 		return fmt.Errorf("the root is %d bytes long, and the limit is %d", len(root), maxRootLen)
 	}
-	rest, absolute := strings.CutPrefix(root, "/")
-	illegal := func(name string) bool {
-		return name == "" || name == "." || name == ".." || strings.ContainsFunc(name, forbidden)
-	}
-	if !absolute || slices.ContainsFunc(strings.Split(strings.TrimSuffix(rest, "/"), "/"), illegal) {
+	clean := path.Clean(root)
+	if !path.IsAbs(root) || root != clean && (root != clean+"/" || clean == "/") || strings.ContainsFunc(root, forbidden) {
 		return fmt.Errorf(`root %q is not an absolute ZooKeeper path, such as "/locks"`, root)
 	}
 	return nil

@@ -8,12 +8,11 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
 
 // Release implements [driver.Claim].
 func (c *claim) Release(ctx context.Context) (err error) {
-	c.ifHeld(func(*hold) {}) // notices a loss
+	c.ifHeld(func() {}) // notices a loss
 	c.mu.Lock()
 	c.end(false)
 	c.mu.Unlock()
@@ -43,11 +42,11 @@ func (c *claim) end(lost bool) {
 // end by themselves. A forgotten node would block its key for the session's life.
 func (c *claim) removeForGood() {
 	defer close(c.removed)
-	c.caller.Deadline = time.Time{}
-	life, owner := c.caller.Session.Life(), c.caller.Session.ID()
+	c.deadline = time.Time{}
+	life, owner := c.session.life, c.session.conn.SessionID()
 	err := c.remove(life)
-	if c.hold != nil {
-		c.hold.timer.Stop()
+	if c.heldPath != "" {
+		c.leaseTimer.Stop()
 		c.mu.Lock()
 		c.lost = c.lost || c.wasMissing // only on the first try: a later one may miss what the first deleted
 		c.mu.Unlock()
@@ -58,53 +57,42 @@ func (c *claim) removeForGood() {
 		case c.failures <- err:
 		default:
 		}
-		if !driver.Retryable(err) && owner != c.caller.Session.ID() || driver.Sleep(life, driver.Backoff(failures)) != nil {
+		if !driver.Retryable(err) && owner != c.session.conn.SessionID() || driver.Sleep(life, driver.Backoff(failures)) != nil {
 			break // the node goes with its session
 		}
 		err = c.remove(life)
 	}
-	c.node, c.createInDoubt = "", false
-	c.unreserve()
+	c.forgetNode()
 }
 
-// remove deletes whatever the claim has created. After an error it can be called again.
+// remove deletes the claim's node, and the key's if that has nothing else. It is safe to repeat.
 func (c *claim) remove(ctx context.Context) error {
-	if err := c.resolveCreate(ctx); err != nil {
+	err := c.resolveCreate(ctx)
+	if err != nil || c.node == "" {
 		return err
 	}
-	if c.node != "" {
-		err := c.deleteNode(ctx)
-		if c.wasMissing = errors.Is(err, zk.ErrNoNode); err != nil && !c.wasMissing {
-			return err
-		}
-		c.node = ""
-		c.unreserve()
-	}
-	if !c.mustDeleteDir {
-		return nil
-	}
-	err := deleteIfEmpty(ctx, &c.caller, c.dir)
-	c.mustDeleteDir = err != nil
-	return err
-}
-
-// deleteNode deletes the claim's node, and with it the key's if that has nothing else.
-func (c *claim) deleteNode(ctx context.Context) error {
 	if c.alone {
-		_, err := c.caller.Multi(ctx, &zk.DeleteRequest{Path: c.pathOf(c.node), Version: session.AnyVersion}, &zk.DeleteRequest{Path: c.dir})
-		if c.mustDeleteDir = err != nil; err == nil || session.Ignore(err, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth) != nil {
-			return err
+		_, err = c.multi(ctx, &zk.DeleteRequest{Path: c.pathOf(c.node), Version: anyVersion}, &zk.DeleteRequest{Path: c.dir})
+	}
+	if !c.alone || err != nil && !errors.Is(err, errInDoubt) {
+		err = c.delete(ctx, c.pathOf(c.node), anyVersion)
+		c.wasMissing = errors.Is(err, zk.ErrNoNode)
+		if err == nil || c.wasMissing {
+			err = c.deleteIfEmpty(ctx, c.dir)
 		}
 	}
-	return c.caller.Delete(ctx, c.pathOf(c.node), session.AnyVersion)
+	if err == nil {
+		c.forgetNode()
+	}
+	return err
 }
 
 // deleteIfEmpty deletes a key's node that has no children and no data. The server does
 // that too, but by default for 10,000 containers a minute: too few for a key per order.
-func deleteIfEmpty(ctx context.Context, caller *session.Caller, path string) error {
-	dir, err := caller.Get(ctx, path)
+func (c *caller) deleteIfEmpty(ctx context.Context, path string) error {
+	dir, err := c.get(ctx, path)
 	if err == nil && dir.NumChildren == 0 && dir.DataLength == 0 {
-		err = caller.Delete(ctx, path, dir.Version)
+		err = c.delete(ctx, path, dir.Version)
 	}
-	return session.Ignore(err, zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth)
+	return ignore(err, zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth)
 }

@@ -14,22 +14,23 @@ import (
 	"sync"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-	"github.com/lockgen/lockgen/runtime/zkstore/internal/session"
 )
+
+var errClosed = driver.Refuse("the store is closed")
 
 // A Store keeps locks in ZooKeeper. It is a [driver.Batcher] and a [driver.Inspector].
 type Store struct {
 	config
 	monitor    *driver.Monitor
-	first      *session.Session
+	first      *session
 	slots      chan struct{} // see admit
-	heartbeats sync.Map      // from heartbeatKey to *heartbeat
+	heartbeats sync.Map      // see heartbeat
 	open       context.Context
 	stop       context.CancelFunc
 
-	mu        sync.Mutex
-	pathBytes map[*session.Session]int // of each session's nodes
-	holds     int                      // granted claims, which keep the sessions open after Close
+	mu       sync.Mutex
+	sessions []*session
+	holds    int // granted claims, which keep the sessions open after Close
 }
 
 // Connect returns a store on the ensemble at addrs, each a host or host:port.
@@ -41,11 +42,9 @@ func Connect(addrs []string, options ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("zkstore: %w", err)
 	}
-	s := &Store{config: c, monitor: driver.NewMonitor(c.session.Ping), slots: make(chan struct{}, maxEntering)}
-	if s.first, err = session.Open(c.session, s.monitor); err != nil {
-		return nil, fmt.Errorf("zkstore: %w", err)
-	}
-	s.pathBytes = map[*session.Session]int{s.first: 0}
+	s := &Store{config: c, monitor: driver.NewMonitor(c.ping), slots: make(chan struct{}, maxEntering)}
+	s.first = openSession(s)
+	s.sessions = []*session{s.first}
 	s.open, s.stop = context.WithCancel(context.Background())
 	for range maxEntering {
 		s.slots <- struct{}{}
@@ -68,10 +67,10 @@ func (s *Store) Close() error {
 func (s *Store) addHolds(n int) (open bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	open = s.open.Err() == nil
-	if s.holds += n; s.holds == 0 && !open {
-		for each := range s.pathBytes {
-			each.Close()
+	s.holds, open = s.holds+n, s.open.Err() == nil
+	if s.holds == 0 && !open {
+		for _, each := range s.sessions {
+			each.close()
 		}
 	}
 	return open
@@ -85,7 +84,7 @@ func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{
 
 // Claim implements [driver.Store].
 func (s *Store) Claim(request driver.Request) driver.Claim {
-	caller := session.Caller{Session: s.first, Deadline: request.Deadline}
+	caller := caller{session: s.first, deadline: request.Deadline}
 	return &claim{store: s, request: request, caller: caller, dir: s.dir(request.Key), prefix: newNodePrefix(request.Mode)}
 }
 

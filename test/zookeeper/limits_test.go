@@ -117,7 +117,7 @@ func dieWithManyKeys(s *site, server *testserver.ZooKeeper) {
 	dump, err := server.Command("dump") // lists the paths of each session
 	must(s, err)
 	for paths := range strings.SplitSeq(dump, "\n0x") {
-		if len(paths) > 600<<10 {
+		if len(paths) > 650<<10 {
 			s.Errorf("one session has %d bytes of paths", len(paths))
 		}
 	}

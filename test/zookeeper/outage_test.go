@@ -35,7 +35,9 @@ func (c spiedConn) Write(frame []byte) (int, error) {
 	return c.Conn.Write(frame)
 }
 
-func isGet(frame []byte) bool { return len(frame) >= 12 && binary.BigEndian.Uint32(frame[8:]) == opGet }
+func isGet(frame []byte) bool {
+	return len(frame) >= 12 && binary.BigEndian.Uint32(frame[8:]) == opGet && !isKeepAlive(frame)
+}
 
 func TestQueueOfCallsThatDoNotWaitIsNoOutage(t *testing.T) {
 	s := newSite(t)

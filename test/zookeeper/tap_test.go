@@ -14,7 +14,6 @@ import (
 const (
 	opCreate = 1
 	opDelete = 2
-	opExists = 3
 	opGet    = 4
 	opSet    = 5
 	opPing   = 11
@@ -104,9 +103,11 @@ func (c *tappedConn) Write(frame []byte) (int, error) {
 	return c.Conn.Write(frame)
 }
 
+func isKeepAlive(frame []byte) bool { return bytes.HasSuffix(frame, []byte("\x00\x00\x00\x01/\x00")) }
+
 func (c *tappedConn) note(frame []byte) {
 	op := int(binary.BigEndian.Uint32(frame[8:]))
-	if op == opPing || op == opExists && bytes.HasPrefix(frame[12:], []byte("\x00\x00\x00\x01/")) {
+	if op == opPing || isKeepAlive(frame) {
 		return
 	}
 	t := c.tap

@@ -1,13 +1,16 @@
-package session
+package zkstore
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -16,8 +19,8 @@ import (
 // connectTimeout bounds the dial and the handshake, each.
 const connectTimeout = 2 * time.Second
 
-func (c Config) dial(ctx context.Context, addr string) (net.Conn, error) {
-	conn, err := c.Dial(ctx, "tcp", addr)
+func (c *config) dial(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := c.dialer(ctx, "tcp", addr)
 	if err != nil && strings.Contains(err.Error(), "tls: ") {
 		return nil, driver.Refuse("TLS with %s fails: check the certificates and the host name in WithDialer: %w", addr, err)
 	}
@@ -46,12 +49,12 @@ func (r *rotation) Next() (addr string, newRound bool) {
 }
 
 // connect is the library's dialer.
-func (s *Session) connect(_, addr string, _ time.Duration) (net.Conn, error) {
+func (s *session) connect(_, addr string, _ time.Duration) (net.Conn, error) {
 	s.current().link.hangUp() // the library leaves it open after an expiry
 
 	ctx, cancel := context.WithTimeout(s.life, connectTimeout)
 	defer cancel()
-	conn, err := s.config.dial(ctx, addr)
+	conn, err := s.store.dial(ctx, addr)
 	now := s.update(func(st *state) {
 		st.failure, st.refusal = err, nil
 		if err == nil {
@@ -110,4 +113,41 @@ func (l *link) hangUp() {
 	if l != nil {
 		_ = l.Close() // often closed already
 	}
+}
+
+// ping serves the [driver.Monitor]. It asks every server on a connection of
+// its own, because a session may be stuck on one server while the others serve.
+func (c *config) ping(ctx context.Context) (err error) {
+	results := make(chan error, len(c.addrs))
+	for _, addr := range c.addrs {
+		go func() { results <- c.pingServer(ctx, addr) }()
+	}
+	for range c.addrs {
+		if result := <-results; result == nil {
+			return nil
+		} else if err == nil || errors.Is(err, driver.ErrDown) {
+			err = result // the ensemble is down only if every server is
+		}
+	}
+	return err
+}
+
+// pingServer sends srvr, the one four-letter command that a server always allows.
+func (c *config) pingServer(ctx context.Context, addr string) error {
+	conn, err := c.dial(ctx, addr)
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		return err // something listens there, and has hung up on the TLS handshake
+	} else if err != nil {
+		return driver.Down(err)
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() }) // ctx ends with the monitor's verdict
+	_, _ = io.WriteString(conn, "srvr")                 // the read fails too
+	status, err := io.ReadAll(io.LimitReader(conn, 4096))
+	switch {
+	case bytes.Contains(status, []byte("not currently serving")), bytes.Contains(status, []byte("Mode: read-only")):
+		return driver.Down(fmt.Errorf("%s has no quorum", addr))
+	case bytes.Contains(status, []byte("Mode: ")):
+		return nil
+	}
+	return errors.Join(fmt.Errorf("%s takes connections but gives no status: check TLS and maxClientCnxns", addr), err)
 }

@@ -1,0 +1,180 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+const anyVersion = -1
+
+// errInDoubt marks a request that the server may have carried out, or may yet.
+var errInDoubt = errors.New("the request may take effect")
+
+// A caller sends requests one after the other. The client library cannot take a
+// request back, so the next one waits for any that the caller has given up on.
+type caller struct {
+	session  *session
+	deadline time.Time // for [driver.Await]
+	sent     time.Time // read just before the latest request was sent
+
+	abandoned <-chan struct{} // closed once that request is answered or its connection is gone
+}
+
+// await waits for done as for the reply to a request.
+func (c *caller) await(ctx context.Context, done <-chan struct{}) error {
+	_, err := driver.Await(ctx, c.session.store.monitor, c.deadline, c.session, done)
+	return err
+}
+
+// ready waits until a request can be sent.
+func (c *caller) ready(ctx context.Context) error {
+	if c.abandoned != nil {
+		if err := c.await(ctx, c.abandoned); err != nil {
+			return err
+		}
+	}
+	err := c.await(ctx, c.session.current().decided)
+	switch now := c.session.current(); {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case now.refusal != nil:
+		return now.refusal
+	case err != nil && now.failure != nil: // not wrapped, or a dial's timeout would pass for the caller's own
+		return errors.New("not connected to ZooKeeper: " + now.failure.Error())
+	}
+	return err
+}
+
+// call runs request, which makes one call on the connection, and waits for its result.
+func call[T any](ctx context.Context, c *caller, request func(*zk.Conn) (T, error)) (none T, _ error) {
+	err := c.ready(ctx)
+	if err != nil {
+		return none, err
+	}
+	var value T
+	s, done := c.session, make(chan struct{})
+	c.sent, c.abandoned = time.Now(), nil
+	go func() {
+		defer close(done)
+		value, err = request(s.conn)
+		err = classify(err)
+		if !errors.Is(err, errInDoubt) {
+			s.answers.Add(1)
+			s.store.monitor.Answered()
+		}
+	}()
+	if err := c.await(ctx, done); err != nil {
+		c.abandoned = done
+		return none, fmt.Errorf("%w (%w)", err, errInDoubt)
+	}
+	return value, err
+}
+
+// A reading is what a read returns. Each kind of read sets some of the fields.
+type reading struct {
+	*zk.Stat
+	data     []byte
+	children []string
+	changed  <-chan zk.Event // closed once the node may have changed
+}
+
+func (c *caller) get(ctx context.Context, path string) (reading, error) {
+	return call(ctx, c, func(conn *zk.Conn) (n reading, err error) {
+		n.data, n.Stat, err = conn.Get(path)
+		return n, err
+	})
+}
+
+// watch is get, and also sets changed. All who wait for a node share one watch: the
+// library cannot take a watch back, so they would pile up for as long as the node stays.
+func (c *caller) watch(ctx context.Context, path string) (reading, error) {
+	watches := &c.session.watches
+	if shared, found := watches.Load(path); found {
+		n, err := c.get(ctx, path)
+		n.changed = shared.(<-chan zk.Event)
+		return n, err
+	}
+	return call(ctx, c, func(conn *zk.Conn) (n reading, err error) {
+		n.data, n.Stat, n.changed, err = conn.GetW(path)
+		if err == nil {
+			watches.Store(path, n.changed)
+			go func() { <-n.changed; watches.CompareAndDelete(path, n.changed) }()
+		}
+		return n, err
+	})
+}
+
+func (c *caller) children(ctx context.Context, path string) (reading, error) {
+	return call(ctx, c, func(conn *zk.Conn) (n reading, err error) {
+		n.children, n.Stat, err = conn.Children(path)
+		return n, err
+	})
+}
+
+// listLatest lists a node's children as the leader sees them. A missing node has none.
+func (c *caller) listLatest(ctx context.Context, path string) ([]string, error) {
+	if _, err := call(ctx, c, func(conn *zk.Conn) (string, error) { return conn.Sync(path) }); err != nil {
+		return nil, err
+	}
+	n, err := c.children(ctx, path)
+	return n.children, ignore(err, zk.ErrNoNode)
+}
+
+func (c *caller) create(ctx context.Context, path string, data []byte, flags int32, acl []zk.ACL) (string, error) {
+	return call(ctx, c, func(conn *zk.Conn) (string, error) { return conn.Create(path, data, flags, acl) })
+}
+
+func (c *caller) set(ctx context.Context, path string, data []byte) (*zk.Stat, error) {
+	return call(ctx, c, func(conn *zk.Conn) (*zk.Stat, error) { return conn.Set(path, data, anyVersion) })
+}
+
+func (c *caller) delete(ctx context.Context, path string, version int32) error {
+	_, err := call(ctx, c, func(conn *zk.Conn) (any, error) { return nil, conn.Delete(path, version) })
+	return err
+}
+
+// multi runs a transaction. If the server rejects it, the results say at which operation.
+func (c *caller) multi(ctx context.Context, ops ...any) ([]zk.MultiResponse, error) {
+	return call(ctx, c, func(conn *zk.Conn) ([]zk.MultiResponse, error) {
+		results, err := conn.Multi(ops...)
+		// The library cannot decode the result of creating a container, and stops there.
+		// A transaction is atomic, so the success of an earlier write vouches for the rest.
+		if len(results) > 0 && results[0].Stat != nil {
+			err = nil
+		}
+		return results, err
+	})
+}
+
+// classify is the table of the library's errors. It leaves answers about a node's
+// state as they are, and turns faults of the set-up into refusals.
+func classify(err error) error {
+	switch {
+	case ignore(err, zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNotEmpty, zk.ErrBadVersion) == nil:
+		return err
+	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrInvalidACL):
+		return driver.Refuse("an ACL denies access: log in with WithDigest, or choose another path with WithRoot: %w", err)
+	case err.Error() == "unknown error: -124", errors.Is(err, zk.ErrAuthFailed): // the library has no name for -124
+		return driver.Refuse("the server requires another login: use WithDigest, and let the server accept the digest scheme: %w", err)
+	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
+		return driver.Refuse("somebody else's ephemeral node is in the way: choose another key, or another path with WithRoot")
+	case errors.Is(err, zk.ErrBadArguments):
+		return driver.Refuse("the server rejects the path: %w", err)
+	}
+	return fmt.Errorf("%w (%w)", err, errInDoubt)
+}
+
+// ignore returns nil if err is one of the harmless errors, and otherwise err.
+func ignore(err error, harmless ...error) error {
+	if slices.ContainsFunc(harmless, func(target error) bool { return errors.Is(err, target) }) {
+		return nil
+	}
+	return err
+}
