@@ -138,6 +138,7 @@ type Grant struct {
 type Renewal struct {
 	Claim Claim
 	Lease time.Duration
+	Last  bool // the caller leaves the claim to expire, and will not release it
 
 	Term Term
 	Err  error

@@ -161,7 +161,7 @@ func (m *Manager) giveBack(ctx context.Context, l *lease) error {
 	if left <= 0 {
 		return l.claim.Release(ctx)
 	}
-	renewal := []driver.Renewal{{Claim: l.claim, Lease: max(left, time.Millisecond)}}
+	renewal := []driver.Renewal{{Claim: l.claim, Lease: max(left, time.Millisecond), Last: true}}
 	m.store.Renew(ctx, renewal)
 	return renewal[0].Err
 }

@@ -43,7 +43,7 @@ func (s linkedStore) Claim(req driver.Request) driver.Claim {
 func (s linkedStore) Renew(ctx context.Context, renewals []driver.Renewal) {
 	inner := make([]driver.Renewal, len(renewals))
 	for i, r := range renewals {
-		inner[i] = driver.Renewal{Claim: r.Claim.(*linkedClaim).Claim, Lease: r.Lease}
+		inner[i] = driver.Renewal{Claim: r.Claim.(*linkedClaim).Claim, Lease: r.Lease, Last: r.Last}
 	}
 	err := s.link.Send(ctx)
 	if err == nil {
