@@ -51,7 +51,7 @@ func (s *Store) file() string {
 	ctx, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
 	defer cancel()
 	var path string
-	err := s.sql.locate.each(ctx, s.db, func(rows *sql.Rows) error {
+	err := s.sql["locate"].each(ctx, s.db, func(rows *sql.Rows) error {
 		var name, file string
 		err := rows.Scan(new(int), &name, &file)
 		if name == "main" {

@@ -3,60 +3,48 @@ package sqlstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// A claim hands its work to its key's poller, and waits for the outcome.
+// A claim turns each call into an operation, and waits for the outcome.
 type claim struct {
 	store *Store
 	req   driver.Request
+	id    []byte // of its key's row
 	owner string
 
-	// Acquire and Release own these.
-	granted, releasing, lost bool
-
-	// first is a hint that the claim is its row's first holder, which a single
-	// statement can renew or release.
-	first atomic.Bool
-
-	traces traces // the poller owns these
-
-	mu       sync.Mutex
-	promised time.Time   // the end of the latest term
-	retained *time.Timer // ends the claim's call on the pool's spare connection
-	over     bool
+	asked, granted bool // the calls that acquire and release own these
+	active         bool // see dispatcher.active
+	footprint      footprint
 }
 
-// traces is what a claim may have left in the database, or on the way to it.
-type traces struct {
+// A footprint is what a claim may have left in the database, or on the way to it.
+type footprint struct {
 	inRow bool // it may be among the row's holders or waiters
+	first bool // it was last seen as the first holder, whom one statement can renew
+	alone bool // and with nobody else in the row, so that one statement can free the key
 
 	strayInserts int   // inserts of it that went unanswered
 	landBy       int64 // the time from which none of them has any effect
 	strayWrite   bool  // an update or delete that concerned it went unanswered
-	strayRelease bool  // and that was to release it
 }
 
-func (t traces) none() bool { return t == traces{} }
+var soleHolder = footprint{inRow: true, first: true, alone: true}
 
 // Claim implements [driver.Store].
 func (s *Store) Claim(req driver.Request) driver.Claim {
-	return &claim{store: s, req: req, owner: s.ownerPrefix + strconv.FormatInt(s.serial.Add(1), 10)}
+	return &claim{store: s, req: req, id: rowID(req.Key), owner: s.ownerPrefix + strconv.FormatInt(s.serial.Add(1), 10)}
 }
 
 func (c *claim) read() bool { return c.req.Mode == driver.Read }
 
-func (c *claim) entry(since, until int64) entry {
+func (c *claim) label() label {
 	process := driver.ThisProcess()
-	return entry{
-		label: label{Read: c.read(), Name: c.req.Name, Host: process.Host, PID: process.PID},
-		Owner: c.owner, Since: since, Until: until,
-	}
+	return label{Read: c.read(), Name: c.req.Name, Host: process.Host, PID: process.PID}
 }
 
 func (c *claim) grant(sent time.Time, token int64) driver.Grant {
@@ -67,62 +55,108 @@ func (c *claim) grant(sent time.Time, token int64) driver.Grant {
 	return grant
 }
 
+func (c *claim) operation(kind kind) *operation {
+	op := &operation{claim: c, kind: kind, done: make(chan outcome, 1)}
+	if kind == acquiring {
+		op.deadline, op.lease, c.asked = c.req.Deadline, c.req.Lease, true
+	}
+	return op
+}
+
+func operations(claims []driver.Claim, kind kind) []*operation {
+	ops := make([]*operation, len(claims))
+	for i, c := range claims {
+		ops[i] = c.(*claim).operation(kind)
+	}
+	return ops
+}
+
 func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
 	if ctx.Err() != nil {
 		return driver.Grant{}, ctx.Err()
 	}
-	grant, err := c.send(acquiring, c.req.Lease).wait(ctx, c.req.Deadline)
+	op := c.operation(acquiring)
+	c.store.dispatcher.submit(op)
+	grant, err := op.wait(ctx)
 	c.granted = c.granted || err == nil
 	return grant, err
 }
 
 func (c *claim) Release(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	called, again := time.Now(), c.releasing
-	c.releasing = true
-	_, err := c.send(releasing, 0).wait(ctx, time.Time{})
-	if errors.Is(err, driver.ErrLost) {
-		// A lease that ran out during the release was good when the body ended.
-		end := c.termEnd()
-		lapsedMeanwhile := called.Before(end) && !time.Now().Before(end)
-		c.lost, err = c.granted && !again && !lapsedMeanwhile, nil
-	}
-	if c.lost {
-		return driver.ErrLost
-	}
-	return err
+	return c.store.release(ctx, []*operation{c.operation(releasing)})[0]
 }
 
-func (c *claim) termEnd() time.Time {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.promised
+// AcquireAll implements [driver.Batcher].
+func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
+	if swap != nil {
+		return s.acquireAndSwap(ctx, claims, swap)
+	}
+	d, ops := &s.dispatcher, operations(claims, acquiring)
+	for _, op := range ops {
+		op.noWait = true
+	}
+	d.submit(ops...)
+	grants, busy := make([]driver.Grant, len(ops)), false
+	for i, op := range ops {
+		grant, err := op.wait(ctx)
+		switch {
+		case err == nil:
+			grants[i], op.claim.granted = grant, true
+		case !errors.Is(err, driver.ErrBusy):
+			d.abandon(ops[i+1:]...)
+			return nil, err
+		case !busy: // each further busy key would cost a poll, and the caller has no use for it
+			busy = true
+			d.skip(ops[i+1:])
+		}
+	}
+	return grants, nil
 }
 
-// hold notes a new term, and keeps a connection within reach for its length. A
-// timer ends that, since a claim need never be released.
-func (c *claim) hold(term driver.Term) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.promised = term.End()
-	pool := c.store.pool
-	if c.over || !pool.canSpare() {
-		return
+// skip has acquisitions that have not reached their rows yet end as busy.
+func (d *dispatcher) skip(ops []*operation) {
+	d.lockForCaller()
+	defer d.dispatch()
+	for _, op := range ops {
+		op.moot = true
+		if p := d.pollers[op.claim.req.Key]; p != nil {
+			d.schedule(p)
+		}
 	}
-	if c.retained == nil || !c.retained.Stop() {
-		pool.retain()
-	}
-	c.retained = time.AfterFunc(time.Until(c.promised), pool.release)
 }
 
-// end undoes hold for good.
-func (c *claim) end() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.over = true
-	if c.retained != nil && c.retained.Stop() {
-		c.store.pool.release()
+// ReleaseAll implements [driver.Batcher].
+func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) []error {
+	ops := operations(claims, releasing)
+	if swap != nil {
+		if err := s.swapAndFree(ctx, ops, swap); err != nil {
+			return slices.Repeat([]error{err}, len(ops))
+		}
+	}
+	return s.release(ctx, ops)
+}
+
+func (s *Store) release(ctx context.Context, ops []*operation) []error {
+	s.dispatcher.submit(ops...)
+	errs := make([]error, len(ops))
+	for i, op := range ops {
+		if _, err := op.wait(ctx); op.claim.granted || !errors.Is(err, driver.ErrLost) {
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+// Renew implements [driver.Store].
+func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
+	ops := make([]*operation, len(renewals))
+	for i, r := range renewals {
+		ops[i] = r.Claim.(*claim).operation(renewing)
+		ops[i].lease, ops[i].last = r.Lease, r.Last
+	}
+	s.dispatcher.submit(ops...)
+	for i, op := range ops {
+		grant, err := op.wait(ctx)
+		renewals[i].Term, renewals[i].Err = grant.Term, err
 	}
 }

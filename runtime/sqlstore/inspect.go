@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"iter"
+	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
@@ -13,7 +14,7 @@ const pageSize = 500
 
 // Lock implements [driver.Inspector].
 func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
-	return consult(ctx, s, func(ctx context.Context, q querier) (driver.Lock, error) {
+	return withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (driver.Lock, error) {
 		r, err := s.loadRow(ctx, q, key)
 		return r.describe(), err
 	})
@@ -22,7 +23,7 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 // AllLocks implements [driver.Inspector].
 func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 	return func(yield func(driver.Lock, error) bool) {
-		for r, err := range pages(ctx, s, &s.sql.lockPage, scanRow, func(r *row) []byte { return rowID(r.key) }) {
+		for r, err := range pages(ctx, s, s.sql["lock_page"], scanRow, func(r *row) []byte { return rowID(r.key) }) {
 			if err != nil {
 				yield(driver.Lock{}, err)
 				return
@@ -36,16 +37,14 @@ func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 
 // Evict implements [driver.Inspector].
 func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
-	return consult(ctx, s, func(ctx context.Context, q querier) (bool, error) {
-		for {
-			r, err := s.loadRow(ctx, q, key)
-			if err != nil || !r.remove(owner) {
-				return false, err
-			}
-			if saved, err := s.saveRow(ctx, q, r); saved || err != nil {
-				return saved, err
-			}
+	return withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (bool, error) {
+		r, err := s.loadRow(ctx, q, key)
+		if err != nil || indexOf(r.holders, owner) < 0 {
+			return false, err
 		}
+		r.remove(owner)
+		err = s.saveRow(ctx, q, r)
+		return err == nil, err
 	})
 }
 
@@ -73,7 +72,7 @@ func pages[T any](ctx context.Context, s *Store, st *statement, scan func(*sql.R
 	return func(yield func(T, error) bool) {
 		after := []byte{}
 		for {
-			page, err := consult(ctx, s, func(ctx context.Context, q querier) ([]T, error) {
+			page, err := withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) ([]T, error) {
 				return collect(ctx, q, st, scan, after, pageSize)
 			})
 			if err != nil {

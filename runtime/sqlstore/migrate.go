@@ -31,20 +31,19 @@ func (s *Store) migrationAdvice() string {
 // Migrate creates the store's tables. Any number of instances may call it at
 // once. If the tables are there it only reads, and needs no right to create any.
 func (s *Store) Migrate(ctx context.Context) error {
-	for try := 0; ; try++ {
+	err := retryCollisions(ctx, func() error {
 		err := s.checkSchema(ctx, s.db)
-		if err != nil && (classify(err) == missingTable || errors.Is(err, errNoVersion)) {
+		if classify(err) == missingTable || errors.Is(err, errNoVersion) {
 			if err = s.createTables(ctx); err == nil {
 				err = s.checkSchema(ctx, s.db)
 			}
 		}
-		if err == nil {
-			return nil
-		}
-		if classify(err) != collided || driver.Sleep(ctx, driver.Backoff(min(try, 6))) != nil {
-			return fmt.Errorf("sqlstore: migrate: %w", s.explain(err))
-		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("sqlstore: migrate: %w", s.explain(err))
 	}
+	return nil
 }
 
 func (s *Store) createTables(ctx context.Context) error {
@@ -61,7 +60,7 @@ func (s *Store) createTables(ctx context.Context) error {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // does nothing after the commit
-	if _, err := s.sql.migrationLock.affect(ctx, tx); err != nil {
+	if _, err := s.sql["migration_lock"].affect(ctx, tx); err != nil {
 		return err
 	}
 	if err := runScript(ctx, tx, string(script)); err != nil {
@@ -95,7 +94,7 @@ func (s *Store) checkSchema(ctx context.Context, q querier) error {
 		scope      string
 		autocommit bool
 	)
-	err := s.sql.describe.each(ctx, q, func(rows *sql.Rows) error {
+	err := s.sql["describe"].each(ctx, q, func(rows *sql.Rows) error {
 		return rows.Scan(&version, &now, &scope, &autocommit)
 	})
 	switch {

@@ -2,58 +2,57 @@ package sqlstore
 
 import (
 	"context"
-	"math/rand/v2"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-const (
-	minPoll = time.Millisecond
-	maxPoll = 300 * time.Millisecond
-
-	// lingering is how long a statement may go on after its callers have left.
-	// Cutting it short costs a connection and leaves its outcome in doubt.
-	lingering = time.Second
-)
-
-// A poller does everything that a process wants of one key, in rounds: each
-// reads the row once and writes it once, for all the claims together. It lives
-// only while it has errands, so a key that is merely held has none.
+// A poller has all the operations that this process has on one key. It is in at most
+// one batch at a time, and exists only while it has operations.
+//
+// The dispatcher's mutex guards pollers and operations, except that a running batch
+// owns hint, and the outcomes and footprints of the operations that it was given.
 type poller struct {
-	store *Store
-	key   string
-	wake  chan struct{}
-	pace  pace
-
-	errands []*errand // in order of arrival; guarded by store.mu
-
-	front   string    // who was at the front at the last look
-	movedAt time.Time // when that changed
+	key     string
+	ops     []*operation // in order of arrival
+	batch   *batch       // the one that it is in
+	running bool         // that batch has started
+	timer   *time.Timer  // for the next poll
+	hint    struct {
+		hasRow  bool      // an insert would be in vain
+		front   string    // who held the key at the last poll
+		movedAt time.Time // when that changed
+		pollAt  time.Time
+	}
 }
 
-type purpose int
+type kind int
 
 const (
-	acquiring purpose = iota
+	acquiring kind = iota
 	renewing
 	releasing
+	polling // only of a batch: it reads one row, and writes it back
 )
 
-// An errand is one call's request to a poller.
-type errand struct {
-	claim   *claim
-	purpose purpose
-	lease   time.Duration
-	poller  *poller
+// An operation is one call's request about one claim.
+type operation struct {
+	claim    *claim
+	kind     kind
+	lease    time.Duration
+	deadline time.Time // of an acquisition
+	done     chan outcome
 
-	round *round // the one that is working on it; guarded by store.mu
-
-	queued bool // an earlier round found the key taken
+	noWait    bool // it must not join the key's queue
+	last      bool // it is the claim's last renewal
+	moot      bool // nothing is left to ask the database
+	abandoned bool // its caller has left
 
 	outcome
-	done chan struct{} // closed once the outcome is final
+	waiting bool // it is in the row's queue
+	wasHeld bool // the claim still had its key after its release had begun
 }
 
 type outcome struct {
@@ -62,166 +61,112 @@ type outcome struct {
 	err     error
 }
 
-// send gives the claim's poller an errand, and starts the poller if need be.
-func (c *claim) send(purpose purpose, lease time.Duration) *errand {
-	s, key := c.store, c.req.Key
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p := s.pollers[key]
-	if p == nil {
-		p = &poller{store: s, key: key, wake: make(chan struct{}, 1), pace: pace{store: s}}
-		s.pollers[key] = p
-		go p.run()
+func (op *operation) settle(err error) { op.outcome = outcome{settled: true, err: err} }
+
+// submit starts operations. Those that come together can share statements.
+func (d *dispatcher) submit(ops ...*operation) {
+	d.lockForCaller()
+	defer d.dispatch()
+	for _, op := range ops {
+		c := op.claim
+		d.setActive(c, op.kind == acquiring || op.kind == renewing && c.active && !op.last)
+		p := d.pollers[c.req.Key]
+		if p == nil {
+			p = &poller{key: c.req.Key}
+			d.pollers[p.key] = p
+		}
+		p.ops = slices.DeleteFunc(p.ops, func(old *operation) bool { return old.claim == c && old.abandoned })
+		p.ops = append(p.ops, op)
+		d.schedule(p)
 	}
-	e := &errand{claim: c, purpose: purpose, lease: lease, poller: p, done: make(chan struct{})}
-	p.errands = append(p.errands, e)
-	p.nudge()
-	return e
 }
 
-// wait returns the errand's outcome. It abandons the errand if ctx ends, or if the
-// database is silent for driver.DeadlineGrace after the deadline, which may be zero.
-func (e *errand) wait(ctx context.Context, deadline time.Time) (driver.Grant, error) {
-	var overdue <-chan time.Time
-	if !deadline.IsZero() {
-		overdue = time.After(max(time.Until(deadline), 0) + driver.DeadlineGrace)
+// schedule clears away a poller's finished operations, and sees to the others. The
+// caller holds d.mu.
+func (d *dispatcher) schedule(p *poller) {
+	if p.running || d.pollers[p.key] != p {
+		return
 	}
-	for {
-		select {
-		case <-e.done:
-			return e.grant, e.err
-		case <-ctx.Done():
-			e.abandon()
-			return driver.Grant{}, ctx.Err()
-		case <-overdue:
-		}
-		left := driver.DeadlineGrace - e.poller.pace.silence()
-		if left <= 0 {
-			break
-		}
-		overdue = time.After(left)
+	p.ops = slices.DeleteFunc(p.ops, d.retire)
+	if p.timer != nil {
+		p.timer.Stop()
 	}
-	select {
-	case <-e.done: // the process was slow, not the database
-		return e.grant, e.err
+	pause := time.Until(p.hint.pollAt)
+	switch {
+	case p.batch != nil:
+	case len(p.ops) == 0:
+		delete(d.pollers, p.key)
+	case pause <= 0 || slices.ContainsFunc(p.ops, func(op *operation) bool { return !op.waiting }):
+		d.enqueue(p)
 	default:
-		e.abandon()
-		return driver.Grant{}, e.claim.store.pool.silence()
+		p.timer = time.AfterFunc(pause, func() {
+			d.mu.Lock()
+			defer d.dispatch()
+			d.schedule(p)
+		})
 	}
 }
 
-func (e *errand) abandon() {
-	p := e.poller
-	p.store.mu.Lock()
-	defer p.store.mu.Unlock()
-	p.errands = slices.DeleteFunc(p.errands, func(other *errand) bool { return other == e })
-	if r := e.round; r != nil {
-		if r.callers--; r.callers == 0 {
-			time.AfterFunc(lingering, r.giveUp)
-		}
-	}
-	if len(p.errands) == 0 {
-		p.nudge()
-	}
-}
-
-func (p *poller) nudge() {
-	select {
-	case p.wake <- struct{}{}:
+// retire reports whether an operation is over, and if so has its caller told. A release
+// goes on without its caller, whose next try would start at the back of the queue.
+func (d *dispatcher) retire(op *operation) bool {
+	switch absent := op.claim.footprint == (footprint{}); {
+	case op.settled:
+	case op.kind == releasing && (absent || op.moot):
+		op.claim.footprint = footprint{}
+		op.settle(nil)
+	case op.moot && absent:
+		op.settle(driver.ErrBusy)
 	default:
+		return op.abandoned && op.kind != releasing
 	}
+	if errors.Is(op.err, driver.ErrBusy) && !op.abandoned {
+		d.setActive(op.claim, false)
+	}
+	d.settled = append(d.settled, op)
+	return true
 }
 
-func (p *poller) run() {
-	p.store.pool.retain()
-	for {
-		ctx, abort := context.WithCancel(context.Background())
-		r := p.begin(abort)
-		r.run(ctx)
-		abort()
-		if retired := p.finish(r); retired {
-			return
-		}
-		select {
-		case <-p.wake:
-		case <-time.After(p.pause(r)):
+// next says what the poller should do next: an operation that one statement is likely
+// to settle, or else a poll for all of them.
+func (p *poller) next() (shape, []*operation) {
+	for i, op := range p.ops {
+		switch f := op.claim.footprint; {
+		case op.kind == renewing && f.first,
+			op.kind == acquiring && f == footprint{} && i == 0 && !p.hint.hasRow,
+			op.kind == releasing && f == soleHolder && len(p.ops) == 1:
+			return shape{op.kind, op.lease}, p.ops[i : i+1]
 		}
 	}
+	return shape{kind: polling}, p.ops
 }
 
-// begin starts a round with the errands that there are.
-func (p *poller) begin(abort func()) *round {
-	p.store.mu.Lock()
-	defer p.store.mu.Unlock()
-	select {
-	case <-p.wake:
-	default:
+// wait returns the outcome of an operation that has been submitted.
+func (op *operation) wait(ctx context.Context) (driver.Grant, error) {
+	outcome, err := await(ctx, op.claim.store, op.deadline, op.done)
+	if err != nil {
+		op.claim.store.dispatcher.abandon(op)
+		return driver.Grant{}, err
 	}
-	r := &round{store: p.store, key: p.key, pace: &p.pace, errands: slices.Clone(p.errands), callers: len(p.errands), abort: abort}
-	for _, e := range r.errands {
-		e.round = r
-	}
-	return r
+	return outcome.grant, outcome.err
 }
 
-// finish hands out a round's outcomes, and retires the poller if it is idle.
-func (p *poller) finish(r *round) (retired bool) {
-	s := p.store
-	s.mu.Lock()
-	for _, e := range r.errands {
-		e.round = nil
-	}
-	p.errands = slices.DeleteFunc(p.errands, func(e *errand) bool { return e.settled })
-	if retired = len(p.errands) == 0; retired {
-		delete(s.pollers, p.key)
-	}
-	s.mu.Unlock()
-
-	for _, e := range r.errands {
-		switch {
-		case !e.settled:
-		case e.purpose == releasing:
-			e.claim.end()
-		case e.err == nil:
-			e.claim.hold(e.grant.Term)
+// abandon notes that nobody waits for the operations any more.
+func (d *dispatcher) abandon(ops ...*operation) {
+	d.lockForCaller()
+	defer d.dispatch()
+	for _, op := range ops {
+		op.abandoned = true
+		p := d.pollers[op.claim.req.Key]
+		if p == nil {
+			continue
 		}
-	}
-	if retired {
-		s.pool.release()
-	}
-	for _, e := range r.errands {
-		if e.settled {
-			close(e.done)
+		// Cutting a statement short costs a connection and leaves its outcome in doubt, so it
+		// gets a little longer. It is cut if nobody waits for it, or if it holds up a renewal.
+		wanted := func(other *operation) bool { return !other.abandoned }
+		if b := p.batch; p.running && (op.kind == renewing || !slices.ContainsFunc(b.ops, wanted)) {
+			time.AfterFunc(driver.DeadlineGrace, b.abort)
 		}
+		d.schedule(p)
 	}
-	return retired
-}
-
-// pause is the time until the next look. It is short while the queue moves and
-// for those near its front, and grows while one holder stays.
-func (p *poller) pause(r *round) time.Duration {
-	row, now := r.seen, time.Now()
-	if row == nil {
-		return 0
-	}
-	front := ""
-	if len(row.holders) > 0 {
-		front = row.holders[0].Owner
-	}
-	if front != p.front || p.movedAt.IsZero() {
-		p.front, p.movedAt = front, now
-	}
-	place := slices.IndexFunc(row.waiters, func(e entry) bool { return p.store.owns(e.Owner) })
-	pause := min(minPoll*time.Duration(1+max(place, 0))+now.Sub(p.movedAt)/3, maxPoll)
-	pause -= rand.N(pause / 4)
-
-	if len(row.holders) > 0 {
-		pause = min(pause, duration(row.holders[0].Until-row.now))
-	}
-	for _, e := range r.errands {
-		if deadline := e.claim.req.Deadline; !e.settled && !deadline.IsZero() {
-			pause = min(pause, deadline.Sub(now))
-		}
-	}
-	return pause
 }

@@ -3,241 +3,104 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// A priority says how soon an exchange needs a connection.
-type priority int
-
+// How long a ping waits for a pooled connection, which may have died in silence, and
+// for a new one. Both are less than the monitor's limit, so that it hears the result.
 const (
-	ordinary priority = iota
-	urgent            // a lease depends on it
+	idlePingTimeout = 600 * time.Millisecond
+	dialPingTimeout = 1800 * time.Millisecond
 )
 
-// The most connections that lock traffic takes from the caller's pool at once.
-const (
-	ordinaryConns = 8
-	urgentConns   = 2
-)
+var errPoolFull = errors.New("the connection pool is full")
 
-// A pool shares the caller's *sql.DB with the bodies, which may keep its
-// connections for longer than a lease.
-//
-// Lock statements pass connections from one to the next, renewals first, instead
-// of queueing among the bodies. And if the *sql.DB has a limit, one connection is
-// kept back for as long as any key is held or waited for.
+// A pool is the application's *sql.DB, which the store shares with the bodies.
 type pool struct {
 	db      *sql.DB
-	quota   [2]turn      // by priority: permission to take a connection from db
-	handoff [2]chan link // by priority; unbuffered
-	spare   chan link
-
-	answers, silences atomic.Int64 // how exchanges have ended
-
-	mu    sync.Mutex
-	users int
-}
-
-// A link is a connection, and the quota that it counts against.
-type link struct {
-	*sql.Conn
-	quota turn
-	idled bool // it was kept back, where database/sql does not check its health
-}
-
-func (l link) close() {
-	_ = l.Close() // fails only if the driver has closed it already
-	l.quota.leave()
-}
-
-func newPool(db *sql.DB, dialect Dialect) *pool {
-	p := &pool{
-		db:      db,
-		quota:   [2]turn{make(turn, ordinaryConns), make(turn, urgentConns)},
-		handoff: [2]chan link{make(chan link), make(chan link)},
-		spare:   make(chan link, 1),
-	}
-	if dialect == SQLite { // a second writer would only collide with the first
-		one := make(turn, 1)
-		p.quota = [2]turn{one, one}
-	}
-	return p
+	dialect Dialect
+	monitor *driver.Monitor
+	hangUp  *statement
 }
 
 func (p *pool) limit() int { return p.db.Stats().MaxOpenConnections }
 
-// canSpare reports whether a connection is worth keeping back, and leaves
-// another for the bodies.
-func (p *pool) canSpare() bool { return p.limit() > 1 }
-
-func (p *pool) exhausted() bool {
+func (p *pool) full() bool {
 	stats := p.db.Stats()
 	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
 
-// silence describes a wait that ended without an answer.
-func (p *pool) silence() error {
-	if p.exhausted() {
-		return fmt.Errorf("%w, and all %d connections of the *sql.DB are in use", errNoReply, p.limit())
+// canSpare reports whether keeping a connection back leaves another to the bodies.
+func (p *pool) canSpare() bool { return p.limit() > 1 }
+
+// within gives limited time to a call that begins by taking a connection. It returns
+// errPoolFull if that time went by in a queue, which says nothing about the server.
+func (p *pool) within(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	noneIdle := p.db.Stats().Idle == 0
+	err := call(limited)
+	// pgxpool and PgBouncer have queues that the *sql.DB cannot see. A wait there ends in
+	// the context's own error, whereas PostgreSQL's drivers wrap the error of a dial.
+	if err == context.DeadlineExceeded && (p.full() || noneIdle && p.dialect == Postgres) { //nolint:errorlint // as said
+		return errPoolFull
 	}
-	return errNoReply
+	return err
 }
 
-// retain asks for a connection to be kept back, until release.
-func (p *pool) retain() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.users++
+// connect makes one try at a connection.
+func (p *pool) connect(ctx context.Context) (conn *sql.Conn, err error) {
+	began := time.Now()
+	err = p.within(ctx, driver.MaxReplyTimeout, func(ctx context.Context) (err error) {
+		conn, err = p.db.Conn(ctx)
+		return err
+	})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("%w: %s", errNoReply, err.Error())
+	case err == nil && time.Since(began) > driver.DeadlineGrace/10:
+		p.monitor.Answered() // so that a slow handshake does not count against the first statement
+	}
+	return conn, err
 }
 
-func (p *pool) release() {
-	var unneeded link
-	p.mu.Lock()
-	if p.users--; p.users == 0 {
-		select {
-		case unneeded = <-p.spare:
-		default:
-		}
-	}
-	p.mu.Unlock()
-	if unneeded.Conn != nil {
-		unneeded.close()
-	}
-}
-
-// get returns a connection for lock statements, to be given to put or closed.
-func (p *pool) get(ctx context.Context, pr priority) (link, error) {
-	select {
-	case l := <-p.spare:
-		return l, nil
-	default:
-		return p.persist(ctx, func(ctx context.Context) (link, error) { return p.first(ctx, pr) })
-	}
-}
-
-// borrow returns a connection for work that may block, to be closed. It takes
-// its turn among the bodies.
+// borrow waits for a connection among the bodies, for as long as the pool is full.
 func (p *pool) borrow(ctx context.Context) (*sql.Conn, error) {
-	l, err := p.borrowLink(ctx)
-	return l.Conn, err
-}
-
-func (p *pool) borrowLink(ctx context.Context) (link, error) {
-	return p.persist(ctx, func(ctx context.Context) (link, error) { return p.open(ctx, nil) })
-}
-
-// persist repeats a wait for a connection for as long as its slowness looks like
-// a queue and not like an outage.
-func (p *pool) persist(ctx context.Context, wait func(context.Context) (link, error)) (link, error) {
 	for {
-		answers, silences := p.answers.Load(), p.silences.Load()
-		limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
-		l, err := wait(limited)
-		timedOut := limited.Err() != nil || errors.Is(err, context.DeadlineExceeded)
-		cancel()
-		switch {
-		case err == nil || !timedOut || ctx.Err() != nil:
-			return l, err
-		case p.answers.Load() > answers:
-		case p.silences.Load() == silences && p.exhausted():
-		default:
-			p.silences.Add(1)
-			return link{}, p.silence()
+		if conn, err := p.connect(ctx); !errors.Is(err, errPoolFull) {
+			return conn, err
 		}
 	}
 }
 
-// first returns whichever comes first: a connection that another lock statement
-// is done with, or one from db.
-func (p *pool) first(ctx context.Context, pr priority) (link, error) {
-	select {
-	case l := <-p.spare:
-		return l, nil
-	case l := <-p.handoff[pr]:
-		return l, nil
-	case <-ctx.Done():
-		return link{}, ctx.Err()
-	case p.quota[pr] <- struct{}{}:
+// discard closes a connection for good. It has the server end the session, since a
+// pool behind the *sql.DB would hand the same session out again.
+func (p *pool) discard(ctx context.Context, conn *sql.Conn) {
+	if p.dialect == Postgres {
+		_, _ = p.hangUp.affect(ctx, conn) // its success is an error
 	}
-	if stats := p.db.Stats(); stats.MaxOpenConnections == 0 && stats.Idle > 0 {
-		return p.open(ctx, p.quota[pr])
-	}
-	return p.race(ctx, pr)
+	_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
 }
 
-// race is first for a caller that has its quota, and may have to dial or queue.
-func (p *pool) race(ctx context.Context, pr priority) (link, error) {
-	type result struct {
-		link
-		err error
+// ping serves the store's [driver.Monitor].
+func (s *Store) ping(ctx context.Context) error {
+	if s.pool.full() {
+		return fmt.Errorf("%w: all %d connections are in use", errPoolFull, s.pool.limit())
 	}
-	opened, gone := make(chan result), make(chan struct{})
-	defer close(gone)
-	go func() {
-		// A dial outlives its caller. Otherwise calls that do not wait would never
-		// reach a distant server, and MySQL would ban the host for its broken handshakes.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), driver.MaxReplyTimeout)
-		defer cancel()
-		l, err := p.open(ctx, p.quota[pr])
-		select {
-		case opened <- result{l, err}:
-		case <-gone:
-			if err == nil {
-				p.put(l)
-			}
-		}
-	}()
-	select {
-	case r := <-opened:
-		return r.link, r.err
-	case l := <-p.spare:
-		return l, nil
-	case l := <-p.handoff[pr]:
-		return l, nil
-	case <-ctx.Done():
-		return link{}, ctx.Err()
+	limit := dialPingTimeout
+	if s.db.Stats().Idle > 0 {
+		limit = idlePingTimeout
 	}
-}
-
-func (p *pool) open(ctx context.Context, quota turn) (link, error) {
-	conn, err := p.db.Conn(ctx)
-	if err != nil {
-		quota.leave()
+	err := s.pool.within(ctx, limit, s.db.PingContext)
+	if classify(err) == unreachable {
+		return driver.Down(err)
 	}
-	// A wait in the pool's queue ends in the bare error, and a dial in a wrapped one.
-	if errors.Is(err, context.DeadlineExceeded) && err != ctx.Err() { //nolint:errorlint // as said
-		p.silences.Add(1)
-	}
-	return link{Conn: conn, quota: quota}, err
-}
-
-// put takes back a connection that is in good order.
-func (p *pool) put(l link) {
-	l.idled = false
-	for _, pr := range [...]priority{urgent, ordinary} {
-		select {
-		case p.handoff[pr] <- l:
-			return
-		default:
-		}
-	}
-	if !p.canSpare() || !p.keep(l) {
-		l.close()
-	}
-}
-
-func (p *pool) keep(l link) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.users == 0 || len(p.spare) > 0 {
-		return false
-	}
-	l.idled = true
-	p.spare <- l
-	return true
+	return s.explain(err)
 }

@@ -17,17 +17,17 @@ const (
 // They are ignored whether pruned or not, and a store that is in use prunes by
 // itself once a minute. Only programs that run for a few seconds need call it.
 func (s *Store) Prune(ctx context.Context) error {
-	if err := s.prune(ctx, &s.sql.lockDead, &s.sql.lockPrune); err != nil {
+	if err := s.prune(ctx, s.sql["lock_dead"], s.sql["lock_prune"]); err != nil {
 		return err
 	}
-	return s.prune(ctx, &s.sql.recordDead, &s.sql.recordPrune)
+	return s.prune(ctx, s.sql["record_dead"], s.sql["record_prune"])
 }
 
 // prune finds rows first and deletes them by primary key, because a DELETE that
 // searched for them would lock live rows on its way.
 func (s *Store) prune(ctx context.Context, find, remove *statement) error {
 	for {
-		found, err := consult(ctx, s, func(ctx context.Context, q querier) (int, error) {
+		found, err := withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (int, error) {
 			keys, err := collect(ctx, q, find, scanValue[any], pageSize)
 			if len(keys) > 0 {
 				_, err = remove.affect(ctx, q, list(keys))

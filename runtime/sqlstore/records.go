@@ -14,11 +14,11 @@ import (
 func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
 	if scope := txscope.Running(ctx, s.db); scope != nil {
 		return inTransaction(ctx, scope, func(q querier) (driver.Record, error) {
-			return readRecord(ctx, q, &s.sql.recordSelectInTx, key)
+			return readRecord(ctx, q, s.sql["record_select_in_tx"], key)
 		})
 	}
-	return consult(ctx, s, func(ctx context.Context, q querier) (driver.Record, error) {
-		return readRecord(ctx, q, &s.sql.recordSelect, key)
+	return withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (driver.Record, error) {
+		return readRecord(ctx, q, s.sql["record_select"], key)
 	})
 }
 
@@ -26,21 +26,21 @@ func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
 func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
 	if scope := txscope.Running(ctx, s.db); scope != nil {
 		return inTransaction(ctx, scope, func(q querier) (driver.Record, error) {
-			return s.swapRecord(ctx, q, &s.sql.recordSelectInTx, from, next, keep)
+			return s.swapRecord(ctx, q, s.sql["record_select_in_tx"], from, next, keep)
 		})
 	}
 	if s.fileTurn.take(ctx) != nil {
 		return driver.Record{}, ctx.Err()
 	}
 	defer s.fileTurn.leave()
-	return consult(ctx, s, func(ctx context.Context, q querier) (driver.Record, error) {
-		return s.swapRecord(ctx, q, &s.sql.recordSelect, from, next, keep)
+	return withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (driver.Record, error) {
+		return s.swapRecord(ctx, q, s.sql["record_select"], from, next, keep)
 	})
 }
 
 // AllRecords implements [driver.Records]. It leaves out the results.
 func (s *Store) AllRecords(ctx context.Context) iter.Seq2[driver.Record, error] {
-	return pages(ctx, s, &s.sql.recordPage, scanRecord, func(r driver.Record) []byte { return []byte(r.Key) })
+	return pages(ctx, s, s.sql["record_page"], scanRecord, func(r driver.Record) []byte { return []byte(r.Key) })
 }
 
 func (s *Store) swapRecord(ctx context.Context, q querier, read *statement, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
@@ -50,12 +50,17 @@ func (s *Store) swapRecord(ctx context.Context, q querier, read *statement, from
 			return written, err
 		}
 		current, err := readRecord(ctx, q, read, next.Key)
-		if err != nil || current.Revision != from || current.Revision == next.Revision {
+		switch {
+		case err != nil:
 			return current, err
-		}
-		// Either the record has changed since the write, or an expired one is in the way.
-		if from == none {
-			if _, err := s.sql.recordPrune.affect(ctx, q, []byte(next.Key)); err != nil {
+		case current.Revision == next.Revision && current.Revision != none:
+			// An earlier try made the swap, but if it was cut short, its commit may not
+			// have reached a synchronous standby. Writing again waits for that.
+			from = current.Revision
+		case current.Revision != from || current.Revision == next.Revision:
+			return current, nil
+		case from == none: // the record has gone since the write, or an expired one is in the way
+			if _, err := s.sql["record_prune"].affect(ctx, q, []byte(next.Key)); err != nil {
 				return driver.Record{}, err
 			}
 		}
@@ -65,26 +70,30 @@ func (s *Store) swapRecord(ctx context.Context, q querier, read *statement, from
 // writeRecord makes one try at a swap, and returns the new record if it did.
 func (s *Store) writeRecord(ctx context.Context, q querier, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, bool, error) {
 	var none driver.Revision
-	key := []byte(next.Key)
-	if next.Revision == none {
-		n, err := s.sql.recordDelete.affect(ctx, q, key, from.Attempt, string(from.State))
+	args, write := recordArgs(from, next, keep), s.sql["record_update"]
+	switch none {
+	case next.Revision:
+		n, err := s.sql["record_delete"].affect(ctx, q, args...)
 		return driver.Record{Key: next.Key}, n > 0, err
+	case from:
+		write = s.sql["record_insert"]
 	}
-	write := &s.sql.recordUpdate
-	if from == none {
-		write = &s.sql.recordInsert
-	}
-	var life any // NULL for ever
-	if keep != 0 {
-		life = span(keep)
-	}
-	updated, err := write.number(ctx, q, key, next.Attempt, string(next.State), []byte(next.Name), next.Fingerprint, next.Result,
-		life, from.Attempt, string(from.State))
+	updated, err := write.number(ctx, q, args...)
 	if updated == 0 {
 		return driver.Record{}, false, err
 	}
 	next.Updated = time.UnixMicro(updated)
 	return next, true, nil
+}
+
+// recordArgs returns the arguments of the statements that write a record.
+func recordArgs(from driver.Revision, next driver.Record, keep time.Duration) []any {
+	var life any // NULL for ever
+	if keep != 0 {
+		life = span(keep)
+	}
+	return []any{[]byte(next.Key), next.Attempt, string(next.State), []byte(next.Name), next.Fingerprint, next.Result,
+		life, from.Attempt, string(from.State)}
 }
 
 func readRecord(ctx context.Context, q querier, read *statement, key string) (driver.Record, error) {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -133,59 +132,49 @@ func (r *row) admits(owner string, read bool) bool {
 	return !slices.ContainsFunc(r.holders, inTheWay) && !slices.ContainsFunc(ahead, inTheWay)
 }
 
-// remove takes a claim out of the row, and reports whether it held the key.
-func (r *row) remove(owner string) (held bool) {
-	if i := indexOf(r.waiters, owner); i >= 0 {
-		r.waiters, r.changed = slices.Delete(r.waiters, i, i+1), true
+// remove takes a claim out of the row.
+func (r *row) remove(owner string) {
+	for _, entries := range []*[]entry{&r.holders, &r.waiters} {
+		if i := indexOf(*entries, owner); i >= 0 {
+			*entries, r.changed = slices.Delete(*entries, i, i+1), true
+		}
 	}
-	i := indexOf(r.holders, owner)
-	if i >= 0 {
-		r.holders, r.changed = slices.Delete(r.holders, i, i+1), true
-	}
-	return i >= 0
 }
 
-// loadRow reads a key's row, which need not exist.
+// loadRow reads a key's row, which need not exist, and the database's time.
 func (s *Store) loadRow(ctx context.Context, q querier, key string) (*row, error) {
-	found, err := collect(ctx, q, &s.sql.lockSelect, scanRow, rowID(key))
-	if len(found) == 0 {
-		return &row{key: key}, err
+	r := &row{key: key}
+	found, err := collect(ctx, q, s.sql["lock_select"], scanRow, rowID(key))
+	if len(found) > 0 {
+		r = found[0]
+	} else if err == nil {
+		r.now, err = s.sql["time"].number(ctx, q)
 	}
-	s.clock.observe(found[0].now)
-	return found[0], nil
+	if err == nil {
+		s.clock.observe(r.now)
+	}
+	return r, err
 }
 
-// saveRow writes back a row that exists, unless somebody else has changed it.
-func (s *Store) saveRow(ctx context.Context, q querier, r *row) (saved bool, err error) {
+// saveRow writes back a row's changes, or returns errRowChanged if somebody else wrote first.
+func (s *Store) saveRow(ctx context.Context, q querier, r *row) (err error) {
 	var n int64
-	if r.empty() {
-		n, err = s.sql.lockDelete.affect(ctx, q, rowID(r.key), r.revision)
-	} else {
+	switch id := rowID(r.key); {
+	case !r.changed || !r.exists && r.empty():
+		return nil
+	case !r.exists: // the new row has no holder, and only keeps a stray insert out
+		var tokens map[string]int64
+		tokens, err = s.insertRows(ctx, q, insertArgs([]any{list{id}, list{""}, list{[]byte(r.key)}, list{[]byte("{}")}}, 0, r.keepUntil, s.landBy()))
+		n = tokens[""]
+	case r.empty():
+		n, err = s.sql["lock_delete"].affect(ctx, q, id, r.revision)
+	default:
 		first, labelJSON, othersJSON, othersUntil := r.split()
-		n, err = s.sql.lockUpdate.affect(ctx, q, rowID(r.key), r.revision,
+		n, err = s.sql["lock_update"].affect(ctx, q, id, r.revision,
 			first.Owner, labelJSON, first.Since, first.Until, first.Renewal, othersJSON, othersUntil)
 	}
-	return n > 0, err
-}
-
-// insertRow creates a row with at most one holder, whose Until is its lease. It
-// returns a block of tokens, or zero if the row exists or landBy has passed.
-func (s *Store) insertRow(ctx context.Context, q querier, r *row, landBy int64) (token int64, err error) {
-	first, labelJSON, othersJSON, othersUntil := r.split()
-	// Revisions start at random, so that a write meant for an earlier row of
-	// the key does not match this one.
-	revision := rand.Int64N(1 << 62)
-	args := []any{rowID(r.key), []byte(r.key), revision, first.Owner, labelJSON, first.Until, othersJSON, othersUntil, landBy}
-	if s.dialect != SQLite {
-		return s.sql.lockInsert.number(ctx, q, args...)
+	if err == nil && n == 0 {
+		return errRowChanged
 	}
-	result, err := s.sql.lockInsert.exec(ctx, q, args...)
-	if err != nil {
-		return 0, err
-	}
-	if n, err := result.RowsAffected(); n == 0 {
-		return 0, err
-	}
-	block, err := result.LastInsertId()
-	return block * tokenBlock, err
+	return err
 }

@@ -10,7 +10,6 @@
 package sqlstore
 
 import (
-	"context"
 	"database/sql"
 	"fmt"
 	"sync"
@@ -36,10 +35,13 @@ const (
 type Store struct {
 	db        *sql.DB
 	dialect   Dialect
-	sql       *statements
+	sql       statements
 	isolation sql.IsolationLevel
-	pool      *pool
 	monitor   *driver.Monitor
+
+	pool       *pool
+	dispatcher dispatcher
+	recordTurn turn // limits the connections of withConn
 
 	// fileTurn lines up this process's transactions and record writes on
 	// SQLite, which would otherwise poll for the file. It is nil elsewhere.
@@ -57,15 +59,11 @@ type Store struct {
 	path      atomic.Pointer[string] // SQLite's file, once asked for
 	clock     clock
 	nextPrune atomic.Int64 // as clock.elapsed
-
-	answeredAt atomic.Int64 // the latest answer to a poller, as clock.elapsed
-
-	mu      sync.Mutex
-	pollers map[string]*poller
 }
 
 var (
 	_ driver.Store      = (*Store)(nil)
+	_ driver.Batcher    = (*Store)(nil)
 	_ driver.Inspector  = (*Store)(nil)
 	_ driver.Records    = (*Store)(nil)
 	_ driver.Transactor = (*Store)(nil)
@@ -100,12 +98,13 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 		dialect:     dialect,
 		sql:         load(),
 		isolation:   sql.LevelReadCommitted,
-		pool:        newPool(db, dialect),
+		recordTurn:  make(turn, recordConns),
 		ownerPrefix: id.New() + ":",
 		clock:       clock{origin: time.Now()},
-		pollers:     make(map[string]*poller),
 	}
 	s.monitor = driver.NewMonitor(s.ping)
+	s.pool = &pool{db: db, dialect: dialect, monitor: s.monitor, hangUp: s.sql["hang_up"]}
+	s.dispatcher = dispatcher{store: s, pollers: make(map[string]*poller), open: make(map[shape]*batch)}
 	s.nextPrune.Store(firstPrune.Microseconds())
 	for _, option := range options {
 		option(s)
@@ -119,17 +118,6 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 
 // Monitor implements [driver.Store].
 func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
-
-func (s *Store) ping(ctx context.Context) error {
-	if s.pool.exhausted() {
-		return s.pool.silence()
-	}
-	err := s.db.PingContext(ctx)
-	if err != nil && classify(err) == unanswered {
-		return driver.Down(err)
-	}
-	return s.explain(err)
-}
 
 // Capabilities implements [driver.Store].
 func (s *Store) Capabilities() driver.Capabilities {

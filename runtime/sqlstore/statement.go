@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
-	"strings"
 )
 
 // A querier is a connection or a transaction.
@@ -17,58 +16,98 @@ type querier interface {
 }
 
 // A statement is SQL cut at its parameters, $1 and so on. They may repeat and
-// come in any order.
+// come in any order. What stands between << and >> is written once for each item
+// of the lists in it, with commas in between.
 type statement struct {
-	dialect    Dialect
-	pieces     []string
-	parameters []int // the index of the argument that follows each piece but the last
-	insertID   bool  // yields its number through LAST_INSERT_ID
+	dialect  Dialect
+	pieces   []piece
+	insertID bool // yields its number through LAST_INSERT_ID
 }
 
-// A list is an argument that stands for several, as in IN ($1).
+// A piece is text, followed by a parameter or a part that repeats.
+type piece struct {
+	text      string
+	parameter int // counted from 1, or zero for none
+	repeated  []piece
+}
+
+// A list is an argument that stands for several. Outside << and >> it is an array
+// of PostgreSQL, where a text that never changes stays prepared.
 type list []any
 
-var parameter = regexp.MustCompile(`\$\d`)
+var placeholder = regexp.MustCompile(`\$(\d+)|<<(.*?)>>`)
 
-func parseStatement(d Dialect, text string) statement {
-	st := statement{
-		dialect:  d,
-		pieces:   parameter.Split(text, -1),
-		insertID: strings.Contains(text, "LAST_INSERT_ID("),
+func parsePieces(text string) (pieces []piece) {
+	found := placeholder.FindAllStringSubmatch(text, -1)
+	for i, between := range placeholder.Split(text, -1) {
+		p := piece{text: between}
+		if i < len(found) {
+			p.parameter, _ = strconv.Atoi(found[i][1])
+			if p.parameter == 0 {
+				p.repeated = parsePieces(found[i][2])
+			}
+		}
+		pieces = append(pieces, p)
 	}
-	for _, p := range parameter.FindAllString(text, -1) {
-		st.parameters = append(st.parameters, int(p[1]-'1'))
-	}
-	return st
+	return pieces
 }
 
 // bind returns the text and the arguments that the database's driver takes.
 func (st *statement) bind(args []any) (string, []any) {
-	var bound []any
-	text := make([]byte, 0, 1024)
-	for i, p := range st.parameters {
-		text = append(text, st.pieces[i]...)
-		values, many := args[p].(list)
-		if !many {
-			values = args[p : p+1]
+	b := binder{dialect: st.dialect, args: args, text: make([]byte, 0, 1024)}
+	b.write(st.pieces, -1)
+	return string(b.text), b.bound
+}
+
+type binder struct {
+	dialect     Dialect
+	args, bound []any
+	text        []byte
+}
+
+// write adds the pieces, with the given item of each list unless that is negative.
+// It reports whether the lists have further items.
+func (b *binder) write(pieces []piece, item int) (more bool) {
+	for _, p := range pieces {
+		b.text = append(b.text, p.text...)
+		for i := 0; p.repeated != nil && b.write(p.repeated, i); i++ {
+			b.text = append(b.text, ',')
 		}
-		for j, value := range values {
-			if j > 0 {
-				text = append(text, ',')
-			}
-			switch st.dialect {
-			case MySQL:
-				text = appendLiteral(text, value)
-			case Postgres:
-				bound = append(bound, value)
-				text = strconv.AppendInt(append(text, '$'), int64(len(bound)), 10)
-			case SQLite:
-				bound = append(bound, value)
-				text = append(text, '?')
-			}
+		if p.parameter == 0 {
+			continue
+		}
+		value := b.args[p.parameter-1]
+		if values, many := value.(list); many && item < 0 {
+			value = values.array()
+		} else if many {
+			value, more = values[item], item+1 < len(values)
+		}
+		switch b.dialect {
+		case MySQL:
+			b.text = appendLiteral(b.text, value)
+		case Postgres:
+			b.bound = append(b.bound, value)
+			b.text = strconv.AppendInt(append(b.text, '$'), int64(len(b.bound)), 10)
+		case SQLite:
+			b.bound, b.text = append(b.bound, value), append(b.text, '?')
 		}
 	}
-	return string(append(text, st.pieces[len(st.parameters)]...)), bound
+	return more
+}
+
+// array writes a list as text, the one form of an array that every driver takes.
+// Its strings are the names of owners, which the store makes from ASCII.
+func (l list) array() string {
+	var text []byte
+	for _, item := range l {
+		text = append(text, ',')
+		if bytes, ok := item.([]byte); ok {
+			text = hex.AppendEncode(append(text, `\\x`...), bytes)
+		} else {
+			text = strconv.AppendQuote(text, item.(string))
+		}
+	}
+	return "{" + string(text[1:]) + "}"
 }
 
 // appendLiteral writes a value for MySQL, whose driver would spend a further
@@ -94,14 +133,10 @@ func appendLiteral(text []byte, value any) []byte {
 	}
 }
 
-func (st *statement) exec(ctx context.Context, q querier, args ...any) (sql.Result, error) {
-	text, bound := st.bind(args)
-	return q.ExecContext(ctx, text, bound...)
-}
-
 // affect runs the statement and counts the rows that it changed.
 func (st *statement) affect(ctx context.Context, q querier, args ...any) (int64, error) {
-	result, err := st.exec(ctx, q, args...)
+	text, bound := st.bind(args)
+	result, err := q.ExecContext(ctx, text, bound...)
 	if err != nil {
 		return 0, err
 	}
@@ -128,7 +163,8 @@ func (st *statement) each(ctx context.Context, q querier, scan func(*sql.Rows) e
 // number runs a statement that yields a number, and returns zero if it gave none.
 func (st *statement) number(ctx context.Context, q querier, args ...any) (int64, error) {
 	if st.insertID {
-		result, err := st.exec(ctx, q, args...)
+		text, _ := st.bind(args)
+		result, err := q.ExecContext(ctx, text)
 		if err != nil {
 			return 0, err
 		}
@@ -139,6 +175,22 @@ func (st *statement) number(ctx context.Context, q querier, args ...any) (int64,
 		return 0, err
 	}
 	return n, nil
+}
+
+// numbers runs a statement that returns a name and a number in each row.
+func (st *statement) numbers(ctx context.Context, q querier, args ...any) (map[string]int64, error) {
+	numbers := make(map[string]int64)
+	var name string
+	var n int64
+	err := st.each(ctx, q, func(rows *sql.Rows) error {
+		err := rows.Scan(&name, &n)
+		numbers[name] = n
+		return err
+	}, args...)
+	if err != nil {
+		return nil, err
+	}
+	return numbers, nil
 }
 
 // collect runs a query and returns what scan makes of each row.

@@ -11,60 +11,23 @@ import (
 //go:embed statements/*.sql
 var statementFiles embed.FS
 
-// statements holds one dialect's SQL. The files say what each takes and returns.
-type statements struct {
-	describe, locate, migrationLock statement
+// statements holds one dialect's SQL by the names in the files, which say what
+// each statement takes and returns.
+type statements map[string]*statement
 
-	lockSelect, lockPage, lockInsert, lockUpdate, lockDelete statement
-	lockRelease, lockRenew, lockDead, lockPrune, draw        statement
-
-	recordSelect, recordSelectInTx, recordPage statement
-	recordInsert, recordUpdate, recordDelete   statement
-	recordDead, recordPrune                    statement
-
-	guardWrite, guardRead statement
-}
-
-var dialects = map[Dialect]func() *statements{
+var dialects = map[Dialect]func() statements{
 	Postgres: sync.OnceValue(Postgres.statements),
 	MySQL:    sync.OnceValue(MySQL.statements),
 	SQLite:   sync.OnceValue(SQLite.statements),
 }
 
-func (d Dialect) statements() *statements {
-	sections := readSections("common", string(d))
-	seats := make([]string, readerSeats)
-	for i := range seats {
-		seats[i] = strings.ReplaceAll(sections["seat"], "#", strconv.Itoa(i))
+func (d Dialect) statements() statements {
+	sections, all := readSections("common", string(d)), make(statements)
+	for name := range sections {
+		text := sections.expand(name)
+		all[name] = &statement{dialect: d, pieces: parsePieces(text), insertID: strings.Contains(text, "LAST_INSERT_ID(")}
 	}
-	sections["seats"] = strings.Join(seats, ", ")
-
-	named := func(name string) statement { return parseStatement(d, sections.expand(name)) }
-	return &statements{
-		describe:         named("describe"),
-		locate:           named("locate"),
-		migrationLock:    named("migration_lock"),
-		lockSelect:       named("lock_select"),
-		lockPage:         named("lock_page"),
-		lockInsert:       named("lock_insert"),
-		lockUpdate:       named("lock_update"),
-		lockDelete:       named("lock_delete"),
-		lockRelease:      named("lock_release"),
-		lockRenew:        named("lock_renew"),
-		lockDead:         named("lock_dead"),
-		lockPrune:        named("lock_prune"),
-		draw:             named("draw"),
-		recordSelect:     named("record_select"),
-		recordSelectInTx: named("record_select_in_tx"),
-		recordPage:       named("record_page"),
-		recordInsert:     named("record_insert"),
-		recordUpdate:     named("record_update"),
-		recordDelete:     named("record_delete"),
-		recordDead:       named("record_dead"),
-		recordPrune:      named("record_prune"),
-		guardWrite:       named("guard_write"),
-		guardRead:        named("guard_read"),
-	}
+	return all
 }
 
 // sections maps names to SQL text.
@@ -72,7 +35,8 @@ type sections map[string]string
 
 var (
 	commentLine = regexp.MustCompile(`(?m)^--.*$`)
-	reference   = regexp.MustCompile(`\{\w+\}`)
+	reference   = regexp.MustCompile(`\{(\w+)(\+\d+)?\}`)
+	parameter   = regexp.MustCompile(`\$\d+`)
 )
 
 // readSections reads the named files, of which the later ones prevail.
@@ -94,6 +58,11 @@ func readSections(files ...string) sections {
 
 func (s sections) expand(name string) string {
 	return reference.ReplaceAllStringFunc(s[name], func(ref string) string {
-		return s.expand(strings.Trim(ref, "{}"))
+		parts := reference.FindStringSubmatch(ref)
+		shift, _ := strconv.Atoi(parts[2]) // zero if there is none
+		return parameter.ReplaceAllStringFunc(s.expand(parts[1]), func(p string) string {
+			n, _ := strconv.Atoi(p[1:])
+			return "$" + strconv.Itoa(n+shift)
+		})
 	})
 }

@@ -2,6 +2,10 @@ package sqlstore
 
 import (
 	"context"
+	"fmt"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 // A turn is a semaphore that serves in order. A nil turn admits everybody.
@@ -30,28 +34,26 @@ func (t turn) leave() {
 	}
 }
 
-// await runs work on a goroutine of its own, so as to return when ctx ends even
-// if the database's driver does not: SQLite sleeps through its busy_timeout.
-func await[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	var (
-		value, zero T
-		err         error
-	)
-	if ctx.Err() != nil {
-		return zero, ctx.Err()
+// await waits for the result of some statements, as long as the database answers any.
+// The statements themselves end after [driver.MaxReplyTimeout].
+func await[T any](ctx context.Context, s *Store, deadline time.Time, results <-chan T) (T, error) {
+	result, err := driver.Await(ctx, s.monitor, deadline, &progress{store: s, deadline: deadline}, results)
+	if err != nil && ctx.Err() != nil && s.pool.full() {
+		err = fmt.Errorf("%w, while %w", err, errPoolFull)
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		value, err = work()
-	}()
-	select {
-	case <-done:
-		if err != nil && ctx.Err() != nil {
-			return zero, ctx.Err() // drivers have their own words for it
-		}
-		return value, err
-	case <-ctx.Done():
-		return zero, ctx.Err()
+	return result, err
+}
+
+// A progress lets a call wait for a full pool as long as it has time, like any query.
+type progress struct {
+	store    *Store
+	deadline time.Time
+	fullPool uint64 // how often that was the case
+}
+
+func (p *progress) Progress() uint64 {
+	if (p.deadline.IsZero() || time.Now().Before(p.deadline)) && p.store.pool.full() {
+		p.fullPool++
 	}
+	return p.store.monitor.Progress() + p.fullPool
 }

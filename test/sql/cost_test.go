@@ -60,12 +60,12 @@ func TestRenewalsShareStatements(t *testing.T) {
 			}
 			return lost
 		}
-		if lost := renew(1); lost != nil {
+		if lost := renew(2); lost != nil {
 			t.Errorf("claims %v were lost", lost)
 		}
 		_, err := store.Evict(t.Context(), "37", inspect(t, store, "37").Holders[0].Owner)
 		must(t, err)
-		if lost := renew(17); !slices.Equal(lost, []int{37}) {
+		if lost := renew(4); !slices.Equal(lost, []int{37}) {
 			t.Errorf("claims %v were lost, want only 37", lost)
 		}
 	})

@@ -63,7 +63,7 @@ func TestMigrateOnlyReadsAMigratedDatabase(t *testing.T) {
 
 func TestShippedFileServesInPlaceOfMigrate(t *testing.T) {
 	onEmpty(t, func(t *testing.T, d database) {
-		script, err := os.ReadFile("schema/" + string(d.dialect) + "/001_lockgen.sql")
+		script, err := os.ReadFile("../../runtime/sqlstore/schema/" + string(d.dialect) + "/001_lockgen.sql")
 		must(t, err)
 		tool := d
 		if d.dialect == sqlstore.MySQL {

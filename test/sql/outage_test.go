@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 )
 
@@ -68,6 +69,6 @@ func TestKeptConnectionThatTheServerClosedIsNoOutage(t *testing.T) {
 		take(t, store, request("keeps a connection back"))
 		link.Cut()
 		link.Heal()
-		take(t, store, request("k"))
+		must(t, newManager(t, store).Do(t.Context(), "k", nothing, lock.Wait(0)))
 	})
 }

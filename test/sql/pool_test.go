@@ -132,12 +132,10 @@ func TestHoldsPinNoConnections(t *testing.T) {
 	})
 }
 
-func TestClaimThatIsNeverReleasedGivesItsConnectionBack(t *testing.T) {
-	on(t, []sqlstore.Dialect{sqlstore.SQLite}, func(t *testing.T, d database) {
+func TestKeyThatIsLeftToExpireKeepsNoConnection(t *testing.T) {
+	on(t, allDialects, func(t *testing.T, d database) {
 		db := d.open(t, client{conns: 4})
-		brief := request("k")
-		brief.Lease = 100 * time.Millisecond
-		take(t, sqlstore.New(db, d.dialect), brief)
+		must(t, newManager(t, sqlstore.New(db, d.dialect)).Do(t.Context(), "k", nothing, lock.AtLeast(time.Hour)))
 		eventually(t, "every connection is back", func() bool { return db.Stats().InUse == 0 })
 	})
 }

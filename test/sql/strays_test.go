@@ -110,7 +110,7 @@ func TestGrantWhoseReplyWasLostLeavesNoRow(t *testing.T) {
 	})
 }
 
-func TestReleaseRepeatedAfterALostReplyIsNoLoss(t *testing.T) {
+func TestRepeatedReleaseLeavesTheNextHolderAlone(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
 		store, tap := d.tapped(t)
 		claim, _ := take(t, store, request("k"))
@@ -118,7 +118,7 @@ func TestReleaseRepeatedAfterALostReplyIsNoLoss(t *testing.T) {
 		want(t, claim.Release(t.Context()), errTapped)
 
 		take(t, d.store(t, client{}), request("k"))
-		must(t, claim.Release(t.Context()))
+		want(t, claim.Release(t.Context()), driver.ErrLost)
 		tap.deliver(t, d.patient(t))
 		if state := inspect(t, store, "k"); len(state.Holders) != 1 {
 			t.Fatalf("the next holder was disturbed: %+v", state)

@@ -59,7 +59,7 @@ func (t *tap) strike(text string, args []sqldriver.NamedValue, run func() error)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.count++
-	if t.prefix == "" || !strings.HasPrefix(text, t.prefix) {
+	if t.prefix == "" || !strings.HasPrefix(strings.TrimPrefix(text, "WITH taken AS ("), t.prefix) {
 		return nil
 	}
 	t.prefix, t.text, t.args = "", text, nil

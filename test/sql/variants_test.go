@@ -26,6 +26,13 @@ func mysqlSerializable() string {
 	return "tx_isolation='SERIALIZABLE'"
 }
 
+func mysqlReadOnly() string {
+	if mysqld != "" {
+		return "transaction_read_only=1"
+	}
+	return "tx_read_only=1"
+}
+
 func answers(driver string, dsn func(*testserver.Server) string) func(*testserver.Server) error {
 	return func(s *testserver.Server) error {
 		db, err := sql.Open(driver, dsn(s))

@@ -13,23 +13,57 @@ WHERE {tables_exist} AND 'lockgen_tokens'::regclass IS NOT NULL
 -- Two CREATE TABLE IF NOT EXISTS at once can collide in the catalogue. The number spells "lockgen".
 SELECT pg_advisory_xact_lock(30521770174211438)
 
--- name: lock_insert
--- $1 id, $2 key, $3 revision, $4 owner, $5 label, $6 lease, $7 others, $8 others_until,
--- $9 the time from which the statement must do nothing. Yields a block of tokens.
--- RETURNING runs once the row is in, so no other holder can come between it and the draw.
-INSERT INTO lockgen_locks (id, lock_key, revision, owner, label, acquired_at, expires_at, renewal, others, others_until)
-SELECT $1, $2, $3, $4, $5, {now}, {now} + $6, 0, $7, $8
-WHERE date_part('epoch', clock_timestamp()) * 1000000 < $9::bigint
-ON CONFLICT DO NOTHING RETURNING nextval('lockgen_tokens')
+-- name: hang_up
+SELECT pg_terminate_backend(pg_backend_pid())
+
+-- name: clock
+(date_part('epoch', clock_timestamp()) * 1000000)::bigint
+
+-- name: next_block
+nextval('lockgen_tokens')
 
 -- name: draw
 -- Yields a block of tokens.
-SELECT nextval('lockgen_tokens')
+SELECT {next_block}
 
--- name: guard_write
--- $1 the key's number. Returns 1 if the transaction now has the key, else 0.
-SELECT pg_try_advisory_xact_lock($1::bigint)::int
+-- name: insert_locks
+-- Here and in held, a subquery hides each array's length from the planner, which would
+-- otherwise plan anew for every call.
+INSERT INTO lockgen_locks ({insert_columns})
+SELECT *, $5::bigint, {now}, {now} + $6, 0, $7::bytea, $8::bigint
+FROM unnest((SELECT $1::bytea[]), (SELECT $2::text[]), (SELECT $3::bytea[]), (SELECT $4::bytea[]))
+WHERE {clock} < $9
 
--- name: guard_read
--- As guard_write.
-SELECT pg_try_advisory_xact_lock_shared($1::bigint)::int
+-- name: tokens_of_taken
+-- One block serves all the keys. It is drawn once every row is in, so no other holder
+-- can come between a row and the draw.
+SELECT owner, (SELECT {next_block} FROM taken HAVING count(*) > 0) FROM taken
+
+-- name: lock_insert
+WITH taken AS ({insert_locks} ON CONFLICT DO NOTHING RETURNING owner) {tokens_of_taken}
+
+-- name: held
+id = ANY((SELECT $1::bytea[])::bytea[]) AND owner = ANY((SELECT $2::text[])::text[]) AND expires_at > {now}
+
+-- name: lock_release
+-- It does not wait for the disk or a standby. If a crash undoes it, the key stays taken until its
+-- lease ends. The next holder's commit does wait, for all that came before it too.
+{delete_held} RETURNING owner, length(set_config('synchronous_commit', 'off', true))
+
+-- name: lock_insert_and_swap
+-- $1 to $9 as for record_update, then as for lock_insert. Takes keys only if there is no record,
+-- and creates the record only if it took them all.
+WITH taken AS (
+    {insert_locks+9} AND NOT EXISTS (SELECT FROM lockgen_records WHERE record_key = $1)
+    ON CONFLICT DO NOTHING RETURNING owner
+), swapped AS (
+    {insert_into_records} SELECT $1::bytea, $2::text, $3::text, $4::bytea, $5::bytea, $6::bytea, {now}, {now} + $7
+    FROM taken HAVING count(*) = cardinality($11::text[])
+    ON CONFLICT DO NOTHING RETURNING updated_at
+)
+SELECT 'record', updated_at FROM swapped UNION ALL {tokens_of_taken}
+
+-- name: swap_and_lock_release
+-- $1 to $9 as for record_update, then as for lock_release. Frees keys only if it replaced the record.
+WITH swapped AS ({record_update}), freed AS ({delete_held+9} AND EXISTS (SELECT FROM swapped) {returning_owner})
+SELECT 'record', updated_at FROM swapped UNION ALL SELECT * FROM freed

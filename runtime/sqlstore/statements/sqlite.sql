@@ -12,21 +12,20 @@ WHERE {tables_exist}
 -- Returns a number, a name and a path for each database. Unlike a SELECT it takes no lock.
 PRAGMA database_list
 
+-- name: last_block
+-- Following the clock keeps tokens rising if the file is restored from a backup.
+max(seq, {now} / 32)
+
 -- name: lock_insert
--- $1 id, $2 key, $3 revision, $4 owner, $5 label, $6 lease, $7 others, $8 others_until,
--- $9 the time from which the statement must do nothing. Yields a block of tokens.
--- It does so by its row's number, which SQLite draws under the file's write lock.
--- Too late, it has a NULL where none may be, and is ignored like a duplicate.
-INSERT OR IGNORE INTO lockgen_locks
-VALUES (NULL, $1, $2, $3, $4, $5, {now}, CASE WHEN {now} < $9 THEN {now} + $6 END, 0, $7, $8)
+-- A row's number is its block of tokens, which is drawn under the file's write lock.
+INSERT OR IGNORE INTO lockgen_locks (block, {insert_columns})
+SELECT (SELECT {last_block} FROM sqlite_sequence WHERE name = 'lockgen_locks') + row_number() OVER (), *,
+    $5, {now}, {now} + $6, 0, $7, $8
+FROM (VALUES <<($1, $2, $3, $4)>>) WHERE {now} < $9 RETURNING owner, block * 32
 
 -- name: draw
 -- Yields a block of tokens.
-UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'lockgen_locks' RETURNING seq * 32
+UPDATE sqlite_sequence SET seq = {last_block} + 1 WHERE name = 'lockgen_locks' RETURNING seq * 32
 
 -- name: record_dead
 SELECT record_key FROM lockgen_records WHERE expires_at <= {now} LIMIT $1
-
--- name: guard_write
--- Takes the file's one write lock, and changes nothing.
-DELETE FROM lockgen_schema WHERE false

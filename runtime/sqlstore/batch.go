@@ -1,0 +1,156 @@
+package sqlstore
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// A batch is one statement that takes, renews or frees any number of keys which
+// nobody else wants, or else a poll of one key. What it misses goes to a poll.
+type batch struct {
+	store   *Store
+	shape   shape
+	pollers []*poller
+	ops     []*operation // set when it starts
+	abort   func()
+}
+
+// A shape is what the operations in one statement have in common.
+type shape struct {
+	kind  kind
+	lease time.Duration
+}
+
+func (b *batch) run(ctx context.Context, q querier) error {
+	s, sent := b.store, time.Now()
+	switch b.shape.kind {
+	case acquiring:
+		for _, p := range b.pollers {
+			p.hint.hasRow = true
+		}
+		return s.insert(ctx, q, b.ops)
+	case renewing:
+		renewed, err := s.change(ctx, q, s.sql["lock_renew"], s.sql["lock_renewable"], b.ops, span(b.shape.lease), s.serial.Add(1))
+		for _, op := range b.ops {
+			if renewed[op.claim.owner] > 0 {
+				op.outcome = op.renewed(sent)
+			} else if err == nil {
+				op.claim.footprint.first = false
+			}
+		}
+		return err
+	case releasing:
+		freed, err := s.change(ctx, q, s.sql["lock_release"], s.sql["lock_releasable"], b.ops)
+		for _, op := range b.ops {
+			op.claim.footprint.alone = false
+			if freed[op.claim.owner] > 0 {
+				op.claim.footprint = footprint{}
+				op.settle(nil)
+			}
+		}
+		return err
+	default:
+		return b.pollers[0].poll(ctx, s, q, b.ops)
+	}
+}
+
+func (op *operation) renewed(sent time.Time) outcome {
+	return outcome{settled: true, grant: driver.Grant{Term: driver.Term{Start: sent, Length: op.lease}}}
+}
+
+// columns returns the ids, owners, keys and labels of the operations' claims, in the
+// order of the ids. Statements that lock rows in the same order cannot deadlock.
+func columns(ops []*operation) []any {
+	ops = slices.Clone(ops)
+	slices.SortFunc(ops, func(a, b *operation) int { return slices.Compare(a.claim.id, b.claim.id) })
+	var ids, owners, keys, labels list
+	for _, op := range ops {
+		ids, owners = append(ids, op.claim.id), append(owners, op.claim.owner)
+		if op.kind == acquiring {
+			label, _ := json.Marshal(op.claim.label()) // strings and numbers always encode
+			keys, labels = append(keys, []byte(op.claim.req.Key)), append(labels, label)
+		}
+	}
+	return []any{ids, owners, keys, labels}
+}
+
+// insertArgs returns the arguments of lock_insert, for rows that stay until keepUntil.
+func insertArgs(columns []any, lease time.Duration, keepUntil, landBy int64) []any {
+	_, _, othersJSON, _ := (&row{keepUntil: keepUntil}).split()
+	// Revisions start at random, so that a write meant for an earlier row of the key does not match.
+	return append(columns, rand.Int64N(1<<62), span(lease), othersJSON, keepUntil, landBy)
+}
+
+// landBy is the database's time from which an insert that is sent now must do nothing.
+func (s *Store) landBy() int64 { return s.clock.estimate() + driver.MaxReplyTimeout.Microseconds() }
+
+// insert grants the keys that have no row. Only a lone claim may have a footprint.
+func (s *Store) insert(ctx context.Context, q querier, ops []*operation) error {
+	sent, landBy := time.Now(), s.landBy()
+	tokens, err := s.insertRows(ctx, q, insertArgs(columns(ops), ops[0].lease, ops[0].claim.footprint.landBy, landBy))
+	for _, op := range ops {
+		switch c := op.claim; {
+		case tokens[c.owner] > 0:
+			c.footprint = soleHolder
+			op.outcome = outcome{settled: true, grant: c.grant(sent, tokens[c.owner])}
+		case inDoubt(err):
+			c.footprint.noteStrayInsert(landBy)
+		}
+	}
+	return err
+}
+
+func (f *footprint) noteStrayInsert(landBy int64) {
+	f.inRow, f.landBy = true, max(f.landBy, landBy)
+	f.strayInserts++
+}
+
+// insertRows runs lock_insert, and returns a token for the owner of each new row.
+func (s *Store) insertRows(ctx context.Context, q querier, args []any) (map[string]int64, error) {
+	if s.dialect != MySQL {
+		return s.sql["lock_insert"].numbers(ctx, q, args...)
+	}
+	token, err := s.sql["lock_insert"].number(ctx, q, args...)
+	if owners := args[1].(list); err != nil || len(owners) == 1 {
+		return map[string]int64{owners[0].(string): token}, err
+	}
+	tokens, err := s.sql["lock_inserted"].numbers(ctx, q, args...)
+	if err != nil {
+		// Whatever kind of error this is, the insert has happened.
+		return nil, errors.New("reading the new locks: " + err.Error())
+	}
+	return tokens, nil
+}
+
+// change runs write on the rows of the operations' claims, and returns a positive
+// number for the owner of each row that it changed.
+//
+// MySQL tells only how many those were. So there, match first finds the rows that
+// qualify, and if write then changes fewer, it counts as having missed them all.
+func (s *Store) change(ctx context.Context, q querier, write, match *statement, ops []*operation, more ...any) (map[string]int64, error) {
+	args := func() []any { return append(columns(ops)[:2], more...) }
+	if s.dialect != MySQL {
+		return write.numbers(ctx, q, args()...)
+	}
+	found := map[string]int64{ops[0].claim.owner: 1}
+	if len(ops) > 1 {
+		var err error
+		if found, err = match.numbers(ctx, q, args()...); len(found) == 0 {
+			return nil, err
+		}
+		ops = slices.DeleteFunc(slices.Clone(ops), func(op *operation) bool { return found[op.claim.owner] == 0 })
+		for _, op := range ops {
+			op.wasHeld = true
+		}
+	}
+	if n, err := write.affect(ctx, q, args()...); int(n) < len(ops) {
+		return nil, err
+	}
+	return found, nil
+}

@@ -1,0 +1,124 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// recordConns is the most connections that records and inspection use at once.
+const recordConns = 8
+
+// A conn runs statements that each commit by themselves, and tells the monitor of the answers.
+type conn struct {
+	*sql.Conn // nil once it has been given up
+	store     *Store
+}
+
+func (c *conn) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
+	result, err := c.Conn.ExecContext(ctx, text, args...)
+	c.note(err)
+	return result, err
+}
+
+func (c *conn) QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	rows, err := c.Conn.QueryContext(ctx, text, args...)
+	c.note(err)
+	return rows, err
+}
+
+func (c *conn) note(err error) {
+	if err == nil || classify(err) == collided {
+		c.store.monitor.Answered()
+	}
+}
+
+// run calls work, which must be safe to run again from its start.
+//
+// After a failover, the pool's connections may lead to a primary that has been demoted.
+// So run reports a read-only server only when it has dropped enough to have met a new one.
+func (c *conn) run(ctx context.Context, work func(context.Context, querier) error) error {
+	s := c.store
+	ctx, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
+	defer cancel()
+	try := func() error {
+		return retryCollisions(ctx, func() error {
+			if err := s.checkSchemaOnce(ctx, c); err != nil {
+				return err
+			}
+			return work(ctx, c)
+		})
+	}
+	err := try()
+	for old := s.db.Stats().OpenConnections; classify(err) == readOnly; old-- {
+		s.pool.discard(ctx, c.Conn)
+		c.Conn = nil
+		if old <= 0 {
+			break
+		}
+		c.Conn, err = s.pool.connect(ctx)
+		if err != nil {
+			break
+		}
+		err = try()
+	}
+	if !inDoubt(err) {
+		s.pruneIfDue()
+		return s.explain(err)
+	}
+	if c.Conn != nil {
+		_ = c.Close() // the driver knows whether it is broken
+		c.Conn = nil
+	}
+	if ctx.Err() != nil {
+		return errNoReply
+	}
+	return s.explain(err)
+}
+
+// retryCollisions repeats try while the database undoes it in favour of another
+// transaction. That is contention, which a call that does not wait must outlast too.
+func retryCollisions(ctx context.Context, try func() error) error {
+	for failures := 0; ; failures++ {
+		err := try()
+		if classify(err) != collided || driver.Sleep(ctx, driver.Backoff(min(failures, 6))) != nil {
+			return err
+		}
+	}
+}
+
+// withConn runs work that may have to wait for somebody's transaction, and so must stay
+// off the connections of the locks. The deadline is that of the call's wait, or zero.
+func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work func(context.Context, querier) (T, error)) (none T, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var value T
+	run := func() error {
+		if err := s.recordTurn.take(ctx); err != nil {
+			return err
+		}
+		defer s.recordTurn.leave()
+		borrowed, err := s.pool.borrow(ctx)
+		if err != nil {
+			return s.explain(err)
+		}
+		c := &conn{borrowed, s}
+		defer func() { s.dispatcher.offer(c.Conn) }()
+		return c.run(ctx, func(ctx context.Context, q querier) (err error) {
+			value, err = work(ctx, q)
+			return err
+		})
+	}
+	done := make(chan error, 1)
+	go func() { done <- run() }()
+	switch failure, err := await(ctx, s, deadline, done); {
+	case err != nil:
+		return none, err
+	case failure != nil && ctx.Err() != nil:
+		return none, ctx.Err()
+	default:
+		return value, failure
+	}
+}

@@ -1,0 +1,215 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+const (
+	// lockConns is the most connections that locks use at once. Renewals may take one more.
+	lockConns = 8
+
+	// maxBatch is the most keys that one statement takes, renews or frees.
+	maxBatch = 250
+)
+
+// A dispatcher runs the batches of lock statements. A batch keeps taking in keys
+// until it gets a connection, so batches grow just when there is more work than
+// the connections can do one key at a time.
+//
+// Connections pass from one batch to the next, and do not queue among the bodies
+// in between. One is kept back while any claim is active, since the bodies may
+// keep all the others for longer than a lease.
+type dispatcher struct {
+	store *Store
+
+	// Callers line up here before they ask for mu. Otherwise a batch that has ended
+	// would wait behind a whole burst of them, while the connections stood still.
+	callers sync.Mutex
+
+	mu      sync.Mutex // let go of it with dispatch
+	pollers map[string]*poller
+	queue   []*batch
+	open    map[shape]*batch // those in the queue that have room
+	idle    []*sql.Conn
+	running int          // batches
+	dialing int          // goroutines that wait for a connection from the pool
+	active  int          // claims that hold a key or want one
+	settled []*operation // their callers are yet to be told
+}
+
+// lockForCaller takes d.mu on behalf of a call.
+func (d *dispatcher) lockForCaller() {
+	d.callers.Lock()
+	defer d.callers.Unlock()
+	d.mu.Lock()
+}
+
+// enqueue puts a poller into a batch. The caller holds d.mu.
+func (d *dispatcher) enqueue(p *poller) {
+	shape, _ := p.next()
+	b := d.open[shape]
+	if b == nil {
+		b = &batch{store: d.store, shape: shape}
+		d.open[shape] = b
+		if shape.kind == renewing {
+			d.queue = slices.Insert(d.queue, 0, b)
+		} else {
+			d.queue = append(d.queue, b)
+		}
+	}
+	b.pollers, p.batch = append(b.pollers, p), b
+	if len(b.pollers) == maxBatch || shape.kind == polling {
+		delete(d.open, shape)
+	}
+}
+
+// dispatch starts what can start, and lets go of d.mu.
+func (d *dispatcher) dispatch() {
+	for len(d.queue) > 0 && len(d.idle) > 0 {
+		b, conn := d.dequeue(), d.idle[len(d.idle)-1]
+		d.idle = d.idle[:len(d.idle)-1]
+		d.running++
+		ctx, abort := context.WithCancel(context.Background())
+		b.abort = abort
+		go d.run(ctx, b, conn)
+	}
+	for d.dialing < len(d.queue) && d.dialing+d.running < d.maxConns() {
+		d.dialing++
+		go d.dial()
+	}
+	spare := 0
+	if len(d.idle) > 0 && d.active > 0 && d.store.pool.canSpare() {
+		spare = 1
+	}
+	surplus, settled := slices.Clone(d.idle[spare:]), d.settled
+	d.idle, d.settled = d.idle[:spare], nil
+	d.mu.Unlock()
+
+	// Connections go back first, so that a caller's next statement finds one in the pool.
+	for _, conn := range surplus {
+		_ = conn.Close() // fails only if the driver has closed it already
+	}
+	for _, op := range settled {
+		op.done <- op.outcome
+	}
+}
+
+func (d *dispatcher) maxConns() int {
+	switch {
+	case d.store.dialect == SQLite: // a second writer would only collide with the first
+		return 1
+	case d.queue[0].shape.kind == renewing:
+		return lockConns + 1
+	}
+	return lockConns
+}
+
+// dequeue takes the first batch, and gives it the operations of its keys.
+func (d *dispatcher) dequeue() *batch {
+	b := d.queue[0]
+	d.queue[0], d.queue = nil, d.queue[1:]
+	if d.open[b.shape] == b {
+		delete(d.open, b.shape)
+	}
+	for _, p := range b.pollers {
+		p.running = true
+		if shape, ops := p.next(); shape == b.shape {
+			b.ops = append(b.ops, ops...)
+		}
+	}
+	return b
+}
+
+func (d *dispatcher) run(ctx context.Context, b *batch, borrowed *sql.Conn) {
+	defer b.abort()
+	c := &conn{Conn: borrowed, store: d.store}
+	var err error
+	if len(b.ops) > 0 {
+		err = c.run(ctx, b.run)
+	}
+	d.mu.Lock()
+	defer d.dispatch()
+	d.running--
+	if c.Conn != nil {
+		d.idle = append(d.idle, c.Conn)
+	}
+	d.finish(b, err)
+}
+
+// finish fails what a batch has left unsettled if err is set, and moves its keys on.
+func (d *dispatcher) finish(b *batch, err error) {
+	for _, op := range b.ops {
+		switch {
+		case op.settled || err == nil:
+		case op.waiting:
+			op.settle(driver.Interrupted(err))
+		default:
+			op.settle(err)
+		}
+	}
+	for _, p := range b.pollers {
+		p.batch, p.running = nil, false
+		d.schedule(p)
+	}
+}
+
+// dial gets one more connection. It outlives the calls that it was started for: otherwise
+// calls that do not wait would never reach a distant server, and MySQL would ban the
+// host for its broken handshakes.
+func (d *dispatcher) dial() {
+	conn, err := d.store.pool.connect(context.Background())
+	d.mu.Lock()
+	defer d.dispatch()
+	switch {
+	case err == nil:
+		d.idle = append(d.idle, conn)
+	case d.running > 0: // the queue is being served, perhaps by all that the server allows
+		d.mu.Unlock()
+		time.Sleep(driver.DeadlineGrace / 2)
+		d.mu.Lock()
+	default:
+		if errors.Is(err, errPoolFull) {
+			err = nil // the callers decide how long they wait
+		}
+		var failed []*batch
+		for len(d.queue) > 0 {
+			failed = append(failed, d.dequeue())
+		}
+		for _, b := range failed {
+			d.finish(b, d.store.explain(err))
+		}
+	}
+	d.dialing--
+}
+
+// offer takes over a connection, which may be nil, if the locks have none. Otherwise it closes it.
+func (d *dispatcher) offer(conn *sql.Conn) {
+	if conn == nil {
+		return
+	}
+	d.mu.Lock()
+	if d.running == 0 {
+		d.idle = append(d.idle, conn)
+	} else {
+		defer conn.Close()
+	}
+	d.dispatch()
+}
+
+// setActive notes whether a claim still needs a connection within reach. The caller holds d.mu.
+func (d *dispatcher) setActive(c *claim, active bool) {
+	if c.active {
+		d.active--
+	}
+	if active {
+		d.active++
+	}
+	c.active = active
+}

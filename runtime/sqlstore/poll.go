@@ -1,0 +1,156 @@
+package sqlstore
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+const (
+	minPause = time.Millisecond
+	maxPause = 300 * time.Millisecond
+
+	// placeLife is how long a waiter's place outlives its process. Dead waiters
+	// run out side by side, so together they delay the rest by no more.
+	placeLife = 3 * time.Second
+
+	// placeRefresh is how often a living waiter writes to keep its place.
+	placeRefresh = time.Second
+)
+
+// poll reads the key's row, applies the operations to it and writes it back. The
+// acquisitions that it leaves unsettled are tried again.
+func (p *poller) poll(ctx context.Context, s *Store, q querier, ops []*operation) error {
+	sent := time.Now()
+	r, err := s.loadRow(ctx, q, p.key)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(ops, func(op *operation) bool { return op.kind == acquiring }); i >= 0 && !r.exists {
+		return s.insert(ctx, q, ops[i:i+1])
+	}
+
+	outcomes := r.apply(ops, sent, s.serial.Add(1))
+	for i, op := range ops {
+		if o := &outcomes[i]; op.kind == acquiring && o.settled && o.err == nil && !op.claim.read() {
+			// Drawn between the read and the write, the token is the newest if
+			// the write succeeds: no other grant can have come in between.
+			if o.grant.Token, err = s.sql["draw"].number(ctx, q, op.claim.id); err != nil {
+				return err
+			}
+			if o.grant.Token <= 0 {
+				return driver.Refuse("sqlstore: the counter of fencing tokens is gone: %s", s.migrationAdvice())
+			}
+		}
+	}
+	if err := s.saveRow(ctx, q, r); err != nil {
+		for _, op := range ops {
+			op.claim.footprint.strayWrite = op.claim.footprint.strayWrite || inDoubt(err)
+		}
+		return err
+	}
+
+	for i, op := range ops {
+		op.outcome, op.waiting = outcomes[i], !outcomes[i].settled
+		place := indexOf(r.holders, op.claim.owner)
+		op.claim.footprint = footprint{
+			// A holder that is gone stays on the books until its release reports that.
+			inRow: place >= 0 || op.waiting || op.kind == renewing,
+			first: place == 0,
+			alone: place == 0 && len(r.holders)+len(r.waiters) == 1,
+		}
+	}
+	p.planPoll(r, ops, s.ownerPrefix)
+	return nil
+}
+
+// planPoll sets the time of the next poll. That is soon while the queue moves and
+// for those near its front, and later and later while one holder stays.
+func (p *poller) planPoll(r *row, ops []*operation, ownerPrefix string) {
+	now, front := time.Now(), entry{Until: r.now + maxPause.Microseconds()}
+	if len(r.holders) > 0 {
+		front = r.holders[0]
+	}
+	if front.Owner != p.hint.front || p.hint.movedAt.IsZero() {
+		p.hint.front, p.hint.movedAt = front.Owner, now
+	}
+	place := slices.IndexFunc(r.waiters, func(e entry) bool { return strings.HasPrefix(e.Owner, ownerPrefix) })
+	pause := min(minPause*time.Duration(1+max(place, 0))+now.Sub(p.hint.movedAt)/3, maxPause)
+	pause = min(pause-rand.N(pause/4), duration(front.Until-r.now))
+	for _, op := range ops {
+		if op.waiting && !op.deadline.IsZero() {
+			pause = min(pause, op.deadline.Sub(now))
+		}
+	}
+	p.hint.hasRow, p.hint.pollAt = !r.empty(), now.Add(pause)
+}
+
+// apply changes a row in memory as the operations ask, and returns the outcome that
+// each has if the row can be saved. The row was asked for at the time sent.
+func (r *row) apply(ops []*operation, sent time.Time, renewal int64) []outcome {
+	outcomes := make([]outcome, len(ops))
+	for _, op := range ops {
+		r.shutOutStrays(op.claim)
+	}
+	// Releases go first, so that the key passes on within one poll.
+	for i, op := range ops {
+		outcomes[i] = outcome{settled: true, err: driver.ErrLost}
+		switch place := indexOf(r.holders, op.claim.owner); {
+		case op.kind == releasing:
+			r.changed = r.changed || r.stale
+			r.remove(op.claim.owner)
+			if place >= 0 || op.wasHeld {
+				outcomes[i].err = nil
+			}
+		case op.kind == renewing && place >= 0:
+			r.holders[place].Until, r.holders[place].Renewal, r.changed = r.now+span(op.lease), renewal, true
+			outcomes[i] = op.renewed(sent)
+		}
+	}
+	for i, op := range ops {
+		if op.kind == acquiring {
+			outcomes[i] = r.acquire(op, sent)
+		}
+	}
+	return outcomes
+}
+
+// shutOutStrays sees to it that no unanswered statement of a claim can still
+// take effect. An update needs the revision that it read, so any write stops it.
+// An insert needs the row to be absent.
+func (r *row) shutOutStrays(c *claim) {
+	f := c.footprint
+	r.changed = r.changed || f.strayWrite
+	landed := f.strayInserts == 1 && indexOf(r.holders, c.owner) >= 0
+	if f.landBy > r.now && !landed {
+		r.keepUntil, r.changed = max(r.keepUntil, f.landBy), true
+	}
+}
+
+func (r *row) acquire(op *operation, sent time.Time) outcome {
+	c := op.claim
+	// A claim that holds the key already never heard of its grant.
+	if indexOf(r.holders, c.owner) >= 0 || r.admits(c.owner, c.read()) {
+		r.remove(c.owner)
+		r.holders = append(r.holders, entry{label: c.label(), Owner: c.owner, Since: r.now, Until: r.now + span(op.lease)})
+		r.changed = true
+		return outcome{settled: true, grant: c.grant(sent, 1)} // a writer draws its token later
+	}
+	if op.noWait || c.req.Expired(time.Now()) {
+		r.remove(c.owner)
+		return outcome{settled: true, err: driver.ErrBusy}
+	}
+	until := r.now + placeLife.Microseconds()
+	switch i := indexOf(r.waiters, c.owner); {
+	case i < 0:
+		r.waiters, r.changed = append(r.waiters, entry{label: label{Read: c.read()}, Owner: c.owner, Until: until}), true
+	case r.changed || duration(until-r.waiters[i].Until) >= placeRefresh:
+		// Joining a write that is due anyway brings a process's waiters into step.
+		r.waiters[i].Until, r.changed = until, true
+	}
+	return outcome{}
+}
