@@ -290,7 +290,8 @@ func (t *transaction) close(rollBack bool) {
 	if err == nil && rollBack {
 		err = t.exec(ctx, "ROLLBACK")
 	}
-	if err == nil && t.store.dialect == MySQL {
+	// Before the schema check has passed, this would hide a data source that has autocommit off.
+	if err == nil && t.store.dialect == MySQL && t.store.scope.Load() != nil {
 		err = t.exec(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()")
 	}
 	if err != nil && !sqlite {
