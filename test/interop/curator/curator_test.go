@@ -33,7 +33,9 @@ type services struct {
 }
 
 func TestCurator(t *testing.T) {
-	addr := testserver.StartZooKeeper(t).Addr
+	// The Go side has to make the counter's node anew in the midst of the contest.
+	addr := testserver.StartAgedZooKeeper(t, testserver.AgedNode{Path: root},
+		testserver.AgedNode{Path: root + "/counter", NextSequence: 2_000_000_000 - 10}).Addr
 	store, err := zkstore.Connect([]string{addr}, zkstore.WithRoot(root))
 	must(t, err)
 	defer store.Close()
