@@ -58,7 +58,8 @@ const (
 	Absent     State = ""
 	Processing State = "processing"
 	Succeeded  State = "succeeded"
-	Failed     State = "failed"
+	Errored    State = "errored" // the body returned an error, which a repeat gets
+	Failed     State = "failed"  // nothing happened, and a retry runs
 	Unknown    State = "unknown"
 	Issued     State = "issued" // a ticket that can still be spent
 	Spent      State = "spent"  // a ticket that was used

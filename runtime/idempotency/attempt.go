@@ -7,105 +7,120 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
 	"github.com/lockgen/lockgen/runtime/internal/core"
-	"github.com/lockgen/lockgen/runtime/internal/id"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// overtaken says that the record is not what the attempt took it to be. It never
-// leaves this package.
-type overtaken struct {
-	by     driver.Record
-	unread bool // the attempt has not found out, and the record is still to be read
-}
-
-func (overtaken) Error() string { return "another attempt came first" }
+// errOvertaken unwinds an attempt that has set its overtaken field. It never leaves
+// this package.
+var errOvertaken = errors.New("another attempt came first")
 
 // An attempt is the part of an operation that holds the lock.
 type attempt struct {
 	*operation
-	id        string
-	previous  driver.Record // what it replaces
-	guard     string        // a lock key that it holds alone until it has settled
-	arguments codec.Snapshot
-	marked    bool   // the store may have its record
-	result    []byte // of a body that succeeded outside a transaction, to be stored with the release
-	succeeded bool   // the store has its result
+	id         string
+	previous   driver.Record // what it replaces
+	unread     bool          // previous is only a guess that there is no record
+	attemptKey string        // a lock key that it holds alone until it is over
+	arguments  codec.Snapshot
+	changed    string // see identity
+
+	marked bool           // the store may have its record
+	final  *driver.Record // its outcome, to be stored with the release
+	stored bool           // the store has its outcome
+
+	overtaken bool           // the record is not what the attempt took it to be
+	current   *driver.Record // what the record is then, if the attempt has found out
 }
 
-// attempt runs the body in place of the previous record. If that is nil, the record
-// has not been read, and attempt goes ahead only if it can lock and mark at once.
-func (o *operation) attempt(ctx context.Context, previous *driver.Record) (err error) {
-	a := &attempt{operation: o, id: id.New()}
-	release := func(hold *lock.Hold) {
-		switch {
-		case a.succeeded || errors.As(err, new(overtaken)):
-			// A stored success is what every retry will get, so a loss must not
-			// tell this caller otherwise.
-			hold.Release(nil)
-		case a.result != nil:
-			a.releaseAfterSuccess(hold, &err)
-			a.result = nil
-		default:
-			hold.Release(&err)
-		}
-	}
-	var calls []lock.Call
-	calls, a.guard = a.locks(ctx)
+// newAttempt prepares to run the body in place of the previous record. If that is nil,
+// the attempt goes ahead only if it can lock and mark at once.
+func (o *operation) newAttempt(previous *driver.Record) *attempt {
+	a := &attempt{operation: o, id: newAttemptID(core.Lock.WatchdogLease(o.records.m)), unread: previous == nil}
 	if previous != nil {
 		a.previous = *previous
-	} else if len(calls) > 1 || o.Lock.Tx {
-		return overtaken{unread: true}
+	}
+	return a
+}
+
+func (a *attempt) yieldTo(current *driver.Record) error {
+	a.overtaken, a.current = true, current
+	return errOvertaken
+}
+
+// run takes the locks and runs the body.
+func (a *attempt) run(ctx context.Context) (err error) {
+	var calls []lock.Call
+	calls, a.attemptKey = a.locks(ctx)
+	if a.unread && (len(calls) > 1 || a.Lock.Tx) {
+		return a.yieldTo(nil)
 	}
 	var hold *lock.Hold
 	for i, call := range calls {
-		call.Wait = o.ledger.waitLeft()
+		call.Wait = a.records.waitLeft()
 		switch {
-		case previous == nil:
+		case a.unread:
 			hold, err = a.lockAndMark(ctx, call)
 		case i == 0:
-			hold, err = o.ledger.m.Acquire(ctx, call)
+			hold, err = a.records.m.Acquire(ctx, call)
 		default:
-			hold, err = core.Lock.AcquireMore(ctx, o.ledger.m, call)
+			hold, err = core.Lock.AcquireMore(ctx, a.records.m, call)
 		}
 		if err != nil {
 			return err
 		}
-		defer release(hold)
+		defer a.release(hold, &err)
 		ctx = hold.Context()
 	}
-	if key := lockKeyOf(o.Key); o.Lock.Tx && o.Key != "" && a.guard != key {
+	if !a.Lock.Tx {
+		return a.runAlone(hold)
+	}
+	if key := a.recordLockKey(); a.Key != "" && a.attemptKey != key {
 		// A duplicate with another key cannot see this record. It would wait at the
 		// row, and run between a rollback and the record of an unknown outcome.
 		// This key comes last, since a duplicate's caller may hold the others.
-		call := guardCall(o.Lock, key, lock.Write)
-		call.Wait = o.ledger.waitLeft()
-		own, err := core.Lock.AcquireMore(ctx, o.ledger.m, call)
-		if err != nil {
+		call := auxiliaryCall(a.Lock, key, lock.Write)
+		call.Wait = a.records.waitLeft()
+		var own *lock.Hold
+		if own, err = core.Lock.AcquireMore(ctx, a.records.m, call); err != nil {
 			return err
 		}
-		defer release(own)
+		defer a.release(own, &err)
 	}
-	if o.Lock.Tx {
-		return a.runInTransaction(hold)
+	return a.runInTransaction(hold)
+}
+
+// release frees one of the attempt's locks. The first release takes the outcome along.
+func (a *attempt) release(hold *lock.Hold, err *error) {
+	switch {
+	case a.stored || a.overtaken:
+		// A stored outcome is what every retry will get, so a loss must not
+		// tell this caller otherwise.
+		hold.Release(nil)
+	case a.final != nil:
+		a.storeAndRelease(hold, err)
+	default:
+		hold.Release(err)
 	}
-	return a.runAlone(hold)
 }
 
 // lockAndMark looks at the record, takes the lock and marks the record in one
 // exchange. That works if there is no record and the keys are free.
 func (a *attempt) lockAndMark(ctx context.Context, call lock.Call) (*lock.Hold, error) {
-	swap := &driver.Swap{Next: a.unsettled(driver.Processing)}
-	hold, err := core.Lock.AcquireAndSwap(ctx, a.ledger.m, call, swap, func(ctx context.Context) error {
+	swap := &driver.Swap{Next: a.pendingRecord(driver.Processing)}
+	hold, err := core.Lock.AcquireAndSwap(ctx, a.records.m, call, swap, func(ctx context.Context) error {
 		if !swap.Sent {
 			return nil
 		}
-		return a.settle(ctx, a.record(driver.Failed, nil))
+		return a.tryToStore(ctx, a.record(driver.Failed, payload{}))
 	})
-	if hold == nil && err == nil {
-		return nil, overtaken{by: swap.Current, unread: !swap.Answered || swap.Done()}
+	switch {
+	case hold != nil || err != nil:
+		a.marked = err == nil
+		return hold, err
+	case swap.Answered && !swap.Done():
+		return nil, a.yieldTo(&swap.Current)
 	}
-	a.marked = err == nil
-	return hold, err
+	return nil, a.yieldTo(nil)
 }
 
 // runAlone runs a body whose effect is apart from its record.
@@ -116,23 +131,20 @@ func (a *attempt) runAlone(hold *lock.Hold) error {
 		a.withdraw(ctx, driver.DeadlineGrace)
 		return err
 	}
+	if !a.marked {
+		return a.body(enter(ctx, a.records.key))
+	}
+	stopHeartbeat := a.records.startHeartbeat(a.id)
+	defer stopHeartbeat()
 	returned := false
 	defer func() {
 		if !returned {
 			a.leaveUnknown(ctx, errors.New("the body panicked or its goroutine exited"))
 		}
 	}()
-	err := a.body(enter(ctx, a.Key))
+	err := a.body(enter(ctx, a.records.key))
 	returned = true
-	switch {
-	case !a.marked:
-	case err == nil:
-		a.result = a.encodeResult(a.arguments)
-	case ctx.Err() != nil || core.Lock.InDoubt(hold) || mayHaveActed(err):
-		a.leaveUnknown(ctx, err)
-	default:
-		a.withdraw(ctx, driver.MaxReplyTimeout)
-	}
+	a.recordOutcome(hold, err)
 	return err
 }
 
@@ -143,19 +155,19 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 		if err := a.begin(ctx); err != nil {
 			return err
 		}
-		if bodyErr = a.body(enter(ctx, a.Key)); bodyErr != nil || !a.marked {
+		if bodyErr = a.body(enter(ctx, a.records.key)); bodyErr != nil || !a.marked {
 			return bodyErr
 		}
 		return a.commitResult(ctx)
 	})
-	a.succeeded = err == nil
+	a.stored = err == nil
 	if err != nil && bodyErr == nil {
 		a.clearResults() // they describe writes that did not commit
 	}
-	if errors.Is(bodyErr, lock.ErrOutcomeUnknown) {
+	if bodyErr != nil && declaresUnknown(bodyErr) {
 		// The body says that it acted where the rollback does not reach. So
 		// this record must not wait for an enclosing transaction either.
-		a.ledger.inTx = false
+		a.records.inTx = false
 		a.leaveUnknown(hold.Context(), bodyErr)
 		if a.NeedsTicket {
 			_ = a.spendTicket(hold.Context()) // the rollback may have given it back; a failure is reported
@@ -165,10 +177,11 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 }
 
 // begin does what must be done before the body may start.
-func (a *attempt) begin(ctx context.Context) error {
-	var err error
-	if a.arguments, err = a.codec.Snapshot(a.Arguments); err != nil {
-		return a.ledger.fail(ctx, lock.ErrRefused, err)
+func (a *attempt) begin(ctx context.Context) (err error) {
+	if a.Key != "" && a.Format != None {
+		if a.arguments, err = a.codec.Snapshot(a.Arguments); err != nil {
+			return a.records.fail(ctx, lock.ErrRefused, err)
+		}
 	}
 	if a.Key != "" && !a.marked {
 		if err := a.mark(ctx); err != nil {
@@ -188,38 +201,24 @@ func (a *attempt) begin(ctx context.Context) error {
 	return ctx.Err() // beside a record, the ticket will serve the retry
 }
 
-// unsettled returns this attempt's record while it is processing or unknown.
-func (a *attempt) unsettled(state driver.State) driver.Record {
-	return a.record(state, pending{a.Keep, a.guard}.encode())
+// pendingRecord returns this attempt's record while it may be running.
+func (a *attempt) pendingRecord(state driver.State) driver.Record {
+	return a.record(state, pending{a.Keep, a.records.prefix + a.attemptKey}.payload())
 }
 
 // mark makes the record this attempt's. The swap is also the second look at
 // the record, which may have changed since the one before the lock.
 func (a *attempt) mark(ctx context.Context) error {
-	next := a.unsettled(driver.Processing)
 	for {
-		current, err := a.ledger.swap(ctx, a.previous.Revision, next)
+		next := a.pendingRecord(driver.Processing)
+		current, err := a.records.swap(ctx, a.previous.Revision, next)
 		switch {
-		case err != nil:
+		case err != nil || current.Revision == next.Revision:
 			a.marked = true
 			return err
-		case current.Revision == next.Revision:
-			a.marked = true
-			return nil
-		case !a.mayFollow(current):
-			return overtaken{by: current}
+		case !a.mayReplace(current):
+			return a.yieldTo(&current)
 		}
 		a.previous = current
-	}
-}
-
-// record returns this attempt's record in the given state.
-func (a *attempt) record(state driver.State, result []byte) driver.Record {
-	return driver.Record{
-		Revision:    driver.Revision{Attempt: a.id, State: state},
-		Key:         a.Key,
-		Name:        a.Lock.Name,
-		Fingerprint: a.fingerprint,
-		Result:      result,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/idempotency"
@@ -91,4 +92,24 @@ func ExampleIssue() {
 	// Output:
 	// <nil>
 	// Submit: ticket is not valid
+}
+
+// A StatusError stands for the error type of a web framework, or of gRPC.
+type StatusError struct{ Code int }
+
+func (e *StatusError) Error() string { return http.StatusText(e.Code) }
+
+func ExampleRegisterErrors() {
+	idempotency.RegisterErrors(&StatusError{})
+
+	locks := lock.NewManager(memstore.New())
+	defer locks.Close()
+	for range 2 {
+		_, err := pay(context.Background(), locks, "1001", &StatusError{Code: 402})
+		fmt.Printf("%T: %[1]v\n", err)
+	}
+	// Output:
+	// charging
+	// *idempotency_test.StatusError: Payment Required
+	// *idempotency_test.StatusError: Payment Required
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,8 +22,11 @@ import (
 var (
 	errDeclined = errors.New("declined")
 	errDown     = errors.New("connection refused")
+	errTryAgain = lock.Retryable(errDeclined)
 	quiet       = lock.WithLogger(slog.New(slog.DiscardHandler))
 )
+
+const lease = 30 * time.Second // the default
 
 // A fixture is a payment service on a store that fails on request. Time is
 // simulated.
@@ -31,6 +35,9 @@ type fixture struct {
 	store *memstore.Store
 	m     *lock.Manager
 	runs  atomic.Int32
+
+	together  bool         // the store of the locks has the records too
+	exchanges atomic.Int32 // that read or write a record
 
 	mu     sync.Mutex
 	fault  fault
@@ -41,17 +48,36 @@ type fixture struct {
 // A fault stands between the runtime and a swap, which it may or may not do.
 type fault func(ctx context.Context, next driver.Record, swap func()) error
 
+// simulate runs test on both paths: with a store that takes a call's keys and its
+// record in one exchange, and with the records in a store of their own.
 func simulate(t *testing.T, test func(*fixture)) {
 	t.Helper()
+	for name, together := range map[string]bool{"together": true, "apart": false} {
+		t.Run(name, func(t *testing.T) { simulateOn(t, together, test) })
+	}
+}
+
+func simulateOn(t *testing.T, together bool, test func(*fixture)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, store: memstore.New(), events: map[lock.EventKind]int{}}
-		f.m = lock.NewManager(f.store, quiet, lock.WithRecords(faultyRecords{f.store, f}), lock.WithObserver(f))
+		f := &fixture{T: t, store: memstore.New(), together: together, events: map[lock.EventKind]int{}}
+		f.m = f.newManager()
 		test(f)
 		time.Sleep(2 * time.Minute) // for what goes on after a call
 		if held := f.m.Snapshot(); len(held) > 0 {
 			t.Errorf("still held: %v", held)
 		}
 	})
+}
+
+// newManager returns another process on the fixture's store.
+func (f *fixture) newManager(opts ...lock.Option) *lock.Manager {
+	faulty := faultyStore{f.store, f}
+	opts = append(opts, quiet, lock.WithObserver(f))
+	if f.together {
+		return lock.NewManager(faulty, opts...)
+	}
+	return lock.NewManager(f.store, append(opts, lock.WithRecords(faulty))...)
 }
 
 func (f *fixture) Observe(_ context.Context, e lock.Event) {
@@ -73,20 +99,76 @@ func (f *fixture) inject(fault fault) {
 	f.fault = fault
 }
 
-type faultyRecords struct {
-	driver.Records
+// A faultyStore passes every write of a record through the fixture's fault.
+type faultyStore struct {
+	*memstore.Store
 	f *fixture
 }
 
-func (r faultyRecords) SwapRecord(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
-	r.f.mu.Lock()
-	fault := r.f.fault
-	r.f.mu.Unlock()
+func (s faultyStore) write(ctx context.Context, next driver.Record, swap func()) error {
+	s.f.exchanges.Add(1)
+	s.f.mu.Lock()
+	fault := s.f.fault
+	s.f.mu.Unlock()
 	if fault == nil {
-		return r.Records.SwapRecord(ctx, from, next, keep)
+		fault = func(ctx context.Context, _ driver.Record, swap func()) error {
+			if ctx.Err() == nil {
+				swap()
+			}
+			return ctx.Err()
+		}
 	}
-	err = fault(ctx, next, func() { current, _ = r.Records.SwapRecord(context.Background(), from, next, keep) })
-	return current, err
+	return fault(ctx, next, swap)
+}
+
+func (s faultyStore) Record(ctx context.Context, key string) (driver.Record, error) {
+	s.f.exchanges.Add(1)
+	return s.Store.Record(ctx, key)
+}
+
+func (s faultyStore) SwapRecord(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
+	var current driver.Record
+	if err := s.write(ctx, next, func() { current, _ = s.Store.SwapRecord(context.Background(), from, next, keep) }); err != nil {
+		return driver.Record{}, err
+	}
+	return current, nil
+}
+
+// exchange makes a batch that has a swap. Like a real store it gives up on a silent
+// server, and it shows the caller nothing of a request whose reply is lost.
+func (s faultyStore) exchange(ctx context.Context, swap *driver.Swap, batch func(*driver.Swap)) error {
+	if swap == nil {
+		batch(nil)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	swap.Sent = true
+	remote := *swap
+	err := s.write(ctx, swap.Next, func() { batch(&remote) })
+	switch {
+	case err == nil:
+		*swap = remote
+	case errors.Is(err, context.DeadlineExceeded):
+		err = driver.ErrNoReply
+	}
+	return err
+}
+
+func (s faultyStore) AcquireAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
+	var grants []driver.Grant
+	if err := s.exchange(ctx, swap, func(swap *driver.Swap) { grants, _ = s.Store.AcquireAll(ctx, claims, swap) }); err != nil {
+		return nil, err
+	}
+	return grants, nil
+}
+
+func (s faultyStore) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) []error {
+	var errs []error
+	if err := s.exchange(ctx, swap, func(swap *driver.Swap) { errs = s.Store.ReleaseAll(ctx, claims, swap) }); err != nil {
+		return slices.Repeat([]error{err}, len(claims))
+	}
+	return errs
 }
 
 func payCall() idempotency.Call {
@@ -133,6 +215,7 @@ func (f *fixture) crash(call idempotency.Call) {
 	f.expect(call, succeed, f.runs.Load()+1, nil)
 	synctest.Wait()
 	f.inject(nil)
+	time.Sleep(lease)
 }
 
 func (f *fixture) check(err, want error) {
@@ -143,8 +226,11 @@ func (f *fixture) check(err, want error) {
 }
 
 // whilePaused makes calls from a process to which the locks of running calls
-// look expired.
+// look expired, and their heartbeats have stopped.
 func (f *fixture) whilePaused(calls func()) {
+	f.inject(func(context.Context, driver.Record, func()) error { return driver.Refuse("the process is paused") })
+	defer f.inject(nil)
+	time.Sleep(lease)
 	paused := f.m
 	f.m = lock.NewManager(memstore.New(), quiet, lock.WithRecords(f.store))
 	calls()

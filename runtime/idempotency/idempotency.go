@@ -2,8 +2,8 @@
 // running again. A lock stops two calls at once; only a record stops the second
 // of two in a row.
 //
-// Generated wrappers call [Do]. Services use [DetectReplay] and [Issue], and
-// operators [List], [Lookup] and [Resolve].
+// Generated wrappers call [Do]. Services use [DetectReplay], [RegisterErrors] and
+// [Issue], and operators [List], [Lookup] and [Resolve].
 //
 // An attempt runs only after it has swapped its own id into the record, so
 // "at most once" rests on the record alone. The lock tells duplicates when that
@@ -25,29 +25,46 @@ type Messages = codec.Messages
 // A Call is a directive with idempotent= or ticket=, as generated code spells
 // it out.
 type Call struct {
-	// Lock may have no key if Key is set.
+	// Lock may have no key if Key or Optional is set. A record belongs to the
+	// method that Lock.Name names.
 	Lock lock.Call
 
-	Key   string        // the record's key; empty for a ticket alone
-	Keep  time.Duration // how long a settled record lasts
-	Rerun bool          // run again after an attempt whose outcome is unknown
+	Key      string        // the record's key; empty for a ticket alone
+	Optional bool          // an empty Key is no mistake: the call then has no record
+	Keep     time.Duration // how long a stored outcome lasts
+
+	Rerun        bool // run again after an attempt whose outcome is unknown
+	RerunOnError bool // treat every ordinary error as [lock.Retryable]
 
 	Same      []any    // what a repeat must have in common with the first call
+	SameKeys  bool     // and the keys of its lock
 	Arguments []any    // those that the body may write through
 	Results   []any    // pointers to where the body puts its results
-	Messages  Messages // needed if any of the three holds a protobuf message
+	Format    Format   // of the stored results
+	Messages  Messages // needed if Same, Arguments or Results hold a protobuf message
 
 	NeedsTicket bool
 	Ticket      string // from Issue
 }
 
+// A Format is a way to store results.
+type Format uint8
+
+// The formats, as result= names them.
+const (
+	Exact Format = iota // field by field, for results that are plain data
+	JSON                // with encoding/json
+	None                // not at all, nor what the body wrote to its arguments
+)
+
 // Do runs body under the call's lock, unless the call's record says that it
-// has run. Then Do fills in the results and arguments as body did at the time.
+// has run. Then Do fills in the results and arguments as body did at the time,
+// and returns what stands for body's error.
 //
-// An error from body says that nothing happened, and lets a retry run. After a
-// panic, a timeout, an error once the context has ended, or [lock.Unknown], a
-// retry gets [lock.ErrOutcomeUnknown] instead. In a transaction all of these
-// but the last roll back, and a retry runs.
+// A retry runs only after an error from [lock.Retryable]. After a panic, a timeout,
+// a broken connection, an error once the context has ended, or [lock.Unknown], a
+// retry gets [lock.ErrOutcomeUnknown]. In a transaction every failure but the last
+// of these rolls back, and a retry runs.
 //
 // A replay takes no lock, so a manager that is closed still gives it.
 func Do(ctx context.Context, m *lock.Manager, call Call, body func(context.Context) error) error {
@@ -56,5 +73,5 @@ func Do(ctx context.Context, m *lock.Manager, call Call, body func(context.Conte
 	if err != nil {
 		return err
 	}
-	return o.run(ctx)
+	return confineRetryable(o.run(ctx))
 }

@@ -4,8 +4,11 @@ package idempotency_test
 
 import (
 	"context"
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/url"
 	"os"
 	"runtime"
@@ -21,16 +24,16 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// guards covers each way in which an attempt shows that it is alive.
-var guards = map[string]func(*lock.Call){
+// lockKinds covers each way in which an attempt shows that it is alive.
+var lockKinds = map[string]func(*lock.Call){
 	"key":    func(*lock.Call) {},
 	"list":   func(c *lock.Call) { c.Key, c.Keys = "", []string{"order:2", "order:1"} },
 	"read":   func(c *lock.Call) { c.Mode = lock.Read },
 	"no key": func(c *lock.Call) { c.Key = "" },
 }
 
-func forEachGuard(t *testing.T, test func(*fixture, idempotency.Call)) {
-	for name, change := range guards {
+func forEachLock(t *testing.T, test func(*fixture, idempotency.Call)) {
+	for name, change := range lockKinds {
 		t.Run(name, func(t *testing.T) {
 			call := payCall()
 			change(&call.Lock)
@@ -52,18 +55,6 @@ func TestReplayTakesNoLockAndLastsAsLongAsKeep(t *testing.T) {
 	})
 }
 
-func TestOrdinaryErrorLetsACorrectedRetryRun(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		if _, err := f.do(f.Context(), payCall(), failWith(errDeclined)); err != errDeclined { //nolint:errorlint // it must be untouched
-			f.Errorf("got %v, want the body's error", err)
-		}
-		corrected := payCall()
-		corrected.Same = []any{"another card"}
-		f.expect(corrected, succeed, 2, nil)
-		f.expect(payCall(), succeed, 0, lock.ErrKeyReused)
-	})
-}
-
 func TestEndsThatLeaveTheOutcomeUnknown(t *testing.T) {
 	for name, end := range map[string]func(cancel func()) error{
 		"panic":             func(func()) error { panic("boom") },
@@ -79,6 +70,16 @@ func TestEndsThatLeaveTheOutcomeUnknown(t *testing.T) {
 		"joined timeout":            func(func()) error { return errors.Join(&url.Error{Err: errDown}, syscall.ETIMEDOUT) },
 		"flattened network timeout": func(func()) error { return errors.New("read tcp: " + os.ErrDeadlineExceeded.Error()) },
 		"gRPC cancellation":         func(func()) error { return errors.New("rpc error: code = Canceled desc = gone") },
+		"EOF":                       func(func()) error { return &url.Error{Op: "Post", Err: io.EOF} },
+		"flattened EOF":             func(func()) error { return errors.New(`Post "/charge": EOF`) },
+		"short answer":              func(func()) error { return io.ErrUnexpectedEOF },
+		"reset":                     func(func()) error { return &net.OpError{Op: "read", Err: syscall.ECONNRESET} },
+		"flattened reset":           func(func()) error { return errors.New("charge: " + syscall.ECONNRESET.Error()) },
+		"bad connection":            func(func()) error { return fmt.Errorf("insert: %w", sqldriver.ErrBadConn) },
+		"MySQL":                     func(func()) error { return errors.New("invalid connection") },
+		"gRPC outage":               func(func()) error { return errors.New("rpc error: code = Unavailable desc = gone") },
+		"Unknown and Retryable":     func(func()) error { return lock.Retryable(lock.Unknown(errDeclined)) },
+		"one of two retryable":      func(func()) error { return errors.Join(errTryAgain, io.EOF) },
 		"nested loss":               func(func()) error { return &lock.Error{Kind: lock.ErrLost, Name: "inner", Key: "k"} },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -106,12 +107,12 @@ func TestEndsThatLeaveTheOutcomeUnknown(t *testing.T) {
 }
 
 func TestCrashIsUnknownUnlessRerun(t *testing.T) {
-	forEachGuard(t, func(f *fixture, call idempotency.Call) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
 		f.crash(call)
 		f.expect(call, succeed, 0, lock.ErrOutcomeUnknown)
 
 		call.Rerun = true
-		f.expect(call, failWith(errDeclined), 2, errDeclined)
+		f.expect(call, failWith(errTryAgain), 2, errDeclined)
 		other := call
 		other.Same = []any{1}
 		f.expect(other, succeed, 0, lock.ErrKeyReused) // the crashed attempt may still have acted
@@ -121,7 +122,7 @@ func TestCrashIsUnknownUnlessRerun(t *testing.T) {
 }
 
 func TestDuplicateOfARunningCallIsBusyNeverUnknown(t *testing.T) {
-	forEachGuard(t, func(f *fixture, call idempotency.Call) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
 		call.Rerun = true
 		go f.expect(call, func(context.Context) error { time.Sleep(5 * time.Second); return nil }, 1, nil)
 		synctest.Wait()
@@ -136,7 +137,7 @@ func TestDuplicateOfARunningCallIsBusyNeverUnknown(t *testing.T) {
 }
 
 func TestCallFromItsOwnBodyIsBusy(t *testing.T) {
-	forEachGuard(t, func(f *fixture, call idempotency.Call) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
 		call.Rerun = true
 		f.expect(call, func(ctx context.Context) error {
 			_, err := f.do(ctx, call, succeed)
@@ -147,7 +148,7 @@ func TestCallFromItsOwnBodyIsBusy(t *testing.T) {
 }
 
 func TestDuplicatesThatShareALockRunOnce(t *testing.T) {
-	forEachGuard(t, func(f *fixture, call idempotency.Call) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
 		f.check(f.m.Do(f.Context(), "order:1", func(ctx context.Context) error {
 			var all sync.WaitGroup
 			for i := range 4 {
@@ -308,7 +309,7 @@ func TestClosedManagerReplaysButRunsNothing(t *testing.T) {
 
 func TestMappedLossOfANestedLockLeavesTheOutcomeUnknown(t *testing.T) {
 	simulate(t, func(f *fixture) {
-		f.m = lock.NewManager(f.store, quiet, lock.WithErrorMapper(func(*lock.Error) error { return errors.New("try later") }))
+		f.m = f.newManager(lock.WithErrorMapper(func(*lock.Error) error { return errors.New("try later") }))
 		charges := 0
 		charge := func(context.Context) error { charges++; time.Sleep(2 * time.Second); return nil }
 		for range 2 {
@@ -319,5 +320,6 @@ func TestMappedLossOfANestedLockLeavesTheOutcomeUnknown(t *testing.T) {
 		if charges != 1 {
 			f.Errorf("%d charges", charges)
 		}
+		f.expectLookup(driver.Unknown)
 	})
 }

@@ -1,9 +1,7 @@
 package idempotency
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
-	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -21,77 +18,74 @@ const reserved = "lockgen:"
 // An operation is one call of Do.
 type operation struct {
 	Call
-	ledger      ledger
-	body        func(context.Context) error
-	codec       codec.Codec
-	fingerprint []byte
+	records  recordClient
+	body     func(context.Context) error
+	codec    codec.Codec
+	request  codec.Request
+	identity identity
 }
 
 func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(context.Context) error) (*operation, error) {
 	// These may outlive the call, and its caller may reuse their memory.
 	call.Key, call.Lock.Name = strings.Clone(call.Key), strings.Clone(call.Lock.Name)
-	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages}}
-	o.ledger = ledger{m: m, name: call.Lock.Name, key: call.Key, inTx: call.Lock.Tx}
-	if call.Lock.Wait != lock.Forever {
-		o.ledger.deadline = time.Now().Add(call.Lock.Wait)
+	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages, JSON: call.Format == JSON}}
+	var err error
+	if o.records, err = newRecordClient(ctx, m, call.Lock.Name); err != nil {
+		return nil, err
 	}
-	if o.Key == "" && o.NeedsTicket {
+	o.records.inTx = call.Lock.Tx
+	if call.Lock.Wait != lock.Forever {
+		o.records.deadline = time.Now().Add(call.Lock.Wait)
+	}
+	if o.Key == "" && (o.NeedsTicket || o.Optional) {
 		return o, nil
 	}
-	if err := checkKey(o.Key); err != nil {
-		return nil, core.Lock.Fail(ctx, m, lock.ErrBadKey, call.Lock.Name, "", err)
+	if err := o.records.setKey(ctx, o.Key); err != nil {
+		return nil, err
 	}
 	if err := o.prepare(); err != nil {
-		return nil, o.ledger.fail(ctx, lock.ErrRefused, err)
+		return nil, o.records.fail(ctx, lock.ErrRefused, err)
 	}
 	return o, nil
 }
 
-func checkKey(key string) error {
-	switch {
-	case key == "":
-		return errors.New("the idempotency key is empty")
-	case len(key) > driver.MaxKeyLen:
-		return fmt.Errorf("the idempotency key has %d bytes, and the limit is %d", len(key), driver.MaxKeyLen)
-	case strings.HasPrefix(key, reserved):
-		return fmt.Errorf("idempotency keys that begin with %q are reserved", reserved)
-	}
-	return nil
-}
-
-func (o *operation) prepare() (err error) {
+func (o *operation) prepare() error {
 	if o.Keep <= 0 {
 		return fmt.Errorf("keep is %v, and must be positive", o.Keep)
 	}
 	for _, result := range o.Results {
-		if err := codec.Storable(reflect.TypeOf(result).Elem()); err != nil {
-			return fmt.Errorf("the result could not be replayed: %w", err)
+		if err := codec.Storable(reflect.TypeOf(result).Elem()); err != nil && o.Format == Exact {
+			return fmt.Errorf("the result could not be replayed: %w; write result=json or result=none", err)
 		}
 	}
-	if o.fingerprint, err = o.codec.Fingerprint(o.Same); err != nil {
+	if err := o.identify(); err != nil {
 		return fmt.Errorf("%w; say what identifies the request with same=", err)
 	}
-	return o.ledger.open()
+	return o.records.open()
 }
 
 // run follows the record until this call can answer from it or gets to run.
 func (o *operation) run(ctx context.Context) error {
-	if o.Key == "" {
-		return o.attempt(ctx, &driver.Record{})
+	switch {
+	case o.Key != "":
+	case hasKey(o.Lock) || o.Lock.Tx || o.NeedsTicket:
+		return o.newAttempt(&driver.Record{}).run(ctx)
+	default:
+		return o.body(enter(ctx, "")) // there is nothing to lock and nothing to record
 	}
 	record, done, err := o.try(ctx, nil)
 	for !done && err == nil {
 		switch {
-		case o.mayFollow(record):
+		case o.mayReplace(record):
 			record, done, err = o.try(ctx, &record)
-		case !bytes.Equal(record.Fingerprint, o.fingerprint):
-			return o.ledger.fail(ctx, lock.ErrKeyReused, nil)
-		case record.State == driver.Succeeded:
+		case !o.repeats(record):
+			return o.records.fail(ctx, lock.ErrKeyReused, o.explainReuse(record))
+		case isFinal(record.State):
 			return o.replay(ctx, record)
 		case record.State == driver.Processing:
-			record, err = o.ledger.outwait(ctx, record, o.Lock)
+			record, err = o.records.awaitAttempt(ctx, record, o.Lock)
 		default:
-			return o.ledger.fail(ctx, lock.ErrOutcomeUnknown, nil)
+			return o.records.fail(ctx, lock.ErrOutcomeUnknown, nil)
 		}
 	}
 	return err
@@ -99,27 +93,31 @@ func (o *operation) run(ctx context.Context) error {
 
 // try makes an attempt. Unless that ends the call, it returns the record as it is now.
 func (o *operation) try(ctx context.Context, previous *driver.Record) (record driver.Record, done bool, err error) {
-	var other overtaken // only this call's own: a body cannot return such an error
-	if err = o.attempt(ctx, previous); !errors.As(err, &other) {
+	a := o.newAttempt(previous)
+	switch err = a.run(ctx); {
+	case !a.overtaken:
 		return record, true, err
+	case a.current != nil:
+		return *a.current, false, nil
 	}
-	if other.unread {
-		record, err = o.ledger.read(ctx)
-		return record, false, err
-	}
-	return other.by, false, nil
+	record, err = o.records.read(ctx, o.records.key)
+	return record, false, err
 }
 
-// mayFollow reports whether an attempt of this call may replace record.
-func (o *operation) mayFollow(record driver.Record) bool {
+// mayReplace reports whether an attempt of this call may replace record.
+func (o *operation) mayReplace(record driver.Record) bool {
 	if record.State == driver.Unknown {
-		return o.Rerun && bytes.Equal(record.Fingerprint, o.fingerprint)
+		return o.Rerun && o.repeats(record)
 	}
 	return record.State == driver.Absent || record.State == driver.Failed
 }
 
-func (o *operation) clearResults() {
-	for _, result := range o.Results {
-		reflect.ValueOf(result).Elem().SetZero()
+// isFinal reports whether repeats are answered from a record in this state.
+func isFinal(state driver.State) bool { return state == driver.Succeeded || state == driver.Errored }
+
+func (o *operation) explainReuse(record driver.Record) error {
+	if record.Name == o.Lock.Name {
+		return nil
 	}
+	return fmt.Errorf("the record is that of %q; if this method was renamed, give it name=%[1]q", record.Name)
 }

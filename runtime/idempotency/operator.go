@@ -11,7 +11,6 @@ import (
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
-	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -30,44 +29,49 @@ type Record struct {
 	Updated time.Time
 }
 
-func describe(r driver.Record) Record {
-	return Record{Key: r.Key, Name: r.Name, State: r.State, Attempt: r.Attempt, Updated: r.Updated}
+func describe(key string, r driver.Record) Record {
+	return Record{Key: key, Name: r.Name, State: r.State, Attempt: r.Attempt, Updated: r.Updated}
 }
 
-// ledgers returns a way to key in each of m's stores of records: the usual one,
+// recordClients returns a client for each of m's stores of records: the usual one,
 // and that of its transactions.
-func ledgers(ctx context.Context, m *lock.Manager, name, key string) ([]ledger, error) {
-	var all []ledger
-	for _, inTx := range [...]bool{false, true} {
-		l := ledger{m: m, name: name, key: key, inTx: inTx}
-		if l.open() == nil && (len(all) == 0 || all[0].records != l.records) {
-			l.inTx = false
-			all = append(all, l)
+func recordClients(ctx context.Context, m *lock.Manager, name string) ([]recordClient, error) {
+	c, err := newRecordClient(ctx, m, name)
+	if err != nil {
+		return nil, err
+	}
+	var all []recordClient
+	for _, c.inTx = range [...]bool{false, true} {
+		if c.open() == nil && (len(all) == 0 || all[0].store != c.store) {
+			c.inTx = false
+			all = append(all, c)
 		}
 	}
 	if len(all) == 0 {
-		return nil, core.Lock.Fail(ctx, m, lock.ErrRefused, name, key, errNoRecords)
+		return nil, c.fail(ctx, lock.ErrRefused, errNoRecords)
 	}
 	return all, nil
 }
 
-// List returns m's records in no order, without the tickets. One that is
+// List returns m's records in no order, without the tickets, and under
+// [lock.WithNamespace] only those of the context's namespace. One that is
 // processing belongs to a running attempt, or to a crashed one that nobody has
 // retried yet; [Lookup] tells which.
 func List(ctx context.Context, m *lock.Manager) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		all, err := ledgers(ctx, m, "idempotency.List", "")
+		all, err := recordClients(ctx, m, "idempotency.List")
 		if err != nil {
 			yield(Record{}, err)
 			return
 		}
-		for _, l := range all {
-			for record, err := range l.records.AllRecords(ctx) {
+		for _, c := range all {
+			for record, err := range c.store.AllRecords(ctx) {
 				if err != nil {
-					yield(Record{}, l.storeError(ctx, err))
+					yield(Record{}, c.storeError(ctx, err))
 					return
 				}
-				if !strings.HasPrefix(record.Key, reserved) && !yield(describe(record), nil) {
+				key, ours := strings.CutPrefix(record.Key, c.prefix)
+				if ours && !strings.HasPrefix(key, reserved) && !yield(describe(key, record), nil) {
 					return
 				}
 			}
@@ -76,42 +80,43 @@ func List(ctx context.Context, m *lock.Manager) iter.Seq2[Record, error] {
 }
 
 // Lookup returns the record at key, whose State is [driver.Absent] if there is
-// none. It turns that of a crashed attempt from processing to unknown, for which
-// m must use the same locks as the service.
+// none. It turns that of a crashed attempt from processing to unknown, once the
+// attempt's lock is free and it has shown no sign of life for a whole lease.
 func Lookup(ctx context.Context, m *lock.Manager, key string) (Record, error) {
 	_, record, err := find(ctx, m, "idempotency.Lookup", key)
 	if errors.Is(err, lock.ErrBusy) {
 		err = nil
 	}
-	record.Key = key
-	return describe(record), err
+	return describe(key, record), err
 }
 
 // find returns a record that is processing only together with an error.
-func find(ctx context.Context, m *lock.Manager, name, key string) (l ledger, record driver.Record, err error) {
-	if err := checkKey(key); err != nil {
-		return l, record, core.Lock.Fail(ctx, m, lock.ErrBadKey, name, "", err)
-	}
-	all, err := ledgers(ctx, m, name, key)
-	for _, l = range all {
-		if record, err = l.read(ctx); err != nil || record.State != driver.Absent {
+func find(ctx context.Context, m *lock.Manager, name, key string) (c recordClient, record driver.Record, err error) {
+	all, err := recordClients(ctx, m, name)
+	for _, c = range all {
+		if err := c.setKey(ctx, key); err != nil {
+			return c, record, err
+		}
+		if record, err = c.read(ctx, c.key); err != nil || record.State != driver.Absent {
 			break
 		}
 	}
-	// A moment's wait, since other calls share the guard of a crashed attempt.
-	l.deadline = time.Now().Add(time.Second)
 	busy := lock.Call{Name: name, BusyMessage: "the attempt may still be running: its lock is held"}
 	for err == nil && record.State == driver.Processing {
-		record, err = l.outwait(ctx, record, busy)
+		if err = c.checkSilence(ctx, record); err == nil {
+			// A moment's wait, since other calls share the key of a crashed attempt.
+			c.deadline = time.Now().Add(time.Second)
+			record, err = c.awaitAttempt(ctx, record, busy)
+		}
 	}
-	return l, record, err
+	return c, record, err
 }
 
 // An Outcome is what an attempt turned out to have done.
 type Outcome struct {
-	done     bool
-	results  []any
-	messages Messages
+	done    bool
+	results []any
+	codec   codec.Codec
 }
 
 // NotDone says that the attempt had no effect. A retry runs.
@@ -124,16 +129,22 @@ func Done(results ...any) Outcome { return Outcome{done: true, results: results}
 
 // With is for results that hold protobuf messages.
 func (o Outcome) With(messages Messages) Outcome {
-	o.messages = messages
+	o.codec.Messages = messages
 	return o
 }
 
-func (o Outcome) encode() (driver.State, []byte, error) {
+// AsJSON is for a method with result=json.
+func (o Outcome) AsJSON() Outcome {
+	o.codec.JSON = true
+	return o
+}
+
+func (o Outcome) encode() (driver.State, payload, error) {
 	switch {
 	case !o.done:
-		return driver.Failed, nil, nil
+		return driver.Failed, payload{}, nil
 	case len(o.results) == 0:
-		return driver.Succeeded, []byte{tagResolved}, nil
+		return driver.Succeeded, payload{tag: tagDone}, nil
 	}
 	pointers := make([]any, len(o.results))
 	for i, result := range o.results {
@@ -144,44 +155,60 @@ func (o Outcome) encode() (driver.State, []byte, error) {
 			pointers[i] = pointer.Interface()
 		}
 	}
-	result, err := encode(codec.Codec{Messages: o.messages}, pointers, codec.Snapshot{})
-	return driver.Succeeded, result, err
+	data, err := o.codec.Encode(codec.Outcome{Results: pointers})
+	return driver.Succeeded, payload{tag: tagOutcome, content: data}, err
 }
 
-// Resolve settles a record whose outcome is unknown, once somebody has found
+// Resolve decides a record whose outcome is unknown, once somebody has found
 // out what happened. attempt is the [Record]'s Attempt at the time when they
 // began to look: what they found says nothing of a later one. The record then
 // lasts as long as the method's keep, and at least 30 days.
 //
-// Resolve fails with [lock.ErrBusy] while an attempt holds its lock, and with
-// [ErrNotUnknown] if the record is absent, settled or another attempt's.
+// Resolve fails with [lock.ErrBusy] while the record is processing. Unless the
+// attempt has reported its own end, [NotDone] also fails so until one lease after
+// the record turned unknown and the attempt was last heard from. Resolve fails with
+// [ErrNotUnknown] if the record is absent, decided or another attempt's.
 func Resolve(ctx context.Context, m *lock.Manager, key, attempt string, outcome Outcome) error {
-	state, result, err := outcome.encode()
-	if err != nil {
-		return fmt.Errorf("the result for %q cannot be stored: %w", key, err)
-	}
-	l, record, err := find(ctx, m, "idempotency.Resolve", key)
-	if err != nil {
-		return err
-	}
-	if record.Revision == (driver.Revision{Attempt: attempt, State: driver.Unknown}) {
-		unsettled, _ := parsePending(record.Result)
-		keep := max(unsettled.keep, keepResolved)
-		// The attempt's id stays, so that one that was only paused can still
-		// report its success.
-		next := record
-		next.State, next.Result = state, result
-		limited, cancel := l.detach(ctx, driver.MaxReplyTimeout)
-		defer cancel()
-		if record, err = retrySwap(limited, l.records, record.Revision, next, keep); err != nil || record.Revision == next.Revision {
-			return l.storeError(ctx, err)
+	c, record, err := find(ctx, m, "idempotency.Resolve", key)
+	if err == nil && record.Revision == (driver.Revision{Attempt: attempt, State: driver.Unknown}) {
+		var resolved bool
+		if record, resolved, err = c.resolve(ctx, record, outcome); resolved {
+			return nil
 		}
 	}
-	switch record.State {
-	case driver.Absent:
+	switch {
+	case err != nil:
+		return err
+	case record.State == driver.Absent:
 		return fmt.Errorf("there is no record %q: %w", key, ErrNotUnknown)
-	case driver.Unknown, driver.Processing:
+	case record.State == driver.Unknown, record.State == driver.Processing:
 		return fmt.Errorf("another attempt has run: record %q is that of %s, not %q: %w", key, record.Attempt, attempt, ErrNotUnknown)
 	}
 	return fmt.Errorf("record %q is %s: %w", key, record.State, ErrNotUnknown)
+}
+
+// resolve replaces an unknown record, and returns the record that is there afterwards.
+func (c *recordClient) resolve(ctx context.Context, record driver.Record, outcome Outcome) (_ driver.Record, resolved bool, _ error) {
+	state, stored, err := outcome.encode()
+	// The attempt's id stays, so that one that was only paused can still report its success.
+	next := record
+	next.State, next.Result = state, nil
+	if outcome.done && err == nil {
+		stored.identity = parsePayload(record.Result).identity
+		next.Result = stored.encode()
+		err = checkSize(next)
+	}
+	if err != nil {
+		return record, false, fmt.Errorf("the result for %q cannot be stored: %w", c.key, err)
+	}
+	attempt, ok := parsePending(record.Result)
+	if reportedItsEnd := ok && attempt.attemptKey == ""; !outcome.done && !reportedItsEnd {
+		if err := c.checkSilence(ctx, record); err != nil {
+			return record, false, err
+		}
+	}
+	limited, cancel := c.detach(ctx, driver.MaxReplyTimeout)
+	defer cancel()
+	record, err = retrySwap(limited, c.store, record.Revision, next, max(attempt.keep, keepResolved))
+	return record, err == nil && record.Revision == next.Revision, c.storeError(ctx, err)
 }

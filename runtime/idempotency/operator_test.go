@@ -4,12 +4,15 @@ package idempotency_test
 
 import (
 	"context"
+	"errors"
+	"io"
 	"testing"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/memstore"
 )
 
 func TestResolveDecidesWhatARetryGets(t *testing.T) {
@@ -50,13 +53,13 @@ func (f *fixture) expectLookup(want driver.State) {
 }
 
 func TestOperatorTellsRunningFromCrashed(t *testing.T) {
-	forEachGuard(t, func(f *fixture, call idempotency.Call) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
 		f.expectLookup(driver.Absent)
 		f.check(resolve(f.Context(), f.m, idempotency.Done()), idempotency.ErrNotUnknown)
 		f.expect(call, func(context.Context) error {
 			f.expectLookup(driver.Processing)
 			f.check(resolve(f.Context(), f.m, idempotency.NotDone()), lock.ErrBusy)
-			return errDeclined
+			return errTryAgain
 		}, 1, errDeclined)
 		f.expectLookup(driver.Failed)
 		f.crash(call)
@@ -79,13 +82,18 @@ func TestListLeavesOutTickets(t *testing.T) {
 	})
 }
 
-// resolve settles whichever attempt the record has.
+// resolve decides whichever attempt the record has.
 func resolve(ctx context.Context, m *lock.Manager, outcome idempotency.Outcome) error {
 	record, err := idempotency.Lookup(ctx, m, "pay:1")
 	if err != nil {
 		return err
 	}
-	return idempotency.Resolve(ctx, m, record.Key, record.Attempt, outcome)
+	err = idempotency.Resolve(ctx, m, record.Key, record.Attempt, outcome)
+	if errors.Is(err, lock.ErrBusy) && record.State == driver.Unknown {
+		time.Sleep(lease) // as the error says
+		err = idempotency.Resolve(ctx, m, record.Key, record.Attempt, outcome)
+	}
+	return err
 }
 
 func TestVerdictOnOneAttemptDoesNotSettleTheNext(t *testing.T) {
@@ -141,10 +149,82 @@ func TestLateSuccessReplacesALaterAttemptThatDidNothing(t *testing.T) {
 		f.expect(payCall(), func(context.Context) error {
 			f.whilePaused(func() {
 				f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil)
-				f.expect(payCall(), failWith(errDeclined), 2, errDeclined)
+				f.expect(payCall(), failWith(errTryAgain), 2, errDeclined)
 			})
 			return nil
 		}, 1, nil)
 		f.expect(payCall(), succeed, 1, nil)
+	})
+}
+
+// evict does what lockctl release does.
+func (f *fixture) evict(key string) {
+	held, err := f.store.Lock(f.Context(), key)
+	f.check(err, nil)
+	_, err = f.store.Evict(f.Context(), key, held.Holders[0].Owner)
+	f.check(err, nil)
+}
+
+func TestReleasedAttemptCannotBeResolvedAsNotDoneWhileItRuns(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		operator := f.newManager()
+		f.expect(payCall(), func(context.Context) error {
+			f.evict("order:1")
+			f.check(resolve(f.Context(), operator, idempotency.NotDone()), lock.ErrBusy)
+			// A retry finds the lock free, and turns the record to unknown.
+			f.check(idempotency.Do(f.Context(), operator, payCall(), succeed), lock.ErrOutcomeUnknown)
+			for range 5 { // the body ignores the end of its context
+				f.check(resolve(f.Context(), operator, idempotency.NotDone()), lock.ErrBusy)
+			}
+			return nil
+		}, 1, nil)
+		f.expect(payCall(), succeed, 1, nil)
+	})
+}
+
+func TestSilentHolderGetsItsWholeLeaseAfterARelease(t *testing.T) {
+	for _, lease := range []time.Duration{3 * time.Second, 10 * time.Minute} {
+		simulate(t, func(f *fixture) {
+			f.m = f.newManager(lock.WithWatchdogLease(lease))
+			operator := lock.NewManager(f.store, quiet)
+			f.expect(payCall(), func(context.Context) error {
+				f.inject(func(context.Context, driver.Record, func()) error { return errDown }) // no heartbeat gets through
+				defer f.inject(nil)
+				time.Sleep(2 * lease)
+				f.evict("order:1")
+				record, err := idempotency.Lookup(f.Context(), operator, "pay:1")
+				f.check(err, nil)
+				time.Sleep(lease - time.Millisecond)
+				f.check(idempotency.Resolve(f.Context(), operator, "pay:1", record.Attempt, idempotency.NotDone()), lock.ErrBusy)
+				time.Sleep(time.Millisecond)
+				f.check(idempotency.Resolve(f.Context(), operator, "pay:1", record.Attempt, idempotency.NotDone()), nil)
+				return nil
+			}, 1, nil)
+		})
+	}
+}
+
+func TestAttemptThatReportedItsEndIsResolvedAtOnce(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.expect(payCall(), func(context.Context) error { time.Sleep(lease); return io.EOF }, 1, io.EOF)
+		start := time.Now()
+		if f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil); time.Since(start) > 0 {
+			f.Error("it had to wait")
+		}
+	})
+}
+
+func TestOperatorOnTheWrongLockStoreLeavesARunningAttemptAlone(t *testing.T) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
+		operator := lock.NewManager(memstore.New(), quiet, lock.WithRecords(f.store))
+		f.expect(call, func(context.Context) error {
+			for range 20 {
+				f.check(resolve(f.Context(), operator, idempotency.NotDone()), lock.ErrBusy)
+				f.check(resolve(f.Context(), operator, idempotency.Done()), lock.ErrBusy)
+				f.expectLookup(driver.Processing)
+				time.Sleep(7 * time.Second)
+			}
+			return nil
+		}, 1, nil)
 	})
 }

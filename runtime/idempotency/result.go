@@ -2,10 +2,10 @@ package idempotency
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"time"
+	"reflect"
+	"slices"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
@@ -13,85 +13,90 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// The first byte of a record's Result says what follows. A new format takes a
-// new tag.
-const (
-	tagPending  = 'p' // while processing or unknown: see pending
-	tagResult   = 'r' // the outcome, from the codec
-	tagNoResult = 'n' // why the outcome was not kept
-	tagResolved = 'o' // nothing: an operator said that the call was done
-)
-
-func tagged[T string | []byte](tag byte, content T) []byte { return append([]byte{tag}, content...) }
-
-func untag(result []byte) (tag byte, content []byte) {
-	if len(result) == 0 {
-		return 0, nil
+// finalRecord returns the record of a body that returned bodyErr, which may be nil.
+// It never fails: the record must say that the body ran even if it cannot say with
+// what results.
+func (a *attempt) finalRecord(bodyErr error) driver.Record {
+	state, outcome := driver.Succeeded, codec.Outcome{Err: bodyErr}
+	if bodyErr != nil {
+		state = driver.Errored
 	}
-	return result[0], result[1:]
-}
-
-// pending is what a record holds until its outcome is known.
-type pending struct {
-	keep  time.Duration // for an operator, who does not have the directive
-	guard string
-}
-
-func (p pending) encode() []byte {
-	return append(binary.AppendVarint([]byte{tagPending}, int64(p.keep)), p.guard...)
-}
-
-func parsePending(result []byte) (_ pending, ok bool) {
-	tag, content := untag(result)
-	keep, size := binary.Varint(content)
-	if tag != tagPending || size <= 0 {
-		return pending{}, false
+	if a.Format != None {
+		outcome.Results, outcome.Before = a.Results, a.arguments
+	} else if bodyErr == nil {
+		return a.record(state, payload{tag: tagDone})
 	}
-	return pending{time.Duration(keep), string(content[size:])}, true
-}
-
-// encodeResult never fails: the record must say that the body succeeded even
-// if it cannot say with what.
-func (o *operation) encodeResult(arguments codec.Snapshot) []byte {
-	result, err := encode(o.codec, o.Results, arguments)
+	record, err := a.recordOf(state, outcome)
+	if err != nil && bodyErr != nil {
+		record, err = a.recordOf(state, codec.Outcome{Err: bodyErr}) // which always fits
+	}
 	if err != nil {
-		return tagged(tagNoResult, fmt.Sprintf("%.500v", err))
+		return a.record(state, payload{tag: tagNoResult, content: fmt.Appendf(nil, "%.500v", err)})
 	}
-	return result
+	return record
 }
 
-func encode(c codec.Codec, results []any, arguments codec.Snapshot) ([]byte, error) {
-	data, err := c.Encode(results, arguments)
+func (a *attempt) recordOf(state driver.State, outcome codec.Outcome) (driver.Record, error) {
+	data, err := a.codec.Encode(outcome)
 	if err != nil {
-		return nil, err
+		return driver.Record{}, err
 	}
-	result := tagged(tagResult, data)
-	if len(result) > driver.MaxResultLen {
-		return nil, fmt.Errorf("it takes %d bytes, and the limit is %d", len(result), driver.MaxResultLen)
-	}
-	return result, nil
+	record := a.record(state, payload{tag: tagOutcome, content: data})
+	return record, checkSize(record)
 }
 
-func (o *operation) replay(ctx context.Context, record driver.Record) error {
-	if err := o.decodeResult(record.Result); err != nil {
+func checkSize(record driver.Record) error {
+	if n := len(record.Result); n > driver.MaxResultLen {
+		return fmt.Errorf("it takes %d bytes, and the limit is %d", n, driver.MaxResultLen)
+	}
+	return nil
+}
+
+// replay answers from a record that has succeeded or errored.
+func (o *operation) replay(ctx context.Context, record driver.Record) (bodyErr error) {
+	stored := parsePayload(record.Result)
+	err := o.restore(stored)
+	if err != nil {
 		o.clearResults()
-		return o.ledger.fail(ctx, lock.ErrNoResult, err)
+	}
+	if record.State == driver.Errored {
+		// The error is the answer, with or without the results that came beside it.
+		if bodyErr, err = codec.DecodeError(stored.content), nil; bodyErr == nil {
+			return o.records.fail(ctx, lock.ErrRefused, errUnreadable)
+		}
+	}
+	if err != nil {
+		return o.records.fail(ctx, lock.ErrNoResult, err)
 	}
 	noteReplay(ctx, true)
-	core.Lock.Report(ctx, o.ledger.m, lock.Event{Kind: lock.Replayed, Name: o.Lock.Name, Key: o.Key})
+	core.Lock.Report(ctx, o.records.m, lock.Event{Kind: lock.Replayed, Name: o.Lock.Name, Key: o.records.key})
+	return bodyErr
+}
+
+// restore fills in the results and the arguments.
+func (o *operation) restore(stored payload) error {
+	switch {
+	case o.Format == None:
+		o.clearResults()
+	case stored.tag == tagOutcome:
+		arguments := make([]codec.Argument, len(o.Arguments))
+		for i, value := range o.Arguments {
+			compared := slices.ContainsFunc(o.Same, func(same any) bool { return reflect.DeepEqual(same, value) })
+			arguments[i] = codec.Argument{Value: value, AsFound: compared}
+		}
+		return o.codec.Decode(stored.content, o.Results, arguments)
+	case stored.tag == tagNoResult:
+		return errors.New(string(stored.content))
+	case stored.tag != tagDone:
+		return errUnreadable
+	case len(o.Results) > 0:
+		return errors.New("it was resolved by hand, or stored under result=none")
+	}
 	return nil
 }
 
-func (o *operation) decodeResult(result []byte) error {
-	switch tag, content := untag(result); {
-	case tag == tagResult:
-		return o.codec.Decode(content, o.Results, o.Arguments)
-	case tag == tagNoResult:
-		return errors.New(string(content))
-	case tag != tagResolved:
-		return errUnreadable
-	case len(o.Results) > 0:
-		return errors.New("it was resolved by hand")
+func (o *operation) clearResults() {
+	for _, result := range o.Results {
+		reflect.ValueOf(result).Elem().SetZero()
 	}
-	return nil
 }

@@ -23,38 +23,41 @@ var issued = driver.Revision{Attempt: "ticket", State: driver.Issued}
 // the given time, on any such method: it stops a form from being submitted
 // twice, and says nothing about who may submit it.
 func Issue(ctx context.Context, m *lock.Manager, validFor time.Duration) (string, error) {
-	l := ledger{m: m, name: "idempotency.Issue"}
-	if validFor <= 0 {
-		return "", l.fail(ctx, lock.ErrRefused, fmt.Errorf("a ticket cannot be valid for %v", validFor))
+	c, err := newRecordClient(ctx, m, "idempotency.Issue")
+	if err != nil {
+		return "", err
 	}
-	if err := l.open(); err != nil {
-		return "", l.fail(ctx, lock.ErrRefused, err)
+	if validFor <= 0 {
+		return "", c.fail(ctx, lock.ErrRefused, fmt.Errorf("a ticket cannot be valid for %v", validFor))
+	}
+	if err := c.open(); err != nil {
+		return "", c.fail(ctx, lock.ErrRefused, err)
 	}
 	ticket := id.New()
-	limited, cancel := context.WithTimeout(l.scope(ctx), l.replyTimeout())
+	limited, cancel := context.WithTimeout(c.scope(ctx), c.replyTimeout())
 	defer cancel()
-	record := driver.Record{Revision: issued, Key: ticketKey(ticket), Name: l.name}
-	if _, err := l.records.SwapRecord(limited, driver.Revision{}, record, validFor); err != nil {
-		return "", l.storeError(ctx, err)
+	record := driver.Record{Revision: issued, Key: c.ticketKey(ticket), Name: c.name}
+	if _, err := c.store.SwapRecord(limited, driver.Revision{}, record, validFor); err != nil {
+		return "", c.storeError(ctx, err)
 	}
 	return ticket, nil
 }
 
 // ticketKey keeps tickets out of the store, and any text within the limit.
-func ticketKey(ticket string) string {
-	return fmt.Sprintf("%sticket:%x", reserved, sha256.Sum256([]byte(ticket)))
+func (c *recordClient) ticketKey(ticket string) string {
+	return fmt.Sprintf("%sticket:%x", reserved, sha256.Sum256([]byte(c.prefix+ticket)))
 }
 
 // spendTicket lets a ticket serve one call. Beside a record it serves all the
 // attempts at that record, or the retry of a failed one could never run.
 func (a *attempt) spendTicket(ctx context.Context) error {
-	tickets := core.Lock.Records(a.ledger.m)
+	tickets := core.Lock.Records(a.records.m)
 	if tickets == nil {
-		return a.ledger.fail(ctx, lock.ErrRefused, errNoRecords)
+		return a.records.fail(ctx, lock.ErrRefused, errNoRecords)
 	}
 	spent := driver.Record{
 		Revision: driver.Revision{Attempt: a.id, State: driver.Spent},
-		Key:      ticketKey(a.Ticket),
+		Key:      a.records.ticketKey(a.Ticket),
 		Name:     a.Lock.Name,
 	}
 	keep := keepSpent
@@ -64,14 +67,14 @@ func (a *attempt) spendTicket(ctx context.Context) error {
 		spent.Fingerprint, keep = owner[:], a.Keep
 	}
 	// To give up halfway would spend the ticket on a body that never starts.
-	limited, cancel := a.ledger.detach(ctx, a.ledger.replyTimeout())
+	limited, cancel := a.records.detach(ctx, a.records.replyTimeout())
 	defer cancel()
 	current, err := retrySwap(limited, tickets, issued, spent, keep)
 	switch {
 	case err != nil:
-		return a.ledger.storeError(ctx, err)
+		return a.records.storeError(ctx, err)
 	case current.Revision == spent.Revision, a.Key != "" && bytes.Equal(current.Fingerprint, spent.Fingerprint):
 		return nil
 	}
-	return a.ledger.fail(ctx, lock.ErrBadTicket, nil)
+	return a.records.fail(ctx, lock.ErrBadTicket, nil)
 }

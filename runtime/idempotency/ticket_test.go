@@ -50,7 +50,7 @@ func TestTicketMustBeIssuedAndFresh(t *testing.T) {
 func TestTicketServesTheRetriesOfOneRecord(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		call := f.withTicket("pay:1")
-		f.expect(call, failWith(errDeclined), 1, errDeclined)
+		f.expect(call, failWith(errTryAgain), 1, errDeclined)
 		f.expect(call, succeed, 2, nil)
 		f.expect(call, succeed, 2, nil)
 

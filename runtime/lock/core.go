@@ -3,6 +3,7 @@ package lock
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/hook"
@@ -42,6 +43,7 @@ func (core) Fail(ctx context.Context, m *Manager, kind error, name, key string, 
 func (core) Report(ctx context.Context, m *Manager, e Event) { m.report(ctx, e) }
 func (core) Records(m *Manager) driver.Records               { return m.records }
 func (core) Transactor(m *Manager) driver.Transactor         { return m.transactor }
+func (core) WatchdogLease(m *Manager) time.Duration          { return m.watchdogLease }
 func (core) InDoubt(h *Hold) bool                            { return h.inDoubt.Load() }
 
 func (core) KeyPrefix(ctx context.Context, m *Manager) (string, error) { return m.keyPrefix(ctx) }

@@ -1,24 +1,29 @@
 // Package codec stores the outcome of a call so that it can be replayed, and
 // hashes a request so that a repeat can be recognised.
 //
-// It reads Go values field by field, unexported ones too, and ignores struct
-// tags and text marshalers: those describe what a type shows to the world,
-// which is often less than it holds.
+// It reads Go values field by field, unexported ones too, and ignores text
+// marshalers and every struct tag but lock:"-": those describe what a type shows
+// to the world, which is often less than it holds.
 //
 // Package storable applies the rules of [Storable] and [Comparable] at
 // generation. A change to one needs the same change to the other.
 package codec
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"reflect"
-	"strconv"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// version heads every fingerprint and stored outcome.
-const version = 1
+// A stored outcome is a version and then a list of the results, the changes to the
+// arguments, and the error if there is one. It takes the lowest version that can
+// hold it, so that an older process replays it if that process can do so correctly.
+const (
+	versionPlain = 1 // results alone; the first release also stored changes, without what they replaced
+	versionFull  = 2 // adds kindChange, kindJSON and kindError
+)
 
 // Messages encodes protobuf messages, so that this package need not link the
 // protobuf library.
@@ -31,102 +36,135 @@ type Messages interface {
 // A Codec reads and restores values. Messages may be nil if they hold none.
 type Codec struct {
 	Messages Messages
+	JSON     bool // Encode stores results as JSON
 }
 
-// Fingerprint hashes the values that identify a request. Fields count by name
-// and zero fields not at all, so a struct may gain optional fields, or have
-// them reordered, without changing the fingerprints of old requests.
-func (c Codec) Fingerprint(values []any) ([]byte, error) {
-	tree, err := c.captureAll(identify, values)
+// An Outcome is what a call gave to its caller.
+type Outcome struct {
+	Results []any    // pointers to them
+	Before  Snapshot // of the arguments, which the call may have changed since
+	Err     error
+}
+
+// Encode stores an outcome in at most [driver.MaxResultLen] bytes.
+func (c Codec) Encode(o Outcome) (data []byte, err error) {
+	defer recoverAs(&err)
+	changes, err := o.Before.changes(c)
 	if err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(tree.appendTo(nil))
-	return append([]byte{version}, sum[:]...), nil
+	e := c.newEncoder(store, driver.MaxResultLen)
+	version, parts := byte(versionPlain), 2
+	if o.Err != nil {
+		parts++
+	}
+	if o.Err != nil || changes != nil || c.JSON {
+		version = versionFull
+	}
+	e.out = append(e.out, version)
+	put(e, kindList, "", "", parts)
+	put(e, kindList, "", "", len(o.Results))
+	for _, result := range o.Results {
+		if c.JSON {
+			e.json("", addressable(result))
+		} else {
+			e.root(result)
+		}
+	}
+	if changes == nil {
+		put(e, kindList, "", "", 0)
+	}
+	e.splice(changes)
+	if e.opaques > 0 {
+		e.fail(unstorable(e.lastOpaque))
+	}
+	if o.Err != nil {
+		e.splice(encodeError(o.Err))
+	}
+	return e.out, e.err
 }
 
-// A Snapshot is a copy of a call's arguments from before the call.
-type Snapshot struct {
-	arguments []any
-	before    node
+// An Argument is one that a replay may write through.
+type Argument struct {
+	Value any
+
+	// AsFound says that the argument is known to equal the first call's. Without
+	// that, a change of versionPlain is repeated only in a place that is zero.
+	AsFound bool
 }
 
-// Snapshot copies what a call could change through its arguments.
-func (c Codec) Snapshot(arguments []any) (Snapshot, error) {
-	before, err := c.captureAll(store, arguments)
-	return Snapshot{arguments, before}, err
-}
-
-// Encode stores the values that results point to, and the parts of the
-// arguments that have changed since the snapshot.
-func (c Codec) Encode(results []any, since Snapshot) ([]byte, error) {
-	values, err := c.captureAll(store, results)
-	if err != nil {
-		return nil, err
-	}
-	after, err := c.captureAll(store, since.arguments)
-	if err != nil {
-		return nil, err
-	}
-	changes, _ := diff(since.before, after)
-	outcome := node{kind: kindList, kids: []node{values, changes}}
-	if typeName, found := outcome.firstOpaque(); found {
-		return nil, fmt.Errorf("a value of type %s cannot be stored", typeName)
-	}
-	return outcome.appendTo([]byte{version}), nil
-}
-
-// Decode fills in what results point to, and repeats the stored changes to the
-// arguments. After an error both may be written in part.
-func (c Codec) Decode(data []byte, results, arguments []any) error {
-	if len(data) == 0 || data[0] != version {
-		return errors.New("the result was stored in a format that this version cannot read")
-	}
-	outcome, err := parse(string(data[1:]))
-	if err != nil {
+// Decode fills in what results point to, and repeats each stored change to the
+// arguments whose place still holds what the first call found there. After an
+// error both may be written in part.
+func (c Codec) Decode(data []byte, results []any, arguments []Argument) (err error) {
+	defer recoverAs(&err)
+	d := decoder{purpose: store, messages: c.Messages}
+	if d.reader, err = openOutcome(data); err != nil {
 		return err
 	}
-	if len(outcome.kids) != 2 {
-		return errDamaged
+	if err := d.results(results); err != nil {
+		return err
 	}
-	values, changes := outcome.kids[0].kids, outcome.kids[1].kids
-	if len(values) != len(results) {
-		return fmt.Errorf("%d results were stored, but the method has %d", len(values), len(results))
-	}
-	r := restorer{messages: c.Messages}
-	for i, value := range values {
-		if err := r.follow(value, reflect.ValueOf(results[i])); err != nil {
-			return err
-		}
-	}
-	for _, change := range changes {
-		i, err := index(change.name, len(arguments))
-		if err != nil {
-			return err
-		}
-		if err := r.restore(change, addressable(arguments[i])); err != nil {
-			return err
-		}
-	}
-	return nil
+	return d.changes(arguments)
 }
 
-func (c Codec) captureAll(why purpose, values []any) (node, error) {
-	w := walker{purpose: why, messages: c.Messages}
-	all := node{kind: kindList, kids: make([]node, len(values))}
-	for i, value := range values {
-		var err error
-		if all.kids[i], err = w.capture(addressable(value)); err != nil {
-			return node{}, err
-		}
+// DecodeError returns the error of a stored outcome, or nil if it has none that
+// can be read.
+func DecodeError(data []byte) error {
+	r, err := openOutcome(data)
+	if err != nil {
+		return nil
 	}
-	return all, nil
+	r.skip(r.next()) // the results
+	r.skip(r.next()) // the changes
+	stored := readError(&r, 0)
+	if r.damaged {
+		return nil
+	}
+	return stored.outermost()
+}
+
+// openOutcome returns a reader that stands before the outcome's results.
+func openOutcome(data []byte) (reader, error) {
+	if len(data) == 0 || data[0] != versionPlain && data[0] != versionFull {
+		return reader{}, errors.New("the result was stored in a format that this version cannot read")
+	}
+	r := reader{rest: string(data[1:])}
+	if r.next().kids < 2 {
+		return reader{}, errDamaged
+	}
+	return r, nil
+}
+
+// Annotate returns a stored outcome with a note in it, which no version of Decode
+// looks at.
+func Annotate(data []byte, note string) []byte {
+	r := reader{rest: string(data[1:])}
+	root := r.next()
+	return append(appendNode([]byte{data[0]}, root.kind, "", note, root.kids), r.rest...)
+}
+
+// Annotation returns the note that [Annotate] added, or "".
+func Annotation(data []byte) string {
+	const noteLength = 3 // its offset, after the version, the kind and the empty name
+	if len(data) <= noteLength || data[noteLength] == 0 {
+		return "" // without a copy of data
+	}
+	r := reader{rest: string(data[1:])}
+	return r.next().data
+}
+
+// recoverAs turns a panic, as of a user's marshaler, into an error.
+func recoverAs(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("a method of a stored value panicked: %v", p)
+	}
 }
 
 // addressable returns a shallow copy of value.
 func addressable(value any) reflect.Value {
 	if value == nil {
-		return reflect.New(reflect.TypeFor[any]()).Elem()
+		return reflect.New(anyType).Elem()
 	}
 	return shallowCopy(reflect.ValueOf(value))
 }
@@ -135,19 +173,4 @@ func shallowCopy(v reflect.Value) reflect.Value {
 	copied := reflect.New(v.Type()).Elem()
 	copied.Set(v)
 	return copied
-}
-
-// field returns a field of an addressable struct, free to read and write even
-// if it is unexported.
-func field(v reflect.Value, i int) reflect.Value {
-	f := v.Field(i)
-	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Elem()
-}
-
-func index(name string, length int) (int, error) {
-	i, err := strconv.Atoi(name)
-	if err != nil || i < 0 || i >= length {
-		return 0, fmt.Errorf("the first call wrote to element %s, and this call has only %d", name, length)
-	}
-	return i, nil
 }

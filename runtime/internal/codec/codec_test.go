@@ -5,14 +5,16 @@ package codec_test
 import (
 	"bytes"
 	"database/sql"
-	"encoding/hex"
-	"io"
+	"errors"
+	"fmt"
+	"io/fs"
 	"math"
 	"math/big"
 	"net/netip"
 	"reflect"
+	"runtime"
 	"strings"
-	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -37,7 +39,7 @@ func must[T any](value T, err error) T {
 
 // convert stores a value as one release's type and restores it as another's.
 func convert[To, From any](from From) (to To, err error) {
-	data := must(c.Encode([]any{&from}, codec.Snapshot{}))
+	data := must(c.Encode(codec.Outcome{Results: []any{&from}}))
 	err = c.Decode(data, []any{&to}, nil)
 	return to, err
 }
@@ -159,133 +161,6 @@ func TestResultTypeChangesBetweenReleases(t *testing.T) {
 	}
 }
 
-// replay changes first, and repeats the change on retry.
-func replay(t *testing.T, first any, change func(), retry any) []byte {
-	t.Helper()
-	before := must(c.Snapshot([]any{first}))
-	change()
-	data := must(c.Encode(nil, before))
-	if err := c.Decode(data, nil, []any{retry}); err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
-func TestWritesThroughArgumentsAreRepeated(t *testing.T) {
-	pending := "pending"
-	fresh := func() *order {
-		return &order{Note: "secret", Lines: []*line{{SKU: "a"}, {SKU: "b"}}, Tags: map[string]int{"x": 1, "y": 2}, Raw: []byte("abc"), State: &pending}
-	}
-	for name, change := range map[string]func(*order){
-		"nothing":        func(*order) {},
-		"field":          func(o *order) { o.ID = 7 },
-		"element":        func(o *order) { o.Lines[1].SKU = "c" },
-		"append":         func(o *order) { o.Lines = append(o.Lines, &line{"c", o}) },
-		"truncate":       func(o *order) { o.Lines, o.Raw = o.Lines[:1], o.Raw[:1] },
-		"clear":          func(o *order) { o.Lines, o.Tags, o.Raw = nil, nil, nil },
-		"map":            func(o *order) { delete(o.Tags, "x"); o.Tags["y"], o.Tags["z"] = 0, 3 },
-		"bytes":          func(o *order) { o.Raw[0] = 'z' },
-		"shared pointer": func(o *order) { o.State = new("paid") },
-	} {
-		first, retry := fresh(), fresh()
-		data := replay(t, first, func() { change(first) }, retry)
-		if !reflect.DeepEqual(first, retry) || pending != "pending" {
-			t.Errorf("%s: got %+v, want %+v; the shared state is %s", name, retry, first, pending)
-		}
-		if bytes.Contains(data, []byte("secret")) {
-			t.Errorf("%s: a field that did not change was stored", name)
-		}
-	}
-
-	first, retry := []int{1, 2}, []int{1, 2}
-	if replay(t, first, func() { first[1] = 9 }, retry); retry[1] != 9 {
-		t.Errorf("a slice argument is %v", retry)
-	}
-}
-
-func TestArgumentMayHoldWhatCannotBeStored(t *testing.T) {
-	type job struct {
-		ID    int
-		Log   io.Writer
-		Extra map[string]any
-		mu    sync.Mutex
-		busy  map[int]bool
-	}
-	first, retry := &job{Log: io.Discard, Extra: map[string]any{"a": 1}, busy: map[int]bool{}}, &job{}
-	var other sync.WaitGroup
-	other.Go(func() { // the race detector objects if the codec looks inside
-		first.mu.Lock()
-		defer first.mu.Unlock()
-		first.busy[1] = true
-	})
-	if replay(t, first, func() { first.ID = 7 }, retry); retry.ID != 7 {
-		t.Errorf("ID is %d", retry.ID)
-	}
-	other.Wait()
-
-	before := must(c.Snapshot([]any{first}))
-	first.Extra["a"] = 2
-	if _, err := c.Encode(nil, before); err == nil {
-		t.Error("a change that cannot be repeated was passed over")
-	}
-}
-
-func fingerprint(values ...any) string { return hex.EncodeToString(must(c.Fingerprint(values))) }
-
-func TestFingerprintTellsRequestsApart(t *testing.T) {
-	type confirm struct{}
-	type cancel struct{}
-	seen := map[string][]any{}
-	for _, request := range [][]any{
-		{}, {0}, {1}, {"1"}, {"ab", "c"}, {"a", "bc"}, {1, 0}, {0, 1}, {new(0)}, {[]int{0}}, {[]int{0, 0}},
-		{masked{number: "1"}}, {masked{number: "2"}},
-		{struct{ A, B int }{1, 0}}, {struct{ A, B int }{0, 1}},
-		{[]any{confirm{}}}, {[]any{cancel{}}}, {map[string]int{"a": 0}}, {map[string]int{"b": 0}},
-		{time.Unix(1, 0)}, {time.Unix(1, 1)}, {int64(1 << 53)}, {int64(1<<53 + 1)},
-		{structpb.NewBoolValue(false)}, {structpb.NewNullValue()},
-	} {
-		sum := fingerprint(request...)
-		if other, ok := seen[sum]; ok {
-			t.Errorf("%#v passes for %#v", request, other)
-		}
-		seen[sum] = request
-	}
-}
-
-func TestFingerprintIgnoresWhatARetryMayChange(t *testing.T) {
-	now := time.Now()
-	entries := map[string]any{"a": 1, "b": "2", "c": true, "d": nil}
-	sent := must(structpb.NewStruct(entries))
-	proto.Size(sent) // fills a cache in the message
-	type grown struct {
-		At     time.Time
-		B, A   int
-		Nested struct{ IDs [2]int }
-		More   []string
-	}
-	for _, pair := range [][2]any{
-		{now, now.Round(0).In(time.FixedZone("", 3600))},
-		{[]int(nil), []int{}},
-		{entries, entries},
-		{sent, must(structpb.NewStruct(entries))},
-		{struct{ A, B int32 }{1, 2}, grown{A: 1, B: 2, More: []string{}}},
-	} {
-		if fingerprint(pair[0]) != fingerprint(pair[1]) {
-			t.Errorf("%v does not pass for %v", pair[1], pair[0])
-		}
-	}
-}
-
-func TestFingerprintRefusesWhatItCannotSee(t *testing.T) {
-	loop := map[string]any{}
-	loop["loop"] = loop
-	for _, value := range []any{func() {}, []any{make(chan int)}, struct{ R io.Reader }{strings.NewReader("")}, loop} {
-		if _, err := c.Fingerprint([]any{value}); err == nil {
-			t.Errorf("a %T has a fingerprint", value)
-		}
-	}
-}
-
 // Records outlive releases: a change here needs a new version.
 func TestFormatIsStable(t *testing.T) {
 	value := line{SKU: "a", Order: &order{ID: 7}}
@@ -294,7 +169,7 @@ func TestFormatIsStable(t *testing.T) {
 		t.Errorf("the fingerprint is %s", got)
 	}
 	const wantStored = "\x01l\x00\x00\x02l\x00\x00\x01*\x00\x00\x01r\x00\x00\x02s\x03SKU\x01a\x000\x05Order\x00\x00l\x00\x00\x00"
-	if got := must(c.Encode([]any{&line{SKU: "a"}}, codec.Snapshot{})); string(got) != wantStored {
+	if got := must(c.Encode(codec.Outcome{Results: []any{&line{SKU: "a"}}})); string(got) != wantStored {
 		t.Errorf("it is stored as %q", got)
 	}
 }
@@ -303,23 +178,133 @@ func FuzzDamagedRecordNeverPanics(f *testing.F) {
 	o := &order{ID: 7, Tags: map[string]int{"x": 1}, Raw: []byte("abc")}
 	before := must(c.Snapshot([]any{o}))
 	o.Lines, o.Tags["y"], o.Raw[0] = []*line{{"a", o}}, 2, 'z'
-	data := must(c.Encode([]any{&o, new(time.Now())}, before))
+	data := must(c.Encode(codec.Outcome{Results: []any{&o, new(time.Now())}, Before: before, Err: fmt.Errorf("open: %w", &fs.PathError{Err: syscall.ENOENT})}))
 	for i := range data {
 		f.Add(data[:i])
 	}
 	f.Add(data)
 	f.Fuzz(func(_ *testing.T, data []byte) {
-		_ = c.Decode(data, []any{new(*order), new(time.Time)}, []any{&order{Raw: []byte("abc")}})
+		_ = c.Decode(data, []any{new(*order), new(time.Time)}, []codec.Argument{{Value: &order{Raw: []byte("abc")}}})
+		_ = errors.Is(codec.DecodeError(data), fs.ErrNotExist)
+		_ = codec.Annotation(data)
+		must(c.Request([]any{big.NewInt(1)})).Matches(string(data))
 	})
 }
 
-func TestTangledValueIsRefusedBeforeItFillsMemory(t *testing.T) {
-	type account struct{ Payees []*account }
-	all := make([]*account, 20) // there are 19! ways through them
-	for i := range all {
-		all[i] = &account{Payees: all}
+func TestFieldThatMovedIsNotReplayedAsZero(t *testing.T) {
+	type tax struct{ Rate int }
+	type v1 struct {
+		Total int
+		Tax   tax
+		Fees  *tax
+		Lines []tax
 	}
-	if _, err := c.Snapshot([]any{all[0]}); err == nil {
-		t.Error("it was copied")
+	type grown struct{ Rate, Total int }
+	stored := v1{Total: 300, Tax: tax{19}}
+	_, intoStruct := convert[struct {
+		Tax   grown
+		Fees  *tax
+		Lines []tax
+	}](stored)
+	_, renamedToo := convert[struct {
+		Tax   struct{ Rate, Gross int }
+		Fees  *tax
+		Lines []tax
+	}](stored)
+	_, behindNil := convert[struct {
+		Tax   tax
+		Fees  *grown
+		Lines []tax
+	}](stored)
+	_, intoEmptyList := convert[struct {
+		Tax   tax
+		Fees  *tax
+		Lines []grown
+	}](stored)
+	_, intoEmbedded := convert[struct {
+		grown
+		Tax tax
+	}](stored)
+	for i, err := range []error{intoStruct, renamedToo, behindNil, intoEmptyList, intoEmbedded} {
+		if err == nil || !strings.Contains(err.Error(), "Total") {
+			t.Errorf("%d: got %v, want an error that names Total", i, err)
+		}
+	}
+}
+
+type user struct {
+	Name string
+	Hash string `lock:"-"`
+	Done func() `json:"-" lock:"-"`
+}
+
+func TestTaggedFieldIsNotStored(t *testing.T) {
+	data := must(c.Encode(codec.Outcome{Results: []any{&user{"ann", "secret", func() {}}}}))
+	var got user
+	if err := c.Decode(data, []any{&got}, nil); err != nil || got.Name != "ann" || bytes.Contains(data, []byte("secret")) {
+		t.Errorf("got %+v and %v from %q", got, err, data)
+	}
+	if got, err := convert[user](struct{ Name, Hash string }{"ann", "stored before the tag"}); err != nil || got.Hash != "" {
+		t.Errorf("got %+v and %v", got, err)
+	}
+}
+
+func allocated(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+func TestTangledValueIsRefusedBeforeItFillsMemory(t *testing.T) {
+	type node struct {
+		Kids  []node
+		Named map[string]node
+		Next  []*node
+		Any   []any
+		Texts []string
+	}
+	var slices, maps, boxes node
+	for range 60 {
+		slices, maps = node{Kids: []node{slices, slices}}, node{Named: map[string]node{"a": maps, "b": maps}}
+		boxes = node{Any: []any{boxes, boxes}}
+	}
+	pointers := make([]*node, 20) // there are 19! ways through them
+	for i := range pointers {
+		pointers[i] = &node{Next: pointers}
+	}
+	texts, text := node{Texts: make([]string, 100_000)}, strings.Repeat("x", 100_000)
+	for i := range texts.Texts {
+		texts.Texts[i] = text
+	}
+	for name, value := range map[string]node{"slices": slices, "maps": maps, "interfaces": boxes, "pointers": *pointers[0], "texts": texts} {
+		for use, try := range map[string]func() error{
+			"result":   func() error { _, err := c.Encode(codec.Outcome{Results: []any{&value}}); return err },
+			"JSON":     func() error { _, err := asJSON.Encode(codec.Outcome{Results: []any{&value}}); return err },
+			"argument": func() error { _, err := c.Snapshot([]any{value}); return err },
+			"request":  func() error { _, err := c.Request([]any{value}); return err },
+		} {
+			var err error
+			if n := allocated(func() { err = try() }); err == nil || n > 64<<20 {
+				t.Errorf("%s as %s: got %v after %d MiB", name, use, err, n>>20)
+			}
+		}
+	}
+}
+
+func TestMemoryFollowsTheSizeOfAnArgument(t *testing.T) {
+	ids := make([]int64, 200_000)
+	shared, lines := &order{Note: strings.Repeat("x", 500)}, make([]line, 5000)
+	for i := range ids {
+		ids[i] = int64(i)
+	}
+	for i := range lines {
+		lines[i] = line{"a", shared}
+	}
+	for size, value := range map[uint64]any{8 * 200_000: ids, 600 * 5000: lines} {
+		if n := allocated(func() { must(c.Snapshot([]any{value})) }); n > 8*size {
+			t.Errorf("a %T of %d bytes allocated %d", value, size, n)
+		}
 	}
 }

@@ -3,20 +3,19 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
-	"unsafe"
 )
 
-// A node is a value taken apart. Stored, it is its kind, then its name, data
-// and kids, each led by its length as a uvarint.
+// A node is the head of a stored value: its kind, then its name and data, each led
+// by its length as a uvarint, and then the number of its kids. The kids follow.
 type node struct {
 	kind kind
 	name string // a field's name, a map's stored key, or in a patch an index
 	data string
-	kids []node
-
-	// at is where a pointer, slice or map pointed. It is not stored.
-	at unsafe.Pointer
+	kids int
 }
+
+// minNodeLen is the size of a node without a name or data.
+const minNodeLen = 4
 
 // A kind is stored as it stands here.
 type kind byte
@@ -36,87 +35,86 @@ const (
 	kindTime    kind = 'd'
 	kindBinary  kind = 'b' // from MarshalBinary
 	kindMessage kind = 'p' // a protobuf message
-	kindPatch   kind = '~' // changes within a value that stays in place
-	kindDeleted kind = '-' // in a patch of a map
+	kindJSON    kind = 'j'
 
-	// kindOpaque can be compared but not restored; data names its type.
-	kindOpaque kind = '?'
+	kindPatch   kind = '~' // changes within a value that stays in place; data for a byte slice
+	kindChange  kind = '!' // data is the digest of what was there, and the kid replaces it
+	kindDeleted kind = '-' // replaces an entry of a map
+
+	kindError kind = 'e' // see storedError
+	kindInner kind = '#' // a field of an error that holds another; data is that one's index
+
+	kindEqual  kind = '=' // stands for a value that is compared by its own method
+	kindOpaque kind = '?' // can be compared but not restored; data names its type
 )
 
 // maxDepth stops a map or slice that contains itself.
 const maxDepth = 1000
 
-// maxPointers stops values that point to one another. Each is copied once for
-// every way that leads to it, and twenty can have more ways than memory has bytes.
-const maxPointers = 1 << 20
-
 var errDamaged = errors.New("the stored result is damaged")
 
-func (n *node) appendTo(b []byte) []byte {
-	b = append(b, byte(n.kind))
-	b = append(binary.AppendUvarint(b, uint64(len(n.name))), n.name...)
-	b = append(binary.AppendUvarint(b, uint64(len(n.data))), n.data...)
-	b = binary.AppendUvarint(b, uint64(len(n.kids)))
-	for i := range n.kids {
-		b = n.kids[i].appendTo(b)
-	}
-	return b
+func appendNode[T string | []byte](b []byte, k kind, name string, data T, kids int) []byte {
+	b = append(b, byte(k))
+	b = append(binary.AppendUvarint(b, uint64(len(name))), name...)
+	b = append(binary.AppendUvarint(b, uint64(len(data))), data...)
+	return binary.AppendUvarint(b, uint64(kids))
 }
 
-func (n *node) firstOpaque() (typeName string, found bool) {
-	if n.kind == kindOpaque {
-		return n.data, true
-	}
-	for i := range n.kids {
-		if typeName, found := n.kids[i].firstOpaque(); found {
-			return typeName, true
-		}
-	}
-	return "", false
-}
-
-func parse(stored string) (node, error) {
-	p := parser{rest: stored}
-	n := p.node(0)
-	if p.damaged || p.rest != "" {
-		return node{}, errDamaged
-	}
-	return n, nil
-}
-
-type parser struct {
+// A reader goes through stored nodes. Once it has met damage, it gives nodes of
+// no kind and without kids.
+type reader struct {
 	rest    string
 	damaged bool
 }
 
-func (p *parser) node(depth int) node {
-	const wrapping = 2 // the lists that Encode puts round the values
-	if p.rest == "" || depth > maxDepth+wrapping {
-		p.damaged = true
-		return node{}
+func (r *reader) next() (n node) {
+	if r.rest == "" {
+		r.damaged = true
+		return n
 	}
-	n := node{kind: kind(p.take(1)[0])}
-	n.name = p.take(p.length())
-	n.data = p.take(p.length())
-	for left := p.length(); left > 0 && !p.damaged; left-- {
-		n.kids = append(n.kids, p.node(depth+1))
+	n.kind, r.rest = kind(r.rest[0]), r.rest[1:]
+	n.name = r.text()
+	n.data = r.text()
+	if n.kids = r.length(); r.damaged || n.kids > len(r.rest)/minNodeLen {
+		r.rest, r.damaged = "", true
+		return node{}
 	}
 	return n
 }
 
-// length reads a count that cannot exceed the bytes that are left.
-func (p *parser) length() int {
-	n, size := binary.Uvarint([]byte(p.rest[:min(len(p.rest), binary.MaxVarintLen64)]))
-	if size <= 0 || n > uint64(len(p.rest[size:])) {
-		p.damaged = true
-		return 0
+// skip passes over the kids of n, the node that was read last.
+func (r *reader) skip(n node) {
+	for left := n.kids; left > 0 && !r.damaged; left-- {
+		left += r.next().kids
 	}
-	p.take(size)
-	return int(n)
 }
 
-func (p *parser) take(n int) string {
-	taken := p.rest[:n]
-	p.rest = p.rest[n:]
-	return taken
+// tree returns the next node with all its kids, as they are stored.
+func (r *reader) tree() string {
+	start := r.rest
+	r.skip(r.next())
+	return start[:len(start)-len(r.rest)]
+}
+
+func (r *reader) text() string {
+	n := r.length()
+	text := r.rest[:n]
+	r.rest = r.rest[n:]
+	return text
+}
+
+// length reads a count that cannot exceed the bytes that are left.
+func (r *reader) length() int {
+	n, size := uint64(0), 0
+	if r.rest != "" && r.rest[0] < 0x80 {
+		n, size = uint64(r.rest[0]), 1
+	} else {
+		n, size = binary.Uvarint([]byte(r.rest[:min(len(r.rest), binary.MaxVarintLen64)]))
+	}
+	if size <= 0 || n > uint64(len(r.rest)-size) {
+		r.rest, r.damaged = "", true
+		return 0
+	}
+	r.rest = r.rest[size:]
+	return int(n)
 }

@@ -4,6 +4,7 @@ package core
 
 import (
 	"context"
+	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/hook"
@@ -51,6 +52,13 @@ var Lock = hook.Lock.(interface {
 
 	// Transactor returns where m runs tx=true bodies, or nil.
 	Transactor(m *lock.Manager) driver.Transactor
+
+	// WatchdogLease returns the lease that m's watchdog keeps.
+	WatchdogLease(m *lock.Manager) time.Duration
+
+	// IsRetryable reports whether err itself, and not an error that it wraps, comes
+	// from [lock.Retryable].
+	IsRetryable(err error) bool
 
 	// InDoubt reports that a call nested in h failed with [lock.ErrLost] or
 	// [lock.ErrOutcomeUnknown], whatever the body did with that error.

@@ -48,6 +48,18 @@ type All struct {
 	Messages    page[*structpb.Struct]    `can:"store compare write messages"`
 	Embedding   struct{ *structpb.Value } `can:"store compare write messages"`
 
+	Tagged struct {
+		Done func() `lock:"-"`
+		Rows *int   `lock:"-"`
+	} `can:"store compare"`
+	TaggedMutex struct {
+		mu *sync.Mutex `lock:"-"`
+	} `can:"store"`
+	TaggedBase struct {
+		guarded `lock:"-"`
+	} `can:"store"`
+	Guarded struct{ *guarded } `can:"write"`
+
 	Sealed   sealed                `can:"store"`
 	Any      any                   `can:"compare write"`
 	Metadata map[string]any        `can:"compare write"`
@@ -85,6 +97,11 @@ type (
 	promoted struct {
 		time.Time
 		note string
+	}
+
+	guarded struct {
+		mu    sync.RWMutex
+		Items map[int]int
 	}
 
 	sealed     struct{ f func() }

@@ -17,7 +17,7 @@ func take(d time.Duration) func(context.Context) error {
 }
 
 func TestAttemptThatOverrunsAFixedLeaseIsStillAlive(t *testing.T) {
-	forEachGuard(t, func(f *fixture, call idempotency.Call) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
 		call.Rerun, call.Lock.Lease = true, time.Second
 		go f.expect(call, take(2*time.Second), 1, nil)
 		synctest.Wait()
@@ -41,7 +41,7 @@ func TestAttemptThatOverrunsItsCallersLeaseIsStillAlive(t *testing.T) {
 }
 
 func TestDuplicateDoesNotWaitOutAtLeast(t *testing.T) {
-	forEachGuard(t, func(f *fixture, call idempotency.Call) {
+	forEachLock(t, func(f *fixture, call idempotency.Call) {
 		call.Lock.AtLeast = time.Minute
 		go f.expect(call, take(time.Second), 1, nil)
 		synctest.Wait()

@@ -1,0 +1,164 @@
+package idempotency
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/core"
+	"github.com/lockgen/lockgen/runtime/lock"
+)
+
+var errNoRecords = errors.New("this store keeps no records or tickets; name one that does with lock.WithRecords")
+
+// A recordClient is one call's access to its record. It limits how long the store may
+// take, and turns its failures into the caller's errors.
+type recordClient struct {
+	m        *lock.Manager
+	store    driver.Records
+	name     string
+	prefix   string    // the call's namespace, if the manager has them
+	key      string    // as the store has it, with the prefix; empty for none
+	deadline time.Time // when the call stops waiting; zero for never
+	inTx     bool      // the record belongs in the context's transaction
+}
+
+// newRecordClient returns a client that has no key and no store yet.
+func newRecordClient(ctx context.Context, m *lock.Manager, name string) (recordClient, error) {
+	prefix, err := core.Lock.KeyPrefix(ctx, m)
+	if err != nil {
+		return recordClient{}, core.Lock.Fail(ctx, m, lock.ErrBadKey, name, "", err)
+	}
+	return recordClient{m: m, name: name, prefix: prefix}, nil
+}
+
+// setKey checks a user's key, and makes it the client's.
+func (c *recordClient) setKey(ctx context.Context, key string) error {
+	var err error
+	switch full := c.prefix + key; {
+	case key == "":
+		err = errors.New("the idempotency key is empty")
+	case len(full) > driver.MaxKeyLen:
+		err = fmt.Errorf("the idempotency key has %d bytes, and the limit is %d", len(full), driver.MaxKeyLen)
+	case strings.HasPrefix(key, reserved), strings.HasPrefix(full, reserved):
+		err = fmt.Errorf("idempotency keys that begin with %q are reserved", reserved)
+	default:
+		c.key = full
+		return nil
+	}
+	return c.fail(ctx, lock.ErrBadKey, err)
+}
+
+// open finds the store that keeps the record.
+func (c *recordClient) open() error {
+	var ok bool
+	if c.inTx {
+		if c.store, ok = core.Lock.Transactor(c.m).(driver.Records); !ok {
+			return errors.New("tx=true needs a manager made with lock.WithTransactions")
+		}
+	} else if c.store = core.Lock.Records(c.m); c.store == nil {
+		return errNoRecords
+	}
+	return nil
+}
+
+func (c *recordClient) waitLeft() time.Duration {
+	if c.deadline.IsZero() {
+		return lock.Forever
+	}
+	return max(time.Until(c.deadline), 0)
+}
+
+// read and swap give up when the call's wait is over.
+
+func (c *recordClient) read(ctx context.Context, key string) (record driver.Record, err error) {
+	err = c.retry(ctx, func(ctx context.Context) (err error) {
+		record, err = c.store.Record(ctx, key)
+		return err
+	})
+	return record, err
+}
+
+// swap writes a record that does not expire.
+func (c *recordClient) swap(ctx context.Context, from driver.Revision, next driver.Record) (current driver.Record, err error) {
+	err = c.retry(ctx, func(ctx context.Context) (err error) {
+		current, err = c.store.SwapRecord(ctx, from, next, 0)
+		return err
+	})
+	return current, err
+}
+
+// retry repeats a request after a stale connection, and returns the first failure
+// if that does not help: in a transaction, the later ones only say that it has ended.
+func (c *recordClient) retry(ctx context.Context, request func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(c.scope(ctx), c.replyTimeout())
+	defer cancel()
+	var first error
+	err := driver.Retry(limited, time.Time{}, 0, func() error {
+		err := request(limited)
+		first = cmp.Or(first, err)
+		return err
+	})
+	if driver.Retryable(err) {
+		err = first
+	}
+	return c.storeError(ctx, err)
+}
+
+// replyTimeout is how long the store gets for an answer before the body has run.
+func (c *recordClient) replyTimeout() time.Duration { return driver.ReplyTimeout(c.deadline) }
+
+// detach returns a context for a write that the caller's end must not stop.
+func (c *recordClient) detach(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.scope(context.WithoutCancel(ctx)), limit)
+}
+
+// scope hides an enclosing transaction from a call that is not part of it. Its
+// rollback would erase the record of an effect that it cannot undo.
+func (c *recordClient) scope(ctx context.Context) context.Context {
+	if c.inTx {
+		return ctx
+	}
+	return withoutValues{ctx}
+}
+
+type withoutValues struct{ context.Context }
+
+func (withoutValues) Value(any) any { return nil }
+
+// AfterFunc spares each derived context a goroutine.
+func (c withoutValues) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
+
+// retrySwap repeats a swap until the store answers or ctx ends.
+func retrySwap(ctx context.Context, records driver.Records, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
+	err = driver.Retry(ctx, time.Time{}, math.MaxInt64, func() (err error) {
+		current, err = records.SwapRecord(ctx, from, next, keep)
+		return err
+	})
+	return current, err
+}
+
+func (c *recordClient) storeError(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, driver.ErrRefused):
+		return c.fail(ctx, lock.ErrRefused, err)
+	}
+	return c.fail(ctx, lock.ErrUnavailable, err)
+}
+
+func (c *recordClient) fail(ctx context.Context, kind, cause error) error {
+	return core.Lock.Fail(ctx, c.m, kind, c.name, c.key, cause)
+}
+
+func (c *recordClient) reportUnknown(ctx context.Context, why error) {
+	core.Lock.Report(ctx, c.m, lock.Event{Kind: lock.OutcomeUnknown, Name: c.name, Key: c.key, Err: why})
+}

@@ -1,0 +1,123 @@
+package idempotency
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/internal/codec"
+	"github.com/lockgen/lockgen/runtime/internal/id"
+)
+
+// This file has what a record's bytes mean. During a deploy, processes of the first
+// release read them too. Such a process refuses a state or a tag that it does not
+// know, so a record takes a newer form only if the older one would mislead it.
+
+// The first byte of a record's Result says what follows.
+const (
+	tagPending  = 'p' // while processing or unknown: see pending
+	tagOutcome  = 'r' // the results, and any error, from the codec
+	tagNoResult = 'n' // why the outcome was not kept
+	tagDone     = 'o' // nothing: the call has result=none, or an operator resolved it
+	tagIdentity = 'x' // an identity led by its length, and then one of the above
+)
+
+var errUnreadable = errors.New("the record was written in a format that this version cannot read")
+
+// A payload is a record's Result, taken apart.
+type payload struct {
+	tag     byte
+	content []byte
+	identity
+}
+
+// An identity is what tells a request from others beyond the record's Name and
+// Fingerprint. For most requests it is empty.
+type identity struct {
+	keys    string // a hash of the lock's keys
+	before  string // the request's description, if it has values with Equal methods
+	changed string // its description after the body, if the body changed it
+}
+
+func (p payload) encode() []byte {
+	if p.identity == (identity{}) {
+		return append([]byte{p.tag}, p.content...)
+	}
+	note := appendField(appendField(appendField(nil, p.keys), p.before), p.changed)
+	if p.tag == tagOutcome && p.keys == "" {
+		// A process that overlooks this identity only accepts fewer repeats.
+		return append([]byte{p.tag}, codec.Annotate(p.content, string(note))...)
+	}
+	return append(append(appendField([]byte{tagIdentity}, string(note)), p.tag), p.content...)
+}
+
+// parsePayload gives a tag of zero for bytes that it cannot read.
+func parsePayload(result []byte) (p payload) {
+	var note string
+	if len(result) > 0 && result[0] == tagIdentity {
+		note, result = cutField(result[1:])
+	}
+	if len(result) == 0 {
+		return p
+	}
+	p.tag, p.content = result[0], result[1:]
+	if p.tag == tagOutcome && note == "" {
+		note = codec.Annotation(p.content)
+	}
+	rest := []byte(note)
+	for _, field := range [...]*string{&p.keys, &p.before, &p.changed} {
+		*field, rest = cutField(rest)
+	}
+	return p
+}
+
+func appendField(b []byte, field string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
+}
+
+func cutField(b []byte) (field string, rest []byte) {
+	n, size := binary.Uvarint(b)
+	if size <= 0 || n > uint64(len(b)-size) {
+		return "", nil
+	}
+	return string(b[size:][:n]), b[size:][n:]
+}
+
+// pending is what a record holds until its outcome is known.
+type pending struct {
+	keep time.Duration // for an operator, who does not have the directive
+
+	// attemptKey is a lock key that the attempt holds until it is over. It is empty
+	// once the attempt itself has said that it is.
+	attemptKey string
+}
+
+func (p pending) payload() payload {
+	return payload{tag: tagPending, content: append(binary.AppendVarint(nil, int64(p.keep)), p.attemptKey...)}
+}
+
+func parsePending(result []byte) (_ pending, ok bool) {
+	p := parsePayload(result)
+	keep, size := binary.Varint(p.content)
+	if p.tag != tagPending || size <= 0 {
+		return pending{}, false
+	}
+	return pending{time.Duration(keep), string(p.content[size:])}, true
+}
+
+// newAttemptID returns an id that also tells the attempt's lease. A pending record
+// has no other room for it that leaves the record readable to the first release.
+func newAttemptID(lease time.Duration) string {
+	return fmt.Sprintf("%s-%dms", id.New(), lease.Milliseconds())
+}
+
+// leaseOf takes an attempt of the first release to have had the default lease.
+func leaseOf(attemptID string) time.Duration {
+	_, suffix, _ := strings.Cut(attemptID, "-")
+	if lease, err := time.ParseDuration(suffix); err == nil {
+		return lease
+	}
+	return 30 * time.Second
+}

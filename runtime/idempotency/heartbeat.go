@@ -1,0 +1,71 @@
+package idempotency
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/id"
+	"github.com/lockgen/lockgen/runtime/lock"
+)
+
+// A free lock does not prove to an operator that an attempt is over: the operator may
+// have released it, or be looking at another lock store than the service's. So a body
+// that runs long also shows that it is alive where its record is. It rewrites a
+// record of its own, which expires after one lease.
+
+func heartbeatKey(attemptID string) string { return reserved + "heartbeat:" + attemptID }
+
+// startHeartbeat costs the store nothing until a third of the lease has passed.
+func (c *recordClient) startHeartbeat(attemptID string) (stop func()) {
+	lease := leaseOf(attemptID)
+	ctx, cancel := context.WithCancel(context.Background())
+	timer := time.AfterFunc(lease/3, func() {
+		for ctx.Err() == nil {
+			limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
+			_, _ = c.touch(limited, heartbeatKey(attemptID), lease) // the next beat tries again
+			cancel()
+			_ = driver.Sleep(ctx, lease/3)
+		}
+	})
+	return func() {
+		timer.Stop()
+		cancel()
+	}
+}
+
+// touch writes an empty record over whatever is at key, and returns the store's time.
+func (c *recordClient) touch(ctx context.Context, key string, keep time.Duration) (time.Time, error) {
+	next := driver.Record{Revision: driver.Revision{Attempt: id.New(), State: driver.Processing}, Key: key, Name: c.name}
+	var current driver.Record
+	var err error
+	for err == nil && current.Revision != next.Revision {
+		current, err = retrySwap(ctx, c.store, current.Revision, next, keep)
+	}
+	return current.Updated, err
+}
+
+// checkSilence fails with [lock.ErrBusy] unless a whole lease has passed since the
+// last heartbeat of a record's attempt, and since the last change of the record.
+// The second matters after a release: the record turned unknown only after that,
+// so the lease that the holder still counts on has ended by then.
+func (c *recordClient) checkSilence(ctx context.Context, record driver.Record) error {
+	heartbeat, err := c.read(ctx, heartbeatKey(record.Attempt))
+	if err != nil {
+		return err
+	}
+	// Only the store's own clock can be compared with the times in its records.
+	limited, cancel := c.detach(ctx, driver.MaxReplyTimeout)
+	defer cancel()
+	now, err := c.touch(limited, reserved+"clock:"+id.New(), time.Minute)
+	if err != nil {
+		return c.storeError(ctx, err)
+	}
+	silence := min(now.Sub(record.Updated), now.Sub(heartbeat.Updated))
+	if left := leaseOf(record.Attempt) - silence; left > 0 {
+		left = (left + time.Second - 1).Truncate(time.Second)
+		return c.fail(ctx, lock.ErrBusy, fmt.Errorf("the attempt may still be running; if it has ended, try again in %v", left))
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/errtree"
+)
+
+// maxErrorLen leaves the rest of a record room for the results beside an error.
+const maxErrorLen = driver.MaxResultLen / 2
+
+// encodeError never fails: it leaves out what does not fit.
+func encodeError(err error) []byte {
+	for _, withValues := range [...]bool{true, false} {
+		e := Codec{}.newEncoder(salvage, maxErrorLen)
+		e.error(err, withValues)
+		if e.err == nil {
+			return e.out
+		}
+	}
+	return encodeError(fmt.Errorf("%.10000s", errtree.Text(err)))
+}
+
+// error writes err as [readError] reads it.
+func (e *encoder) error(err error, withValues bool) {
+	e.depth++
+	defer func() { e.depth-- }()
+	if e.depth > maxDepth {
+		e.fail(errTooDeep)
+	}
+	if e.err != nil {
+		return
+	}
+	t, text, inner := reflect.TypeOf(err), errtree.Text(err), errtree.Wrapped(err)
+	wrapped, value := len(inner), ""
+	if withValues {
+		value = encodeFields(err, func(field error) int {
+			i := slices.IndexFunc(inner, func(known error) bool { return errtree.Try(func() bool { return known == field }) }) //nolint:errorlint // identity is meant
+			if i < 0 {
+				i, inner = len(inner), append(inner, field)
+			}
+			return i
+		})
+		noteType(t)
+	}
+	put(e, kindError, typeName(t), text, 3)
+	put(e, kindText, "", value, 0)
+	for _, list := range [...][]error{inner[:wrapped], inner[wrapped:]} {
+		put(e, kindList, "", "", len(list))
+		for _, err := range list {
+			e.error(err, withValues)
+		}
+	}
+}
+
+// encodeFields returns the nodes of an error's own value, or "" if it has none to store.
+func encodeFields(err error, indexOf func(error) int) string {
+	t := reflect.TypeOf(err)
+	if path := pointee(t).PkgPath(); path == "errors" || path == "fmt" || !salvage.allows(shapeOf(t)) {
+		return "" // the first two have nothing but a text and what they wrap
+	}
+	return errtree.Try(func() string {
+		e := Codec{}.newEncoder(salvage, maxErrorLen)
+		e.indexOf = indexOf
+		e.root(err)
+		if e.err != nil {
+			return ""
+		}
+		return string(e.out)
+	})
+}
+
+func pointee(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// typeName is the same in every program that has the type.
+func typeName(t reflect.Type) string { return pointee(t).PkgPath() + " " + t.String() }

@@ -1,0 +1,94 @@
+package codec
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+)
+
+const (
+	// maxArgumentsLen limits the copy of a call's arguments, which is not stored.
+	maxArgumentsLen = 1 << 30
+
+	// A value is written once for each way that leads to it, and twenty values that
+	// share one another can have more ways than memory has bytes. So the output may
+	// be at most maxGrowth times what it would be without repeats. Repeats are
+	// looked for after the first freeLen bytes, which spares small values the cost.
+	maxGrowth = 64
+	freeLen   = 32 << 10
+)
+
+var errTangled = fmt.Errorf("a value shares its parts so often that a copy would be over %d times its size", maxGrowth)
+
+// An output collects nodes, and keeps their size within limits. After the first
+// error it takes no more.
+type output struct {
+	out []byte
+	err error
+
+	limit     int
+	written   int // including what has been taken back since
+	distinct  int // the size without repeats
+	repeating bool
+	visited   map[region]bool
+}
+
+// A region is the memory that a pointer, slice, map or string refers to.
+type region struct {
+	at     unsafe.Pointer
+	length int
+	shape  *shape
+}
+
+func (o *output) fail(err error) {
+	if o.err == nil {
+		o.err = err
+	}
+}
+
+// count adds n bytes to the size, and fails if that passes a limit.
+func (o *output) count(n int) {
+	o.written += n
+	if !o.repeating {
+		o.distinct += n
+	}
+	switch {
+	case o.err != nil:
+	case o.written > o.limit:
+		o.err = fmt.Errorf("it takes more than the limit of %d bytes", o.limit)
+	case o.written/maxGrowth > o.distinct:
+		o.err = errTangled
+	}
+}
+
+// reserve makes room for n more bytes, and reports whether they are allowed.
+func (o *output) reserve(n int) bool {
+	o.count(n)
+	if o.err == nil && cap(o.out)-len(o.out) < n {
+		// To double keeps the sum of all copies at twice the last one.
+		o.out = slices.Grow(o.out, max(n, len(o.out), 256))
+	}
+	return o.err == nil
+}
+
+// splice adds nodes that have been encoded apart.
+func (o *output) splice(nodes []byte) {
+	if o.reserve(len(nodes)) {
+		o.out = append(o.out, nodes...)
+	}
+}
+
+// visit notes that what is written next stands for r. The caller then sets
+// o.repeating back to the result.
+func (o *output) visit(r region) (wasRepeating bool) {
+	if o.repeating || o.written < freeLen {
+		return o.repeating
+	}
+	const referenceLen = 16 // the reference itself is no repeat
+	o.distinct += referenceLen
+	if o.visited == nil {
+		o.visited = map[region]bool{}
+	}
+	o.repeating, o.visited[r] = o.visited[r], true
+	return false
+}

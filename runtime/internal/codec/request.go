@@ -1,0 +1,111 @@
+package codec
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"reflect"
+)
+
+// fingerprintVersion heads every fingerprint.
+const fingerprintVersion = 1
+
+// maxDescriptionLen limits the values that a record keeps for their Equal methods.
+const maxDescriptionLen = 64 << 10
+
+// A Request is the values that identify a call.
+type Request struct {
+	// Fingerprint is a hash of the values as they were when the Request was made.
+	// Fields count by name, and zero fields not at all.
+	Fingerprint []byte
+
+	// HasEqualMethods says that values with another fingerprint may be the same
+	// request, as the decimals 10.50 and 10.5 are. Only a description tells.
+	HasEqualMethods bool
+
+	codec     Codec
+	values    []any
+	hasTagged bool
+}
+
+// Request hashes the values that identify a request.
+func (c Codec) Request(values []any) (Request, error) {
+	r, e := Request{codec: c, values: values}, c.newEncoder(identify, maxArgumentsLen)
+	fingerprint, err := r.hash(e)
+	r.Fingerprint, r.HasEqualMethods, r.hasTagged = fingerprint, e.metEqual, e.tagged > 0
+	return r, err
+}
+
+func (r Request) hash(e *encoder) (_ []byte, err error) {
+	defer recoverAs(&err)
+	e.list(r.values)
+	if e.err != nil {
+		return nil, e.err
+	}
+	sum := sha256.Sum256(e.out)
+	return append([]byte{fingerprintVersion}, sum[:]...), nil
+}
+
+// HasFingerprint reports whether fingerprint is r's, or was before some of r's
+// fields were tagged lock:"-".
+func (r Request) HasFingerprint(fingerprint []byte) bool {
+	if same := bytes.Equal(fingerprint, r.Fingerprint); same || !r.hasTagged {
+		return same
+	}
+	e := r.codec.newEncoder(identify, maxArgumentsLen)
+	e.withTagged = true
+	untagged, err := r.hash(e)
+	return err == nil && bytes.Equal(fingerprint, untagged)
+}
+
+// Describe returns what [Request.Matches] needs: a node whose name is the
+// fingerprint. Its kids are the values that have an Equal or Cmp method, which no
+// hash can stand for, and its data is a hash of all the rest.
+func (r Request) Describe() string {
+	if r.HasEqualMethods {
+		if description, err := r.describeWithValues(); err == nil {
+			return description
+		}
+	}
+	return string(appendNode(nil, kindList, string(r.Fingerprint), "", 0))
+}
+
+func (r Request) describeWithValues() (_ string, err error) {
+	defer recoverAs(&err)
+	rest, values, err := r.split()
+	e := r.codec.newEncoder(store, maxDescriptionLen)
+	e.fail(err)
+	put(e, kindList, string(r.Fingerprint), rest, len(values))
+	for _, v := range values {
+		e.value("", v, shapeOf(v.Type()))
+	}
+	return string(e.out), e.err
+}
+
+// split returns the values that have an Equal or Cmp method, and a hash of the rest.
+func (r Request) split() (rest []byte, values []reflect.Value, err error) {
+	e := r.codec.newEncoder(identify, maxArgumentsLen)
+	e.setAside = true
+	rest, err = r.hash(e)
+	return rest, e.aside, err
+}
+
+// Matches reports whether r is the request that was described.
+func (r Request) Matches(description string) (matches bool) {
+	d := decoder{reader: reader{rest: description}, purpose: store, messages: r.codec.Messages}
+	described := d.next()
+	if same := r.HasFingerprint([]byte(described.name)); same || described.kids == 0 {
+		return same
+	}
+	rest, values, err := r.split()
+	if err != nil || string(rest) != described.data || len(values) != described.kids {
+		return false
+	}
+	defer recoverAs(&err) // as of a Cmp that is given another currency
+	for _, v := range values {
+		s, first := shapeOf(v.Type()), reflect.New(v.Type()).Elem()
+		if d.value(d.next(), first, s) != nil || d.lost != nil || !s.equal(v, first) {
+			return false
+		}
+	}
+	return true
+}

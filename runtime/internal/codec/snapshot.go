@@ -1,0 +1,170 @@
+package codec
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+)
+
+// A Snapshot is a copy of a call's arguments, from which the changes that the
+// call made through them are found.
+type Snapshot struct {
+	arguments []any
+	nodes     string
+	places    []place // by offset
+}
+
+// A place is what a snapshot knows of a node beyond its bytes.
+type place struct {
+	offset      int
+	at          unsafe.Pointer // where a pointer, slice or map pointed
+	indivisible bool           // a number such as a big.Int, of which no part is restored alone
+}
+
+// Snapshot copies what a call could change through its arguments. It leaves out
+// every struct that has a mutex, since other goroutines may be writing to it.
+func (c Codec) Snapshot(arguments []any) (_ Snapshot, err error) {
+	if len(arguments) == 0 {
+		return Snapshot{}, nil
+	}
+	defer recoverAs(&err)
+	e := c.newEncoder(store, maxArgumentsLen)
+	e.isSnapshot = true
+	e.list(arguments)
+	return Snapshot{arguments, unsafe.String(unsafe.SliceData(e.out), len(e.out)), e.places}, e.err
+}
+
+// changes returns a patch of the list of arguments, or nil if they are as they were.
+func (s Snapshot) changes(c Codec) ([]byte, error) {
+	now, err := c.Snapshot(s.arguments)
+	if err != nil || now.nodes == s.nodes {
+		return nil, err
+	}
+	patch := appendDiff(nil, "", s.treeAt(0, s.nodes), now.treeAt(0, now.nodes))
+	for r := (reader{rest: string(patch)}); r.rest != ""; {
+		if n := r.next(); n.kind == kindOpaque {
+			return nil, unstorable(n.data)
+		}
+	}
+	return patch, nil
+}
+
+// A tree is a node of a snapshot, with its kids.
+type tree struct {
+	node
+	place
+	bytes string
+	in    *Snapshot
+}
+
+func (s *Snapshot) treeAt(offset int, bytes string) tree {
+	r := reader{rest: bytes}
+	t := tree{node: r.next(), place: place{offset: offset}, bytes: bytes, in: s}
+	if i, found := slices.BinarySearchFunc(s.places, offset, func(p place, offset int) int { return cmp.Compare(p.offset, offset) }); found {
+		t.place = s.places[i]
+	}
+	return t
+}
+
+// eachKid returns a function that gives the next of t's kids, and after the last
+// a tree without bytes.
+func (t tree) eachKid() func() tree {
+	r := reader{rest: t.bytes}
+	r.next()
+	return func() tree {
+		if r.rest == "" {
+			return tree{}
+		}
+		offset := t.offset + len(t.bytes) - len(r.rest)
+		return t.in.treeAt(offset, r.tree())
+	}
+}
+
+// appendDiff appends what turns before into after, which differ: a patch if the
+// value was changed in place, and otherwise all of after. A pointer that now points
+// elsewhere is never patched, since others may share what it pointed to.
+func appendDiff(b []byte, name string, before, after tree) []byte {
+	inPlace := before.kind == after.kind && before.at == after.at && !after.indivisible
+	switch {
+	case inPlace && (after.kind == kindMap || after.kind == kindStruct || after.kind == kindPointer),
+		inPlace && after.kind == kindList && before.kids == after.kids:
+		kids, count := diffKids(before, after)
+		return append(appendNode(b, kindPatch, name, "", count), kids...)
+	}
+	b = appendNode(b, kindChange, name, digest(before.bytes), 1)
+	switch {
+	case after.bytes == "":
+		return appendNode(b, kindDeleted, "", "", 0)
+	case inPlace && after.kind == kindText && after.at != nil && len(before.data) == len(after.data):
+		return appendNode(b, kindPatch, "", after.data, 0)
+	}
+	return append(b, after.bytes...)
+}
+
+// diffKids pairs the entries of a map by name, and other kids by position.
+func diffKids(before, after tree) (patches []byte, count int) {
+	nextOld, nextNew := before.eachKid(), after.eachKid()
+	oldKid, newKid := nextOld(), nextNew()
+	for i := 0; oldKid.bytes != "" || newKid.bytes != ""; i++ {
+		from, to := oldKid, newKid
+		switch {
+		case after.kind != kindMap || from.name == to.name:
+			oldKid, newKid = nextOld(), nextNew()
+		case to.bytes == "" || from.bytes != "" && from.name < to.name:
+			to, oldKid = tree{}, nextOld()
+		default:
+			from, newKid = tree{}, nextNew()
+		}
+		if from.bytes == to.bytes {
+			continue
+		}
+		name := cmp.Or(from.name, to.name)
+		if after.kind == kindList {
+			name = strconv.Itoa(i)
+		}
+		patches, count = appendDiff(patches, name, from, to), count+1
+	}
+	return patches, count
+}
+
+// The digests that are no hashes.
+const (
+	digestZero   = ""
+	digestAbsent = "-" // of an entry that a map does not have
+)
+
+// digest stands for a value that a call overwrote, which may be a secret. Like a
+// fingerprint, it ignores zero fields, time zones, and whether a list is nil or empty.
+func digest(nodes string) string {
+	if nodes == "" {
+		return digestAbsent
+	}
+	r := reader{rest: nodes}
+	return r.digest(r.next())
+}
+
+func (r *reader) digest(n node) string {
+	var parts []string
+	for range n.kids {
+		kid := r.next()
+		if sum := r.digest(kid); sum != digestZero || n.kind != kindStruct {
+			parts = append(parts, string(appendNode(nil, kindZero, kid.name, sum, 0)))
+		}
+	}
+	switch n.kind {
+	case kindTime:
+		n.data = instantOf(n.data)
+	case kindStruct:
+		slices.Sort(parts)
+		fallthrough
+	case kindZero, kindText, kindList, kindMap:
+		if n.data == "" && parts == nil {
+			return digestZero
+		}
+	}
+	sum := sha256.Sum256(append(appendNode(nil, n.kind, "", n.data, 0), strings.Join(parts, "")...))
+	return string(sum[:16])
+}
