@@ -18,7 +18,10 @@ import (
 // key, so that a second effect would show.
 const CreateBookings = "CREATE TABLE bookings (request bigint NOT NULL, receipt bigint NOT NULL)"
 
-var errDeclined = errors.New("the body declined")
+var (
+	errDeclined    = errors.New("the body declined")
+	errAfterEffect = errors.New("the body failed after its effect")
+)
 
 // A caller makes calls and records them.
 type caller struct {
@@ -87,21 +90,25 @@ func (c caller) reenter(ctx context.Context, keys []int64, parent history.CallID
 
 // A payment is an idempotent call.
 type payment struct {
-	request int64
-	wait    time.Duration
-	inTx    bool
-	decline bool          // the body fails: before its effect, or in a transaction after it
-	linger  time.Duration // after the effect
+	request  int64
+	wait     time.Duration
+	inTx     bool
+	decline  bool          // the body fails: before its effect, or in a transaction after it
+	failLate bool          // outside a transaction, the body fails after its effect
+	linger   time.Duration // after the effect
 }
 
 func (c caller) pay(ctx context.Context, p payment) error {
 	id, called := c.log.NewCall(), c.log.Now()
 	method, body := c.service.Pay, func(context.Context) error {
 		if p.decline {
-			return errDeclined
+			return lock.Retryable(errDeclined)
 		}
 		c.log.Record(history.Event{Kind: history.Effect, Call: id, Key: p.request, Since: called, At: c.log.Now()})
 		time.Sleep(p.linger)
+		if p.failLate {
+			return errAfterEffect
+		}
 		return nil
 	}
 	began := false
@@ -117,8 +124,12 @@ func (c caller) pay(ctx context.Context, p payment) error {
 		}
 	}
 	receipt, err := method(ctx, job{keys: []int64{p.request}, wait: p.wait, body: body, receipt: int64(id)})
-	if _, ofLock := errors.AsType[*lock.Error](err); began && err != nil && !ofLock {
+	switch _, ofLock := errors.AsType[*lock.Error](err); {
+	case err == nil || ofLock:
+	case began:
 		err = errors.Join(errDeclined, err) // the database's own error says that it rolled back
+	case errors.Is(err, errAfterEffect):
+		err = nil // it comes with the receipt of the one effect, and is judged as a result
 	}
 	e := history.Event{Kind: history.Return, Call: id, Outcome: outcomeOf(err), Since: called, At: c.log.Now()}
 	if err == nil {

@@ -174,7 +174,7 @@ func (l *Load) send(random *rand.Rand, request int64, linger time.Duration) erro
 	defer cancel()
 	return l.pay(ctx, payment{
 		request: request, wait: 50 * time.Millisecond, linger: linger,
-		inTx: l.transactions && request%2 == 0, decline: random.IntN(10) == 0,
+		inTx: l.transactions && request%2 == 0, decline: random.IntN(10) == 0, failLate: random.IntN(10) == 0,
 	})
 }
 
