@@ -101,7 +101,7 @@ func (a *app) close() {
 
 // confirm shows v and asks. It leaves standard output to the command's result.
 func confirm(v view, question string) error {
-	if err := writeTable(os.Stderr, v); err != nil {
+	if err := writeTable(os.Stderr, v.rows()); err != nil {
 		return err
 	}
 	fmt.Fprintf(os.Stderr, "\n%s [y/N] ", question)

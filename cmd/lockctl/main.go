@@ -1,4 +1,4 @@
-// Lockctl shows and releases the locks in a store, settles idempotency records
+// Lockctl shows and releases the locks in a store, resolves idempotency records
 // whose outcome is unknown, and runs programs under a lock.
 //
 // Run lockctl -h for its commands, or see docs/lockctl.md.
@@ -36,7 +36,7 @@ var commands = []command{
 	{"list", "[PREFIX]", "list the held keys, the oldest first", declareList},
 	{"show", "KEY", "show who holds a key", declareShow},
 	{"release", "KEY", "take a key away from the holder that is shown", declareRelease},
-	{"records", "[KEY]", "list the records that are not settled, or check one", declareRecords},
+	{"records", "[KEY]", "list the records that have no outcome, or check one", declareRecords},
 	{"resolve", "KEY done|not-done", "say whether an attempt with an unknown outcome had its effect", declareResolve},
 	{"run", "KEY -- COMMAND...", "hold a key while a program runs, and stop it on a loss", declareRun},
 }

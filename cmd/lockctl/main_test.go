@@ -28,7 +28,9 @@ func TestMain(m *testing.M) {
 // patience only matters on an overloaded machine, or in a test that fails.
 const patience = time.Minute
 
-var sharedRedis = testserver.Share(func(tb testing.TB) *testserver.Redis { return testserver.StartRedis(tb) })
+var sharedRedis = testserver.Share(func(tb testing.TB) *testserver.Redis {
+	return testserver.StartRedis(tb, testserver.RedisConfig("appendonly yes"))
+})
 
 // A process is a running lockctl.
 type process struct {

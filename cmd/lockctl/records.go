@@ -5,7 +5,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"slices"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/idempotency"
@@ -13,7 +12,7 @@ import (
 )
 
 func declareRecords(flags *flag.FlagSet, a *app) action {
-	all := flags.Bool("all", false, "list the settled records too")
+	all := flags.Bool("all", false, "list the records with a known outcome too")
 	return func(ctx context.Context, o operands) error {
 		if len(o.all()) == 0 {
 			return a.listRecords(ctx, *all)
@@ -39,17 +38,16 @@ func (a *app) listRecords(ctx context.Context, all bool) error {
 	if err != nil {
 		return err
 	}
-	var records []idempotency.Record
+	out := recordStream{json: a.json}
 	for r, err := range idempotency.List(ctx, m) {
+		if err == nil && (all || r.State == driver.Unknown || r.State == driver.Processing) {
+			err = out.add(r)
+		}
 		if err != nil {
 			return err
 		}
-		if all || r.State == driver.Unknown || r.State == driver.Processing {
-			records = append(records, r)
-		}
 	}
-	slices.SortFunc(records, func(a, b idempotency.Record) int { return a.Updated.Compare(b.Updated) })
-	return a.print(newRecordView(records...))
+	return out.close()
 }
 
 func lookup(ctx context.Context, m *lock.Manager, key string) (idempotency.Record, error) {
@@ -116,7 +114,7 @@ func lookupUnknown(ctx context.Context, m *lock.Manager, key string) (idempotenc
 	case err != nil || r.State == driver.Unknown:
 		return r, err
 	case r.State == driver.Processing:
-		return r, exitErrorf(exitBusy, "the attempt may still be running: its lock is held")
+		return r, exitErrorf(exitBusy, "the attempt may still be running: its lock is held, or it was heard from within its lease")
 	}
 	return r, fmt.Errorf("record %s is %s: %w", text(key), r.State, idempotency.ErrNotUnknown)
 }

@@ -30,18 +30,23 @@ func (a *app) print(v view) error {
 	if a.json {
 		err = json.NewEncoder(os.Stdout).Encode(v)
 	} else {
-		err = writeTable(os.Stdout, v)
+		err = writeTable(os.Stdout, v.rows())
 	}
+	return outputError(err)
+}
+
+// outputError keeps a failure to print from passing for one of the store.
+func outputError(err error) error {
 	if err != nil {
 		return exitErrorf(exitNotDone, "%v", err)
 	}
 	return nil
 }
 
-func writeTable(w io.Writer, v view) error {
+func writeTable(w io.Writer, rows [][]string) error {
 	buffer := bufio.NewWriter(w)
 	table := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
-	for _, row := range v.rows() {
+	for _, row := range rows {
 		for i := range row {
 			if row[i] == "" {
 				row[i] = "-"
