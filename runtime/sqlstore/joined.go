@@ -177,7 +177,7 @@ func (c *joinedConn) BeginTx(ctx context.Context, options sqldriver.TxOptions) (
 	return joinedTx{c}, asTxDone(err)
 }
 
-// CheckIsolation refuses a savepoint that asks for more than its transaction gives.
+// CheckIsolation implements [txscope.Conn].
 func (t *transaction) CheckIsolation(asked sql.IsolationLevel) error {
 	if t.store.dialect == SQLite || asked <= max(t.isolation, sql.LevelReadCommitted) {
 		return nil

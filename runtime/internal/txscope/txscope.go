@@ -1,6 +1,6 @@
 // Package txscope shares the one connection of a tx=true transaction among the
-// body, its goroutines, its data layer and the calls nested in it. It knows no
-// database client: packages sqlstore and pgxstore put theirs on top.
+// body, its goroutines, its data layer and the calls nested in it. Packages
+// sqlstore and pgxstore put their clients' interfaces on top of it.
 //
 // A [Scope] is a part of the transaction that is kept or undone as a whole: the
 // outermost call, a nested call, or a transaction that the data layer has begun.
@@ -9,6 +9,7 @@ package txscope
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,9 @@ type Conn interface {
 	// CheckOpen fails if the database has ended the transaction in such a way that
 	// the next statement would commit by itself.
 	CheckOpen() error
+
+	// CheckIsolation refuses a savepoint that asks for more than the transaction gives.
+	CheckIsolation(asked sql.IsolationLevel) error
 
 	// Raw gives access to the database driver's connection, as sql.Conn's does.
 	Raw(func(driverConn any) error) error
