@@ -18,10 +18,10 @@ type TransferRequest struct {
 //lock:key=["account:"+req.From, "account:"+req.To] wait=3s tx=true
 //lock:idempotent="transfer:"+req.From+":"+req.RequestID
 func (s *Shop) Transfer(ctx context.Context, req TransferRequest) error {
-	if err := debit(ctx, req.From, req.Cents); err != nil {
+	if err := s.debit(ctx, req.From, req.Cents); err != nil {
 		return err
 	}
-	return credit(ctx, req.To, req.Cents)
+	return s.credit(ctx, req.To, req.Cents)
 }
 
 // A Deposit is the bank's message that money has arrived.
@@ -37,7 +37,7 @@ type Deposit struct {
 //lock:key="account:"+d.Account tx=true
 //lock:idempotent="deposit:"+d.ID keep=168h
 func (s *Shop) ApplyDeposit(ctx context.Context, d Deposit) error {
-	return credit(ctx, d.Account, d.Cents)
+	return s.credit(ctx, d.Account, d.Cents)
 }
 
 // Balance returns what an account holds.
@@ -46,16 +46,16 @@ func (s *Shop) Balance(ctx context.Context, account string) (cents int64, err er
 	return cents, err
 }
 
-func debit(ctx context.Context, account string, cents int64) error {
+func (s *Shop) debit(ctx context.Context, account string, cents int64) error {
 	if cents < 1 || cents > maxCents {
 		return ErrBadAmount
 	}
-	return write(ctx, ErrNoFunds, `UPDATE accounts SET balance = balance - $1 WHERE name = $2 AND balance >= $1`, cents, account)
+	return s.write(ctx, ErrNoFunds, `UPDATE accounts SET balance = balance - $1 WHERE name = $2 AND balance >= $1`, cents, account)
 }
 
-func credit(ctx context.Context, account string, cents int64) error {
+func (s *Shop) credit(ctx context.Context, account string, cents int64) error {
 	if cents < 1 || cents > maxCents {
 		return ErrBadAmount
 	}
-	return write(ctx, ErrNoAccount, `UPDATE accounts SET balance = balance + $1 WHERE name = $2`, cents, account)
+	return s.write(ctx, ErrNoAccount, `UPDATE accounts SET balance = balance + $1 WHERE name = $2`, cents, account)
 }

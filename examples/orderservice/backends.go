@@ -42,7 +42,7 @@ func openBackends(ctx context.Context, c config) (*backends, error) {
 	return b, nil
 }
 
-func (b *backends) openDatabase(ctx context.Context, source string) (err error) {
+func (b *backends) openDatabase(ctx context.Context, source string) error {
 	if source == "" {
 		dir, err := os.MkdirTemp("", "orderservice-")
 		if err != nil {
@@ -56,14 +56,16 @@ func (b *backends) openDatabase(ctx context.Context, source string) (err error) 
 		name, dialect = "sqlite", sqlstore.SQLite
 		source += "?_pragma=journal_mode(WAL)&_pragma=busy_timeout(5000)"
 	}
-	if b.db, err = sql.Open(name, source); err != nil {
+	pool, err := sql.Open(name, source)
+	if err != nil {
 		return err
 	}
-	b.closers = append(b.closers, b.db.Close)
-	b.db.SetMaxOpenConns(16)
-	b.db.SetMaxIdleConns(16)
+	pool.SetMaxOpenConns(16)
+	pool.SetMaxIdleConns(16)
 
-	b.transactions = sqlstore.New(b.db, dialect)
+	b.transactions = sqlstore.New(pool, dialect)
+	b.db = b.transactions.DB() // what the shop uses in place of pool
+	b.closers = append(b.closers, b.db.Close)
 	if dialect == sqlstore.Postgres {
 		b.locks = b.transactions // several instances may share it, so memory will not do
 	}

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"crypto/rand"
-
-	"github.com/lockgen/lockgen/runtime/sqlstore"
 )
 
 // An Order is open until it has been paid in full.
@@ -39,11 +37,11 @@ func (s *Shop) CreateOrder(ctx context.Context, req OrderRequest) (*Order, error
 		return nil, ErrNoOrderID
 	}
 	var price int64
-	row := sqlstore.Tx(ctx).QueryRowContext(ctx, `SELECT price FROM products WHERE sku = $1`, req.SKU)
+	row := s.db.QueryRowContext(ctx, `SELECT price FROM products WHERE sku = $1`, req.SKU)
 	if err := scan(row, ErrNoProduct, &price); err != nil {
 		return nil, err
 	}
-	err := write(ctx, ErrOrderExists,
+	err := s.write(ctx, ErrOrderExists,
 		`INSERT INTO orders (id, buyer, sku, price, quantity) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
 		req.ID, req.UserID, req.SKU, price, req.Quantity)
 	if err != nil {
@@ -56,10 +54,10 @@ func (s *Shop) CreateOrder(ctx context.Context, req OrderRequest) (*Order, error
 //
 //lock:key="order:"+orderID wait=3s fail=ErrBusy tx=true
 func (s *Shop) UpdateOrder(ctx context.Context, userID, orderID string, quantity int64) (*Order, error) {
-	if _, err := readOrder(ctx, userID, orderID); err != nil {
+	if _, err := s.readOrder(ctx, userID, orderID); err != nil {
 		return nil, err
 	}
-	err := write(ctx, ErrOrderClosed, `UPDATE orders SET quantity = $1 WHERE id = $2 AND paid = 0`, quantity, orderID)
+	err := s.write(ctx, ErrOrderClosed, `UPDATE orders SET quantity = $1 WHERE id = $2 AND paid = 0`, quantity, orderID)
 	if err != nil {
 		return nil, err
 	}
@@ -71,20 +69,20 @@ func (s *Shop) UpdateOrder(ctx context.Context, userID, orderID string, quantity
 //
 //lock:key="order:"+orderID wait=3s fail=ErrBusy tx=true
 func (s *Shop) checkStock(ctx context.Context, userID, orderID string) (*Order, error) {
-	order, err := readOrder(ctx, userID, orderID)
+	order, err := s.readOrder(ctx, userID, orderID)
 	if err != nil {
 		return nil, err
 	}
 	if order.Quantity < 1 || order.Quantity > maxQuantity {
 		return nil, ErrBadQuantity
 	}
-	err = write(ctx, ErrSoldOut, `UPDATE products SET stock = stock - $1 WHERE sku = $2 AND stock >= $1`,
+	err = s.write(ctx, ErrSoldOut, `UPDATE products SET stock = stock - $1 WHERE sku = $2 AND stock >= $1`,
 		order.Quantity-order.Reserved, order.SKU)
 	if err != nil {
 		return nil, err
 	}
 	order.Reserved = order.Quantity
-	return order, write(ctx, ErrNoOrder, `UPDATE orders SET reserved = quantity WHERE id = $1`, orderID)
+	return order, s.write(ctx, ErrNoOrder, `UPDATE orders SET reserved = quantity WHERE id = $1`, orderID)
 }
 
 // A PayRequest pays for an order, in full or in part.
@@ -108,7 +106,7 @@ type Receipt struct {
 //lock:key="order:"+req.OrderID wait=3s fail=ErrBusy tx=true
 //lock:idempotent="pay:"+req.UserID+":"+req.RequestID
 func (s *Shop) Pay(ctx context.Context, req PayRequest) (*Receipt, error) {
-	order, err := readOrder(ctx, req.UserID, req.OrderID)
+	order, err := s.readOrder(ctx, req.UserID, req.OrderID)
 	if err != nil {
 		return nil, err
 	}
@@ -120,21 +118,21 @@ func (s *Shop) Pay(ctx context.Context, req PayRequest) (*Receipt, error) {
 		cents, status = due, "paid"
 	}
 	// The old status guards the update, whatever key a late request brings.
-	err = write(ctx, ErrOrderClosed, `UPDATE orders SET paid = paid + $1, status = $2 WHERE id = $3 AND status = 'open'`,
+	err = s.write(ctx, ErrOrderClosed, `UPDATE orders SET paid = paid + $1, status = $2 WHERE id = $3 AND status = 'open'`,
 		cents, status, order.ID)
 	if err != nil {
 		return nil, err
 	}
-	if err := debit(ctx, req.UserID, cents); err != nil {
+	if err := s.debit(ctx, req.UserID, cents); err != nil {
 		return nil, err
 	}
 	receipt := &Receipt{PaymentID: rand.Text(), Cents: cents, Due: due - cents}
-	return receipt, write(ctx, nil, `INSERT INTO payments VALUES ($1, $2, $3, $4)`, receipt.PaymentID, order.ID, req.RequestID, cents)
+	return receipt, s.write(ctx, nil, `INSERT INTO payments VALUES ($1, $2, $3, $4)`, receipt.PaymentID, order.ID, req.RequestID, cents)
 }
 
-func readOrder(ctx context.Context, userID, orderID string) (*Order, error) {
+func (s *Shop) readOrder(ctx context.Context, userID, orderID string) (*Order, error) {
 	o := &Order{ID: orderID}
-	row := sqlstore.Tx(ctx).QueryRowContext(ctx,
+	row := s.db.QueryRowContext(ctx,
 		`SELECT sku, price, quantity, reserved, paid, status FROM orders WHERE id = $1 AND buyer = $2`, orderID, userID)
 	return o, scan(row, ErrNoOrder, &o.SKU, &o.Price, &o.Quantity, &o.Reserved, &o.Paid, &o.Status)
 }

@@ -30,10 +30,10 @@ func (s *Shop) ClaimVoucher(ctx context.Context, userID, sku string) (code strin
 //lock:idempotent="voucher:"+sku+":"+userID same=[sku, userID] keep=720h
 func (s *Shop) claimFromSegment(ctx context.Context, userID, sku string, hop int) (string, error) {
 	segment := (lock.Shard(userID, segments) + hop) % segments
-	err := write(ctx, ErrSoldOut, `UPDATE sale_stock SET units = units - 1 WHERE sku = $1 AND segment = $2 AND units > 0`, sku, segment)
+	err := s.write(ctx, ErrSoldOut, `UPDATE sale_stock SET units = units - 1 WHERE sku = $1 AND segment = $2 AND units > 0`, sku, segment)
 	if err != nil {
 		return "", err
 	}
 	code := rand.Text()
-	return code, write(ctx, nil, `INSERT INTO vouchers VALUES ($1, $2, $3)`, code, sku, userID)
+	return code, s.write(ctx, nil, `INSERT INTO vouchers VALUES ($1, $2, $3)`, code, sku, userID)
 }

@@ -8,12 +8,11 @@ import (
 	"net/http"
 
 	"github.com/lockgen/lockgen/runtime/lock"
-	"github.com/lockgen/lockgen/runtime/sqlstore"
 )
 
 // Shop has the business rules. Callers use it through the generated LockedShop.
 type Shop struct {
-	db    *sql.DB
+	db    *sql.DB // the joined handle: under tx=true, its statements are in the call's transaction
 	cache Cache
 	locks *lock.Manager
 }
@@ -53,14 +52,13 @@ var schema string
 //
 //lock:key="schema" wait=1m tx=true
 func (s *Shop) CreateTables(ctx context.Context) error {
-	_, err := sqlstore.Tx(ctx).ExecContext(ctx, schema)
+	_, err := s.db.ExecContext(ctx, schema)
 	return err
 }
 
-// write runs a statement in the call's transaction, and returns ifNone if its
-// condition let it change no row.
-func write(ctx context.Context, ifNone error, statement string, args ...any) error {
-	result, err := sqlstore.Tx(ctx).ExecContext(ctx, statement, args...)
+// write runs a statement, and returns ifNone if its condition let it change no row.
+func (s *Shop) write(ctx context.Context, ifNone error, statement string, args ...any) error {
+	result, err := s.db.ExecContext(ctx, statement, args...)
 	if err != nil {
 		return err
 	}
