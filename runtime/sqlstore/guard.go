@@ -3,11 +3,9 @@ package sqlstore
 import (
 	"context"
 	"crypto/sha256"
-	_ "embed"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -22,19 +20,10 @@ import (
 // row into a gap lock that stops unrelated keys. The names are a stored format:
 // processes of different releases must agree on them.
 
-var (
-	//go:embed guards/postgres.sql
-	postgresGuardFile string
-	//go:embed guards/mysql.sql
-	mysqlGuardFile string
-
-	postgresGuard = oneLine(postgresGuardFile)
-	mysqlGuard    = oneLine(mysqlGuardFile)
-	mysqlTake     = [...]string{driver.Write: mysqlTakeForWriting(), driver.Read: mysqlTakeForReading()}
-)
-
-func oneLine(file string) string {
-	return strings.Join(strings.Fields(regexp.MustCompile(`(?m)^--.*$`).ReplaceAllString(file, "")), " ")
+// fill returns the text of a statement with its <blanks> filled in.
+func (s *Store) fill(name string, blanksAndTexts ...string) string {
+	text, _ := s.sql[name].bind(nil)
+	return strings.NewReplacer(blanksAndTexts...).Replace(text)
 }
 
 // errLockTableFull passes once other transactions have ended.
@@ -52,7 +41,7 @@ func (t *transaction) guardOnPostgres(ctx context.Context, before string, req dr
 	if req.Mode == driver.Read {
 		tryLock += "_shared"
 	}
-	text := strings.NewReplacer("{keys}", strings.Join(keys, ","), "{try_lock}", tryLock, "{table}", "lockgen_schema").Replace(postgresGuard)
+	text := t.store.fill("guard", "<keys>", strings.Join(keys, ","), "<try_lock>", tryLock)
 	result, err := t.conn.ExecContext(ctx, before+text)
 	if sqlState(err) == "53200" { // out of memory
 		return fmt.Errorf("%w: %w", errLockTableFull, err)
@@ -74,10 +63,13 @@ func (t *transaction) guardOnMySQL(ctx context.Context, req driver.TxRequest) er
 		sum := sha256.Sum256([]byte(*t.store.scope.Load() + "\x00" + key))
 		names[i] = "SELECT 'lockgen:" + hex.EncodeToString(sum[:16]) + "' AS name"
 	}
-	text := strings.NewReplacer("{names}", strings.Join(names, " UNION ALL "), "{take}", mysqlTake[req.Mode]).Replace(mysqlGuard)
-	var busy int
-	err := t.conn.QueryRowContext(ctx, text).Scan(&busy)
-	if err == nil && busy > 0 {
+	text := t.store.fill("guard", "<names>", strings.Join(names, " UNION ALL "), "<take>", mysqlTake[req.Mode])
+	var busy, perhapsReplica bool
+	err := t.conn.QueryRowContext(ctx, text).Scan(&busy, &perhapsReplica)
+	if err == nil && perhapsReplica {
+		err = t.exec(ctx, t.store.fill("check_writable"))
+	}
+	if err == nil && busy {
 		return driver.ErrBusy
 	}
 	return err
@@ -87,6 +79,8 @@ func (t *transaction) guardOnMySQL(ctx context.Context, req driver.TxRequest) er
 // looks for readers, while a reader takes one of the name's seats and then looks
 // for a writer. readerSeats is thus how many transactions can read one key at once.
 const readerSeats = 32
+
+var mysqlTake = [...]string{driver.Write: mysqlTakeForWriting(), driver.Read: mysqlTakeForReading()}
 
 func seat(number int) string { return fmt.Sprintf("CONCAT(name, '/%d')", number) }
 

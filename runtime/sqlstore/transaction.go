@@ -28,6 +28,7 @@ type transaction struct {
 
 	isolation       sql.IsolationLevel
 	raisedForBinlog bool // MySQL does not allow the isolation level that was asked for
+	onReplica       bool // the connection leads to a server that takes no writes
 
 	// life is the context of the store's own statements. It is not the caller's,
 	// since drivers close the connection of a statement that is cut short.
@@ -69,6 +70,7 @@ func (s *Store) tryBegin(ctx context.Context, req driver.TxRequest) (*transactio
 	t.life, t.abandon = context.WithCancel(context.WithoutCancel(ctx))
 	t.scope = txscope.New(t, s.db, req.Used)
 	if err := t.request(ctx, t.open); err != nil {
+		t.onReplica = classify(err) == readOnly
 		t.rollback()
 		if classify(err) == collided {
 			return nil, driver.ErrBusy
@@ -293,6 +295,10 @@ func (t *transaction) close(rollBack bool) {
 	// Before the schema check has passed, this would hide a data source that has autocommit off.
 	if err == nil && t.store.dialect == MySQL && t.store.scope.Load() != nil {
 		err = t.exec(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()")
+	}
+	if t.onReplica {
+		t.store.pool.discard(ctx, t.conn)
+		return
 	}
 	if err != nil && !sqlite {
 		_ = t.conn.Raw(func(any) error { return sqldriver.ErrBadConn })

@@ -68,6 +68,11 @@ func (s *Store) begin(ctx context.Context, req driver.TxRequest) (t *transaction
 	err = pollGuards(ctx, req.Deadline, func() (err error) {
 		_ = driver.Retry(ctx, req.Deadline, driver.RetryLimit, func() error { // err has the result
 			t, err = s.tryBegin(ctx, req)
+			// After a failover, pooled connections may lead to a primary that has been demoted.
+			// Each try drops one, and the last is sure to be on a new one.
+			for old := s.db.Stats().OpenConnections; old >= 0 && classify(err) == readOnly; old-- {
+				t, err = s.tryBegin(ctx, req)
+			}
 			if errors.Is(err, driver.ErrNoReply) || errors.Is(err, errLockTableFull) {
 				return nil // no stale connection causes these
 			}

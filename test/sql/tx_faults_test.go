@@ -165,17 +165,17 @@ func TestStatementsOfATransaction(t *testing.T) {
 
 func TestListWaitsForRoomInTheLockTable(t *testing.T) {
 	t.Parallel()
-	store := ownPostgres(t, "max_connections=10", "max_locks_per_transaction=10").store(t, client{})
+	store := ownPostgres(t, "max_connections=20", "max_locks_per_transaction=10").store(t, client{})
 	var ends []func(error) error
 	var err error
-	for len(ends) < 8 {
-		req := keys(0, keyList(fmt.Sprint(len(ends), ":"), 700)...)
+	for len(ends) < 16 {
+		req := keys(0, keyList(fmt.Sprint(len(ends), ":"), 200)...)
 		if err = store.Transact(t.Context(), req, nothing); err != nil {
 			break
 		}
 		ends = append(ends, keepOpen(t, store, req, nothing))
 	}
-	if err == nil || !strings.Contains(err.Error(), "max_locks_per_transaction") {
+	if len(ends) == 0 || err == nil || !strings.Contains(err.Error(), "max_locks_per_transaction") {
 		t.Fatalf("after %d lists, got error %v", len(ends), err)
 	}
 	var ending sync.WaitGroup
@@ -185,7 +185,7 @@ func TestListWaitsForRoomInTheLockTable(t *testing.T) {
 			_ = end(nil)
 		}
 	})
-	must(t, store.Transact(t.Context(), keys(patience, keyList("last", 700)...), nothing))
+	must(t, store.Transact(t.Context(), keys(patience, keyList("last", 200)...), nothing))
 	ending.Wait()
 }
 
@@ -221,4 +221,28 @@ func TestTransactionsUnderAStatementBinlog(t *testing.T) {
 	wantRefusal(t, nest(d.store(t, client{}), "another"), "binlog_format")
 	must(t, nest(d.store(t, client{}, sqlstore.WithIsolation(sql.LevelSerializable)), "another"))
 	d.wantLedger(t, 22)
+}
+
+func TestTransactionsLeaveADemotedPrimary(t *testing.T) {
+	on(t, []sqlstore.Dialect{sqlstore.Postgres}, func(t *testing.T, d database) {
+		db := d.open(t, client{})
+		var demoted []*sql.Conn
+		for range 6 {
+			conn, err := db.Conn(t.Context())
+			must(t, err)
+			_, err = conn.ExecContext(t.Context(), "SET default_transaction_read_only = on")
+			must(t, err)
+			demoted = append(demoted, conn)
+		}
+		for _, conn := range demoted {
+			must(t, conn.Close())
+		}
+		store := sqlstore.New(db, d.dialect)
+		must(t, store.Transact(t.Context(), keys(0, "k"), func(ctx context.Context) error {
+			_, err := store.SwapRecord(ctx, driver.Revision{}, succeeded("k"), 0)
+			return err
+		}))
+		replica := d.store(t, client{settings: "default_transaction_read_only=on"})
+		wantRefusal(t, replica.Transact(t.Context(), keys(0, "k"), nothing), "read-only")
+	})
 }

@@ -106,3 +106,7 @@ DELETE FROM lockgen_records WHERE record_key IN (<<$1>>) AND expires_at <= {now}
 
 -- name: tables_exist
 NOT EXISTS (SELECT 1 FROM lockgen_locks, lockgen_records WHERE 1 = 0)
+
+-- name: check_writable
+-- Changes nothing, and fails on a replica, where a transaction's locks would exclude nobody.
+DELETE FROM lockgen_records WHERE 1 = 0

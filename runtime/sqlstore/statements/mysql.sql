@@ -58,3 +58,9 @@ UPDATE lockgen_records
 SET attempt = $2, state = $3, name = $4, fingerprint = $5, result = $6,
     updated_at = LAST_INSERT_ID({now}), expires_at = {now} + $7
 WHERE record_key = $1 AND attempt = $8 AND state = $9 AND {record_live}
+
+-- name: guard
+-- Takes a named lock for each row of <names>, in order, until <take> is 0 for one.
+-- Returns whether it met such a busy name, and whether the server may be a replica.
+SELECT COUNT(*), @@read_only OR @@innodb_read_only
+FROM (SELECT 1 FROM (<names>) AS names WHERE <take> = 0 LIMIT 1) AS busy

@@ -67,3 +67,19 @@ SELECT 'record', updated_at FROM swapped UNION ALL {tokens_of_taken}
 -- $1 to $9 as for record_update, then as for lock_release. Frees keys only if it replaced the record.
 WITH swapped AS ({record_update}), freed AS ({delete_held+9} AND EXISTS (SELECT FROM swapped) {returning_owner})
 SELECT 'record', updated_at FROM swapped UNION ALL SELECT * FROM freed
+
+-- name: guard
+-- Takes an advisory lock on each of <keys>, in order, until one is busy. Returns
+-- one row if the transaction has them all, and otherwise none.
+--
+-- The number of a lock is the first 8 bytes of SHA-256(OID, a zero byte, key), with
+-- the OID of lockgen_schema in decimal. That keeps the schemas of one database apart.
+-- The OID changes with a restore, so it is read here each time. Reading the table
+-- also keeps it from being dropped, and so the OID from changing, under a holder.
+{check_writable};
+SELECT WHERE NOT EXISTS (
+    SELECT FROM unnest(ARRAY[<keys>]) AS key
+    WHERE <try_lock>(('x' || left(encode(sha256(
+        (SELECT tableoid::text::bytea FROM lockgen_schema LIMIT 1) || decode('00' || key, 'hex')
+    ), 'hex'), 16))::bit(64)::bigint) IS NOT TRUE
+)
