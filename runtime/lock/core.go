@@ -47,3 +47,18 @@ func (core) WatchdogLease(m *Manager) time.Duration          { return m.watchdog
 func (core) InDoubt(h *Hold) bool                            { return h.inDoubt.Load() }
 
 func (core) KeyPrefix(ctx context.Context, m *Manager) (string, error) { return m.keyPrefix(ctx) }
+
+func (core) Lose(m *Manager, key string) bool {
+	var losses []loss
+	m.mu.Lock()
+	for h := m.calls; h != nil; h = h.next {
+		for _, f := range h.frames {
+			if f.active && f.lease.key == key && f.lease.state == held {
+				losses = append(losses, m.lose(f.lease, driver.ErrLost))
+			}
+		}
+	}
+	m.mu.Unlock()
+	m.reportLosses(losses)
+	return len(losses) > 0
+}

@@ -97,7 +97,7 @@ func (h *Hold) expire(now instant) (losses []loss) {
 }
 
 func (h *Hold) event(kind EventKind, d time.Duration) Event {
-	return Event{Kind: kind, Name: h.name, Key: h.keys[0], Mode: h.mode, Reentered: h.reentered, Leader: h.leader, Duration: d}
+	return Event{Kind: kind, Name: h.name, Key: h.keys[0], Keys: h.keys, Mode: h.mode, Reentered: h.reentered, Leader: h.leader, Duration: d}
 }
 
 // insideBody reports whether h was made with the context of a running body of

@@ -29,10 +29,11 @@ type Tracer interface {
 type Event struct {
 	Kind      EventKind
 	Mode      Mode
-	Reentered bool   // the call's context held all its keys already
-	Leader    bool   // the call comes from Lead, so a long wait or hold is no fault
-	Name      string // the call's label
-	Key       string // the key concerned, or a list's first; may be personal data
+	Reentered bool     // the call's context held all its keys already
+	Leader    bool     // the call comes from Lead, so a long wait or hold is no fault
+	Name      string   // the call's label
+	Key       string   // the key concerned, or a list's first; may be personal data
+	Keys      []string // all keys of the call, sorted, once it has asked for them; do not modify
 	Duration  time.Duration
 	Reason    Reason // of a Failed event
 	Err       error  // its text may hold the key

@@ -41,6 +41,9 @@ func (h *Hold) transact(body func(context.Context) error) error {
 	var ran bool
 	var bodyErr error
 	req := driver.TxRequest{Keys: h.keys, Mode: h.mode, Deadline: m.timeOf(m.now().deadlineAfter(h.wait)), Used: &h.txUsed}
+	if req.Mode == Permit {
+		req.Mode = Read // the database's own locks do not count their holders
+	}
 	err := m.transactor.Transact(ctx, req, func(ctx context.Context) error {
 		ran = true
 		bodyErr = body(ctx)

@@ -22,6 +22,9 @@ type fakeDatabase struct {
 func (*fakeDatabase) CheckLocks(driver.Store) error { return nil }
 
 func (d *fakeDatabase) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
+	if req.Mode == driver.Permit {
+		return driver.Refuse("a database has only shared and exclusive locks")
+	}
 	if d.begin != nil {
 		return d.begin
 	}

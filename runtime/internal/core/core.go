@@ -47,6 +47,10 @@ var Lock = hook.Lock.(interface {
 	// namespace, or nothing. The caller reports an error as [lock.ErrBadKey].
 	KeyPrefix(ctx context.Context, m *lock.Manager) (string, error)
 
+	// Lose ends m's holds on key as if the store had lost them, and reports whether
+	// there were any.
+	Lose(m *lock.Manager, key string) bool
+
 	// Records returns where m keeps idempotency records, or nil.
 	Records(m *lock.Manager) driver.Records
 

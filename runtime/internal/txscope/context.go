@@ -14,7 +14,9 @@ type scopeContext struct {
 }
 
 func (c *scopeContext) Value(key any) any {
-	if l, ok := key.(lookup); ok && (l.pool == nil || l.pool == c.scope.pool) {
+	l, ok := key.(lookup)
+	hasDatabase := c.scope.pool != nil
+	if ok && (l.pool == nil || l.pool == c.scope.pool) && (hasDatabase || l.implicit) {
 		return c.scope
 	}
 	return c.Context.Value(key)

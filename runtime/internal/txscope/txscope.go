@@ -74,7 +74,8 @@ type Scope struct {
 }
 
 // New returns the outermost scope of the transaction that is open on conn, a
-// connection of pool. It sets used once the body relies on the transaction.
+// connection of pool. It sets used once the body relies on the transaction. With no
+// pool, the scope stands in for a transaction in a test, and only AfterCommit sees it.
 func New(conn Conn, pool any, used *atomic.Bool) *Scope {
 	return newScope(&transaction{conn: conn, pool: pool, turn: make(turn, 1)}, nil, used)
 }
