@@ -58,14 +58,16 @@ func (c *conn) run(ctx context.Context, work func(context.Context, querier) erro
 		if old <= 0 {
 			break
 		}
-		c.Conn, err = s.pool.connect(ctx)
+		c.Conn, err = s.pool.connect(ctx, driver.MaxReplyTimeout)
 		if err != nil {
 			break
 		}
 		err = try()
 	}
-	if !inDoubt(err) {
+	if err == nil {
 		s.pruneIfDue()
+	}
+	if !inDoubt(err) {
 		return s.explain(err)
 	}
 	if c.Conn != nil {

@@ -38,9 +38,10 @@ type dispatcher struct {
 	queue   []*batch
 	open    map[shape]*batch // those in the queue that have room
 	idle    []*sql.Conn
-	running int          // batches
-	dialing int          // goroutines that wait for a connection from the pool
-	active  int          // claims that hold a key or want one
+	running int // batches
+	dialing int // goroutines that wait for a connection from the pool
+	active  int // claims that hold a key or want one
+	probe   probe
 	settled []*operation // their callers are yet to be told
 }
 
@@ -84,10 +85,7 @@ func (d *dispatcher) dispatch() {
 		d.dialing++
 		go d.dial()
 	}
-	spare := 0
-	if len(d.idle) > 0 && d.active > 0 && d.store.pool.canSpare() {
-		spare = 1
-	}
+	spare := d.spareConns()
 	surplus, settled := slices.Clone(d.idle[spare:]), d.settled
 	d.idle, d.settled = d.idle[:spare], nil
 	d.mu.Unlock()
@@ -164,7 +162,7 @@ func (d *dispatcher) finish(b *batch, err error) {
 // calls that do not wait would never reach a distant server, and MySQL would ban the
 // host for its broken handshakes.
 func (d *dispatcher) dial() {
-	conn, err := d.store.pool.connect(context.Background())
+	conn, err := d.store.pool.connect(context.Background(), driver.MaxReplyTimeout)
 	d.mu.Lock()
 	defer d.dispatch()
 	switch {
@@ -187,29 +185,4 @@ func (d *dispatcher) dial() {
 		}
 	}
 	d.dialing--
-}
-
-// offer takes over a connection, which may be nil, if the locks have none. Otherwise it closes it.
-func (d *dispatcher) offer(conn *sql.Conn) {
-	if conn == nil {
-		return
-	}
-	d.mu.Lock()
-	if d.running == 0 {
-		d.idle = append(d.idle, conn)
-	} else {
-		defer conn.Close()
-	}
-	d.dispatch()
-}
-
-// setActive notes whether a claim still needs a connection within reach. The caller holds d.mu.
-func (d *dispatcher) setActive(c *claim, active bool) {
-	if c.active {
-		d.active--
-	}
-	if active {
-		d.active++
-	}
-	c.active = active
 }

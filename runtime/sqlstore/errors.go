@@ -28,7 +28,8 @@ const (
 	collided                      // it lost against another transaction and was undone, so a retry is in order
 	rejected                      // it broke a constraint and was undone
 	readOnly                      // the server or the session takes no writes
-	missingTable                  // the schema has not been applied
+	missingSchema                 // there is no place for the tables
+	missingTable                  // the migration has not been applied
 	missingSavepoint              // the transaction that set it is over
 	misconfigured                 // credentials, privileges or the dialect are wrong
 )
@@ -40,9 +41,10 @@ var (
 		"57P01": unreachable, "57P02": unreachable, "57P03": unreachable, // shutdown, crash, start-up
 		"23": rejected, "P0": rejected, // a constraint, a trigger
 		"25006": readOnly,
+		"3F000": missingSchema,
 		"42P01": missingTable,
 		"28":    misconfigured, "42": misconfigured, "0A": misconfigured, // credentials, syntax or privilege, feature
-		"3D": misconfigured, "3F": misconfigured, "26": misconfigured, // no such database, schema, prepared statement
+		"3D": misconfigured, "26": misconfigured, // no such database, no such prepared statement
 	}
 
 	mysqlNumber = regexp.MustCompile(`^Error (\d+)`)
@@ -129,6 +131,8 @@ func (s *Store) explain(err error) error {
 		return err
 	}
 	switch classify(err) {
+	case missingSchema:
+		return driver.Refuse("sqlstore: create the schema that WithSchema or the search_path names, and then migrate: %w", err)
 	case missingTable:
 		return driver.Refuse("sqlstore: a table is missing: %s: %w", s.migrationAdvice(), err)
 	case readOnly:

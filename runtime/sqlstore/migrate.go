@@ -11,7 +11,9 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// schemaVersion covers the tables and the JSON in them.
+// schemaVersion covers the tables and the JSON in them. The highest version in
+// lockgen_schema is that of the oldest code that may still use them. So a migration
+// that older code can live with must not raise it: see "Upgrades" in docs/sql.md.
 const schemaVersion = 1
 
 //go:embed schema/*/*.sql
@@ -63,6 +65,11 @@ func (s *Store) createTables(ctx context.Context) error {
 	if _, err := s.sql["migration_lock"].affect(ctx, tx); err != nil {
 		return err
 	}
+	if s.schema != "" {
+		if _, err := s.sql["use_schema"].affect(ctx, tx, s.schema); err != nil {
+			return err
+		}
+	}
 	if err := runScript(ctx, tx, string(script)); err != nil {
 		return err
 	}
@@ -89,22 +96,25 @@ func (s *Store) checkSchemaOnce(ctx context.Context, q querier) error {
 // clock of one that it can.
 func (s *Store) checkSchema(ctx context.Context, q querier) error {
 	var (
-		version    sql.NullInt64
-		now        int64
-		scope      string
-		autocommit bool
+		version        sql.NullInt64
+		now            int64
+		scope, foundIn string
+		autocommit     bool
 	)
 	err := s.sql["describe"].each(ctx, q, func(rows *sql.Rows) error {
-		return rows.Scan(&version, &now, &scope, &autocommit)
+		return rows.Scan(&version, &now, &scope, &autocommit, &foundIn)
 	})
 	switch {
 	case err != nil:
 		return err
 	case !version.Valid:
 		return driver.Refuse("sqlstore: %w: %s", errNoVersion, s.migrationAdvice())
-	case version.Int64 != schemaVersion:
-		return driver.Refuse("sqlstore: the tables have schema version %d, but this lockgen knows only version %d: "+
-			"run the lockgen that migrated them (go get github.com/lockgen/lockgen)", version.Int64, schemaVersion)
+	case version.Int64 > schemaVersion:
+		return driver.Refuse("sqlstore: the tables need schema version %d, but this lockgen knows only version %d: "+
+			"run the lockgen that migrated them (go get github.com/lockgen/lockgen/runtime)", version.Int64, schemaVersion)
+	case foundIn != "" && s.schema == "":
+		return driver.Refuse("sqlstore: the search_path finds the tables in the schema %q, which is not its first: to go on using them, "+
+			"pass sqlstore.WithSchema(%[1]q); for separate locks and records, pass the name of another schema and migrate", foundIn)
 	case !autocommit:
 		return driver.Refuse("sqlstore: autocommit is off, so nobody else would see a lock: add autocommit=1 to the data source")
 	}

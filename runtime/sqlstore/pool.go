@@ -35,9 +35,6 @@ func (p *pool) full() bool {
 	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
 
-// canSpare reports whether keeping a connection back leaves another to the bodies.
-func (p *pool) canSpare() bool { return p.limit() > 1 }
-
 // within gives limited time to a call that begins by taking a connection. It returns
 // errPoolFull if that time went by in a queue, which says nothing about the server.
 func (p *pool) within(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
@@ -54,9 +51,9 @@ func (p *pool) within(ctx context.Context, limit time.Duration, call func(contex
 }
 
 // connect makes one try at a connection.
-func (p *pool) connect(ctx context.Context) (conn *sql.Conn, err error) {
+func (p *pool) connect(ctx context.Context, limit time.Duration) (conn *sql.Conn, err error) {
 	began := time.Now()
-	err = p.within(ctx, driver.MaxReplyTimeout, func(ctx context.Context) (err error) {
+	err = p.within(ctx, limit, func(ctx context.Context) (err error) {
 		conn, err = p.db.Conn(ctx)
 		return err
 	})
@@ -74,7 +71,7 @@ func (p *pool) connect(ctx context.Context) (conn *sql.Conn, err error) {
 // borrow waits for a connection among the bodies, for as long as the pool is full.
 func (p *pool) borrow(ctx context.Context) (*sql.Conn, error) {
 	for {
-		if conn, err := p.connect(ctx); !errors.Is(err, errPoolFull) {
+		if conn, err := p.connect(ctx, driver.MaxReplyTimeout); !errors.Is(err, errPoolFull) {
 			return conn, err
 		}
 	}

@@ -2,6 +2,8 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -54,6 +56,9 @@ func (s *Store) pruneIfDue() {
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), pruneEvery)
 		defer cancel()
-		_ = s.Prune(ctx) // what is left waits for the next time
+		// After any other error, what is left can wait for the next time.
+		if err := s.Prune(ctx); errors.Is(err, driver.ErrRefused) {
+			slog.Warn("lockgen cannot delete expired records and locks", "error", err)
+		}
 	}()
 }

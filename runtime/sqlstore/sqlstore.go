@@ -12,6 +12,7 @@ package sqlstore
 import (
 	"database/sql"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +37,7 @@ type Store struct {
 	db        *sql.DB
 	dialect   Dialect
 	sql       statements
+	schema    string // as a quoted identifier, or empty
 	isolation sql.IsolationLevel
 	monitor   *driver.Monitor
 
@@ -82,11 +84,22 @@ func WithIsolation(level sql.IsolationLevel) Option {
 	return func(s *Store) { s.isolation = level }
 }
 
+// WithSchema names the PostgreSQL schema that has the store's tables, whatever the
+// search_path of a connection. The schema must exist. Without this option the tables
+// must be in the first schema of the search_path.
+func WithSchema(name string) Option {
+	return func(s *Store) {
+		if s.dialect != Postgres || name == "" {
+			panic("sqlstore: WithSchema needs PostgreSQL and a name; on MySQL and SQLite the data source says where the tables are")
+		}
+		s.schema = `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
+	}
+}
+
 // New returns a store on db. It does no I/O, and panics if db is nil or the
 // dialect is not one of this package's.
 func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
-	load, known := dialects[dialect]
-	if !known {
+	if dialect != Postgres && dialect != MySQL && dialect != SQLite {
 		panic(fmt.Sprintf("sqlstore: unknown dialect %q: use sqlstore.Postgres, MySQL or SQLite", dialect))
 	}
 	if db == nil {
@@ -96,19 +109,19 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 	s := &Store{
 		db:          db,
 		dialect:     dialect,
-		sql:         load(),
 		isolation:   sql.LevelReadCommitted,
 		recordTurn:  make(turn, recordConns),
 		ownerPrefix: id.New() + ":",
 		clock:       clock{origin: time.Now()},
 	}
+	for _, option := range options {
+		option(s)
+	}
+	s.sql = s.readStatements()
 	s.monitor = driver.NewMonitor(s.ping)
 	s.pool = &pool{db: db, dialect: dialect, monitor: s.monitor, hangUp: s.sql["hang_up"]}
 	s.dispatcher = dispatcher{store: s, pollers: make(map[string]*poller), open: make(map[shape]*batch)}
 	s.nextPrune.Store(firstPrune.Microseconds())
-	for _, option := range options {
-		option(s)
-	}
 	if dialect == SQLite {
 		s.fileTurn = make(turn, 1)
 		s.isolation = sql.LevelDefault

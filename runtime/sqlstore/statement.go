@@ -37,14 +37,15 @@ type list []any
 
 var placeholder = regexp.MustCompile(`\$(\d+)|<<(.*?)>>`)
 
-func parsePieces(text string) (pieces []piece) {
+// parsePieces cuts text first and then calls qualify, so that no name is taken for a parameter.
+func parsePieces(text string, qualify func(string) string) (pieces []piece) {
 	found := placeholder.FindAllStringSubmatch(text, -1)
 	for i, between := range placeholder.Split(text, -1) {
-		p := piece{text: between}
+		p := piece{text: qualify(between)}
 		if i < len(found) {
 			p.parameter, _ = strconv.Atoi(found[i][1])
 			if p.parameter == 0 {
-				p.repeated = parsePieces(found[i][2])
+				p.repeated = parsePieces(found[i][2], qualify)
 			}
 		}
 		pieces = append(pieces, p)

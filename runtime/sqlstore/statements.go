@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 )
 
 //go:embed statements/*.sql
@@ -15,25 +14,33 @@ var statementFiles embed.FS
 // each statement takes and returns.
 type statements map[string]*statement
 
-var dialects = map[Dialect]func() statements{
-	Postgres: sync.OnceValue(Postgres.statements),
-	MySQL:    sync.OnceValue(MySQL.statements),
-	SQLite:   sync.OnceValue(SQLite.statements),
-}
-
-func (d Dialect) statements() statements {
-	sections, all := readSections("common", string(d)), make(statements)
+func (s *Store) readStatements() statements {
+	sections, all := readSections("common", string(s.dialect)), make(statements)
 	for name := range sections {
 		text := sections.expand(name)
-		all[name] = &statement{dialect: d, pieces: parsePieces(text), insertID: strings.Contains(text, "LAST_INSERT_ID(")}
+		all[name] = &statement{dialect: s.dialect, pieces: parsePieces(text, s.qualify), insertID: strings.Contains(text, "LAST_INSERT_ID(")}
 	}
 	return all
+}
+
+// qualify puts the store's schema before each table's name, also where that is a string.
+func (s *Store) qualify(text string) string {
+	if s.schema == "" {
+		return text
+	}
+	return tableName.ReplaceAllStringFunc(text, func(name string) string {
+		if name[0] != '\'' {
+			return s.schema + "." + name
+		}
+		return "E'" + strings.NewReplacer(`\`, `\\`, `'`, `''`).Replace(s.schema) + "." + name[1:]
+	})
 }
 
 // sections maps names to SQL text.
 type sections map[string]string
 
 var (
+	tableName   = regexp.MustCompile(`'?lockgen_\w+`)
 	commentLine = regexp.MustCompile(`(?m)^--.*$`)
 	reference   = regexp.MustCompile(`\{(\w+)(\+\d+)?\}`)
 	parameter   = regexp.MustCompile(`\$\d+`)

@@ -2,8 +2,12 @@ package sql_test
 
 import (
 	"context"
+	"crypto/tls"
 	"database/sql"
 	"fmt"
+	"io"
+	"log"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -49,7 +53,7 @@ func fill(tb testing.TB, db *sql.DB) (empty func()) {
 	}
 }
 
-func (d database) misconfigured() (all []storetest.Misconfiguration) {
+func (d database) misconfigured(t *testing.T) (all []storetest.Misconfiguration) {
 	add := func(name, fix, old, replacement, settings string) {
 		wrong := database{d.dialect, strings.Replace(d.dsn, old, replacement, 1)}
 		all = append(all, storetest.Misconfiguration{Name: name, Fix: fix, Open: func(t *testing.T, c storetest.Client) driver.Store {
@@ -66,6 +70,13 @@ func (d database) misconfigured() (all []storetest.Misconfiguration) {
 		add("a missing database", check, "/test_", "/missing_", "")
 		add("a read-only session", "primary", "", "", mysqlReadOnly())
 	case pgbouncer == "":
+		untrusted := httptest.NewUnstartedServer(nil)
+		untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
+		untrusted.TLS = &tls.Config{NextProtos: []string{"postgresql"}}
+		untrusted.StartTLS()
+		t.Cleanup(untrusted.Close)
+		add("a certificate that does not verify", "trusted roots", d.dsn,
+			"postgres://postgres@"+untrusted.Listener.Addr().String()+"/postgres?sslmode=verify-full", "sslnegotiation=direct")
 		add("an unknown user", check, "postgres@", "stranger@", "")
 		add("a missing database", check, "/postgres?", "/missing?", "")
 		add("a server without TLS", check, "sslmode=disable", "sslmode=require", "")
@@ -89,7 +100,7 @@ func (d database) backend(t *testing.T) storetest.Backend {
 			pool, _ := pools.Load(store)
 			return fill(t, pool.(*sql.DB))
 		},
-		Misconfigured: d.misconfigured(),
+		Misconfigured: d.misconfigured(t),
 		Leftovers: func(ctx context.Context) (left []string, err error) {
 			rows, err := db.QueryContext(ctx, "SELECT lock_key FROM lockgen_locks WHERE length(id) > 1")
 			if err != nil {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
@@ -21,7 +23,7 @@ func TestFreeKeyCostsTwoStatements(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
 		link, tap := faultnet.NewLink(), new(tap)
 		t.Cleanup(link.Cut)
-		store := d.store(t, client{dial: link.Dial, tap: tap})
+		store := d.store(t, client{dial: link.Dial, tap: tap, conns: 4})
 		pruneNever(store)
 		m := newManager(t, store)
 		must(t, m.Do(t.Context(), "warm-up", nothing))
@@ -33,6 +35,63 @@ func TestFreeKeyCostsTwoStatements(t *testing.T) {
 			if statements != 2 || trips != 2 && d.dialect != sqlstore.SQLite {
 				t.Errorf("a %s took %d statements and %d round trips, want 2 of each", mode, statements, trips)
 			}
+		}
+	})
+}
+
+// MySQL has to ask which rows a statement wrote, unless it was only one.
+func statementsPerBatch(dialect sqlstore.Dialect) int {
+	if dialect == sqlstore.MySQL {
+		return 2
+	}
+	return 1
+}
+
+func TestListOfFreeKeysSharesStatements(t *testing.T) {
+	on(t, allDialects, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		keys := make([]string, 100)
+		for i := range keys {
+			keys[i] = strconv.Itoa(i)
+		}
+		before := tap.statements()
+		must(t, newManager(t, store).Do(t.Context(), keys[0], nothing, lock.AlsoKeys(keys...)))
+		if n, want := tap.statements()-before, 2*statementsPerBatch(d.dialect); n != want || d.keyRows(t) != 0 {
+			t.Errorf("100 keys took %d statements, want %d, and left %d rows", n, want, d.keyRows(t))
+		}
+	})
+}
+
+func TestConcurrentCallsShareStatements(t *testing.T) {
+	on(t, allDialects, func(t *testing.T, d database) {
+		tap := &tap{before: func(string) { time.Sleep(50 * time.Millisecond) }}
+		m := newManager(t, d.store(t, client{tap: tap, conns: 2}))
+		var calls sync.WaitGroup
+		for i := range 200 {
+			calls.Go(func() {
+				if err := m.Do(t.Context(), strconv.Itoa(i), nothing); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		calls.Wait()
+		if n := tap.statements(); n > 50 {
+			t.Errorf("200 calls took %d statements", n)
+		}
+	})
+}
+
+func idempotent(key string) idempotency.Call {
+	return idempotency.Call{Key: key, Keep: time.Hour, Lock: lock.Call{Name: "Pay", Wait: patience, Lease: lock.Watchdog}}
+}
+
+func TestIdempotentCallCostsTwoStatementsOnPostgres(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		before := tap.statements()
+		must(t, idempotency.Do(t.Context(), newManager(t, store), idempotent("pay:1"), nothing))
+		if n := tap.statements() - before; n != 2 || d.keyRows(t) != 0 {
+			t.Errorf("a first run took %d statements, want 2, and left %d rows", n, d.keyRows(t))
 		}
 	})
 }
@@ -60,7 +119,7 @@ func TestRenewalsShareStatements(t *testing.T) {
 			}
 			return lost
 		}
-		if lost := renew(2); lost != nil {
+		if lost := renew(statementsPerBatch(d.dialect)); lost != nil {
 			t.Errorf("claims %v were lost", lost)
 		}
 		_, err := store.Evict(t.Context(), "37", inspect(t, store, "37").Holders[0].Owner)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -235,4 +236,20 @@ func inspect(tb testing.TB, store *sqlstore.Store, key string) driver.Lock {
 	state, err := store.Lock(tb.Context(), key)
 	must(tb, err)
 	return state
+}
+
+func takeAll(tb testing.TB, store *sqlstore.Store, keys ...string) ([]driver.Claim, []driver.Grant) {
+	tb.Helper()
+	var claims []driver.Claim
+	for _, key := range keys {
+		req := request(key)
+		req.ReservedTokens = 1000
+		claims = append(claims, store.Claim(req))
+	}
+	grants, err := store.AcquireAll(tb.Context(), claims, nil)
+	must(tb, err)
+	if i := slices.Index(grants, driver.Grant{}); i >= 0 {
+		tb.Fatalf("the key %q is busy", keys[i])
+	}
+	return claims, grants
 }

@@ -3,6 +3,7 @@ package sql_test
 import (
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"strings"
 	"sync"
@@ -151,6 +152,32 @@ func TestTrafficPrunesOnlyWhatIsDead(t *testing.T) {
 			t.Errorf("a live lock was pruned: %+v", state)
 		}
 	})
+}
+
+func TestPruneThatIsRefusedIsLogged(t *testing.T) {
+	logged := make(lines, 10)
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(logged)
+	d := newDatabase(t, sqlstore.SQLite)
+	d.exec(t, "INSERT INTO lockgen_records (record_key, attempt, state, updated_at, expires_at) VALUES (x'00', 'a', 'succeeded', 1, 1)")
+	store := d.store(t, client{settings: "mode=ro"})
+	pruneSoon(store)
+	inspect(t, store, "any key")
+	select {
+	case line := <-logged:
+		if !strings.Contains(line, "cannot delete expired") || !strings.Contains(line, "readonly") {
+			t.Errorf("the log says %q", line)
+		}
+	case <-time.After(patience):
+		t.Error("nothing was logged")
+	}
+}
+
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
 }
 
 func succeeded(key string) driver.Record {

@@ -8,10 +8,12 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/runtime/storetest/referee"
@@ -83,34 +85,93 @@ func TestExpiryIgnoresTimeZones(t *testing.T) {
 
 func TestBodiesThatHogThePoolDoNotStarveRenewals(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
-		const lease = 3 * time.Second
-		db := d.open(t, client{conns: 4})
-		m := newManager(t, sqlstore.New(db, d.dialect), lock.WithWatchdogLease(lease))
-		until := time.Now().Add(2 * lease)
-		var calls sync.WaitGroup
-		for i := range 100 {
-			calls.Go(func() {
-				err := m.Do(t.Context(), fmt.Sprint("k", i), func(ctx context.Context) error {
-					conn, err := db.Conn(ctx)
-					if err != nil {
-						return err
-					}
-					time.Sleep(time.Until(until))
-					return conn.Close()
-				}, lock.Wait(patience))
+		hog(t, d.open(t, client{conns: 4}), d.dialect)
+	})
+}
+
+func TestBodiesThatHogAPgxPoolDoNotStarveRenewals(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) { hog(t, d.onPgxPool(t, 4), d.dialect) })
+}
+
+// hog has bodies take every connection that they can get, for two leases.
+func hog(t *testing.T, db *sql.DB, dialect sqlstore.Dialect) {
+	const lease = 3 * time.Second
+	m := newManager(t, sqlstore.New(db, dialect), lock.WithWatchdogLease(lease))
+	until := time.Now().Add(2 * lease)
+	var calls sync.WaitGroup
+	for i := range 100 {
+		calls.Go(func() {
+			err := m.Do(t.Context(), fmt.Sprint("k", i), func(ctx context.Context) error {
+				conn, err := db.Conn(ctx)
 				if err != nil {
+					return err
+				}
+				time.Sleep(time.Until(until))
+				return conn.Close()
+			}, lock.Wait(patience))
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	calls.Wait()
+	eventually(t, "every connection is back", func() bool { return db.Stats().InUse == 0 })
+}
+
+func TestPgxPoolOfOneLeavesItsConnectionToTheBody(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		db := d.onPgxPool(t, 1)
+		m := newManager(t, sqlstore.New(db, d.dialect))
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		for range 20 { // only the first may have to wait
+			must(t, m.Do(ctx, "k", db.PingContext))
+		}
+	})
+}
+
+func TestFullPgxPoolRunsNoFallback(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		db := d.onPgxPool(t, 1)
+		conn, err := db.Conn(t.Context())
+		must(t, err)
+		defer conn.Close()
+		_, err = newManager(t, sqlstore.New(db, d.dialect)).Acquire(t.Context(), lock.Call{Key: "k", Lease: lock.Watchdog, Fallback: true})
+		if !errors.Is(err, lock.ErrUnavailable) || !strings.Contains(err.Error(), "pool is full") {
+			t.Errorf("got error %v, want one that names the pool", err)
+		}
+	})
+}
+
+func TestBurstOfIdempotentCallsOpensFewConnections(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		var db *sql.DB
+		var most atomic.Int64
+		db = d.open(t, client{tap: &tap{before: func(string) {
+			if n := int64(db.Stats().InUse); n > most.Load() {
+				most.Store(n)
+			}
+			time.Sleep(time.Millisecond)
+		}}})
+		m := newManager(t, sqlstore.New(db, d.dialect))
+		var calls sync.WaitGroup
+		for i := range 200 {
+			calls.Go(func() {
+				if err := idempotency.Do(t.Context(), m, idempotent(fmt.Sprint("pay:", i)), nothing); err != nil {
 					t.Error(err)
 				}
 			})
 		}
 		calls.Wait()
-		eventually(t, "every connection is back", func() bool { return db.Stats().InUse == 0 })
+		if n := most.Load(); n > 18 {
+			t.Errorf("200 calls used %d connections at once, want at most 18", n)
+		}
 	})
 }
 
 func TestHoldsPinNoConnections(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
-		for limit, keptBack := range map[int]int{0: 0, 1: 0, 4: 1} {
+		for limit, keptBack := range map[int]int{1: 0, 4: 1} {
 			db := d.open(t, client{conns: limit})
 			store := sqlstore.New(db, d.dialect)
 			pruneNever(store)

@@ -1,11 +1,15 @@
 package sql_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/idempotency"
+	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 )
 
@@ -74,6 +78,46 @@ func TestInsertThatLandsAfterItsRetryTakesNothing(t *testing.T) {
 
 		tap.deliver(t, d.patient(t))
 		wantFree(t, store, "k")
+	})
+}
+
+func TestListWhoseInsertIsLostLeavesNothing(t *testing.T) {
+	on(t, allDialects, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		m := newManager(t, store)
+		for i, lose := range []func(string){tap.loseRequest, tap.loseReply} {
+			a, b := fmt.Sprint("a", i), fmt.Sprint("b", i)
+			lose(insertLock)
+			must(t, m.Do(t.Context(), a, nothing, lock.AlsoKeys(b)))
+			if i == 0 {
+				tap.deliver(t, d.patient(t))
+			}
+			wantFree(t, store, a)
+			wantFree(t, store, b)
+		}
+	})
+}
+
+func TestIdempotentCallWhoseStatementIsLostRunsOnce(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		m := newManager(t, store)
+		for _, statement := range []string{" INSERT", "WITH swapped"} {
+			for i, lose := range []func(string){tap.loseRequest, tap.loseReply} {
+				runs, call := 0, idempotent(fmt.Sprint(statement, i))
+				pay := func(context.Context) error { runs++; return nil }
+				lose(statement)
+				must(t, idempotency.Do(t.Context(), m, call, pay))
+				tap.deliver(t, d.patient(t))
+				must(t, idempotency.Do(t.Context(), m, call, pay))
+				if runs != 1 {
+					t.Errorf("with %q lost, the body ran %d times", statement, runs)
+				}
+			}
+		}
+		for state, err := range store.AllLocks(t.Context()) {
+			t.Errorf("a key is still held: %+v (%v)", state, err)
+		}
 	})
 }
 

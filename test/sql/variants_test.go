@@ -54,7 +54,7 @@ func startMySQL(tb testing.TB) *testserver.MariaDB {
 			tb.Fatalf("%v\n%s", err, output)
 		}
 		return exec.Command(mysqld, append(common, "--bind-address=127.0.0.1", fmt.Sprint("--port=", s.Port),
-			"--socket=mysql.sock", "--mysqlx=OFF", "--max-connections=500", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0")...)
+			"--socket=mysql.sock", "--loose-mysqlx=OFF", "--max-connections=500", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0")...)
 	}
 	dsn := func(s *testserver.Server) string { return "root@tcp(" + s.Addr + ")/" }
 	return &testserver.MariaDB{Server: testserver.StartProgram(tb, command, answers("mysql", dsn))}

@@ -3,6 +3,10 @@
 -- for the same with $1 turned into $10, and so on. A statement that "yields" a
 -- number yields none, or zero, if it changed nothing.
 
+-- name: describe
+-- Each dialect's returns the schema version, the time, the database or file, whether a statement
+-- commits by itself, and the tables' schema if that is not the first of the search_path.
+
 -- name: time
 SELECT {now}
 
@@ -98,7 +102,10 @@ DELETE FROM lockgen_records WHERE record_key = $1 AND attempt = $8 AND state = $
 
 -- name: record_dead
 -- $1 the most keys to return. It passes over rows that a transaction is replacing.
-SELECT record_key FROM lockgen_records WHERE expires_at <= {now} LIMIT $1 FOR UPDATE SKIP LOCKED
+SELECT record_key FROM lockgen_records WHERE expires_at <= {now} LIMIT $1 {skip_locked}
+
+-- name: skip_locked
+FOR UPDATE SKIP LOCKED
 
 -- name: record_prune
 -- $1 keys.

@@ -6,9 +6,11 @@
 TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))
 
 -- name: describe
--- Returns the schema version, the time, what sets these tables apart from others
--- on the server, and whether a statement commits by itself.
-SELECT MAX(version), {now}, DATABASE(), @@autocommit FROM lockgen_schema WHERE {tables_exist}
+SELECT MAX(version), {now}, DATABASE(), @@autocommit, '' FROM lockgen_schema WHERE {tables_exist}
+
+-- name: skip_locked
+-- Only MySQL from 8.0.1 reads the first comment, and only MariaDB from 10.6 the second.
+/*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */
 
 -- name: counter
 -- The counting row for the id $1. It never expires.

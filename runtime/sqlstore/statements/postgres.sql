@@ -4,10 +4,14 @@
 (date_part('epoch', statement_timestamp()) * 1000000)::bigint
 
 -- name: describe
--- Returns the schema version, the time, what sets these tables apart from others
--- on the server, and whether a statement commits by itself.
-SELECT max(version), {now}, 'lockgen_schema'::regclass::oid::text, true FROM lockgen_schema
-WHERE {tables_exist} AND 'lockgen_tokens'::regclass IS NOT NULL
+SELECT max(version), {now}, '', true, coalesce((
+    SELECT nspname::text FROM pg_namespace WHERE nspname <> current_schema()
+    AND oid = (SELECT relnamespace FROM pg_class WHERE oid = 'lockgen_schema'::regclass)
+), '') FROM lockgen_schema WHERE {tables_exist} AND 'lockgen_tokens'::regclass IS NOT NULL
+
+-- name: use_schema
+-- $1 the schema in which this transaction creates tables.
+SELECT set_config('search_path', $1, true)
 
 -- name: migration_lock
 -- Two CREATE TABLE IF NOT EXISTS at once can collide in the catalogue. The number spells "lockgen".
@@ -19,8 +23,20 @@ SELECT pg_terminate_backend(pg_backend_pid())
 -- name: clock
 (date_part('epoch', clock_timestamp()) * 1000000)::bigint
 
+-- name: drew_recent_block
+nextval('lockgen_tokens') > {clock} - 100000
+
 -- name: next_block
-nextval('lockgen_tokens')
+-- A sequence falls back in a move by logical replication, or when a replica that lags is promoted.
+-- So one that is 100 ms behind the clock jumps to it. Sessions that would jump take turns and look
+-- again, or one could set the sequence back over blocks that were drawn since another's jump.
+CASE
+    WHEN {drew_recent_block} THEN currval('lockgen_tokens')
+    WHEN NOT has_sequence_privilege('lockgen_tokens', 'UPDATE') THEN currval('lockgen_tokens')
+    WHEN pg_advisory_xact_lock(30521770174211439) IS NULL THEN NULL
+    WHEN {drew_recent_block} THEN currval('lockgen_tokens')
+    ELSE setval('lockgen_tokens', {clock})
+END
 
 -- name: draw
 -- Yields a block of tokens.

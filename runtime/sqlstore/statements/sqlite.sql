@@ -4,8 +4,7 @@
 CAST((julianday() - 2440587.5) * 864e8 AS INTEGER)
 
 -- name: describe
--- Returns the schema version, the time, the file, and whether a statement commits by itself.
-SELECT max(version), {now}, (SELECT file FROM pragma_database_list WHERE name = 'main'), true FROM lockgen_schema
+SELECT max(version), {now}, (SELECT file FROM pragma_database_list WHERE name = 'main'), true, '' FROM lockgen_schema
 WHERE {tables_exist}
 
 -- name: locate
@@ -27,5 +26,5 @@ FROM (VALUES <<($1, $2, $3, $4)>>) WHERE {now} < $9 RETURNING owner, block * 32
 -- Yields a block of tokens.
 UPDATE sqlite_sequence SET seq = {last_block} + 1 WHERE name = 'lockgen_locks' RETURNING seq * 32
 
--- name: record_dead
-SELECT record_key FROM lockgen_records WHERE expires_at <= {now} LIMIT $1
+-- name: skip_locked
+-- SQLite has no locks on rows.

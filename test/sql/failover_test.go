@@ -1,0 +1,109 @@
+package sql_test
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/sqlstore"
+)
+
+// demote makes n connections of a pool read-only, like those to a primary that has
+// become a replica. New connections can still write.
+func demote(t *testing.T, db *sql.DB, dialect sqlstore.Dialect, n int) {
+	if pgbouncer != "" {
+		t.Skip("the pooler shares its sessions")
+	}
+	statement := "SET SESSION TRANSACTION READ ONLY"
+	if dialect == sqlstore.Postgres {
+		statement = "SET default_transaction_read_only = on"
+	}
+	for range n {
+		conn, err := db.Conn(t.Context())
+		must(t, err)
+		defer conn.Close()
+		_, err = conn.ExecContext(t.Context(), statement)
+		must(t, err)
+	}
+}
+
+func TestConnectionsToADemotedPrimaryAreDropped(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		db := d.open(t, client{})
+		store := sqlstore.New(db, d.dialect)
+		demote(t, db, d.dialect, 8)
+		must(t, newManager(t, store).Do(t.Context(), "k", nothing))
+		demote(t, db, d.dialect, 8)
+		_, err := store.SwapRecord(t.Context(), driver.Revision{}, succeeded("k"), 0)
+		must(t, err)
+	})
+}
+
+// onPgxPool opens a database through a pool whose limit database/sql cannot see.
+func (d database) onPgxPool(t *testing.T, conns int32) *sql.DB {
+	config, err := pgxpool.ParseConfig(d.dsn)
+	must(t, err)
+	config.MaxConns = conns
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	must(t, err)
+	t.Cleanup(pool.Close)
+	db := stdlib.OpenDBFromPool(pool)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+func TestDemotedConnectionsLeaveAPgxPoolToo(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		db := d.onPgxPool(t, 6)
+		demote(t, db, d.dialect, 6)
+		m := newManager(t, sqlstore.New(db, d.dialect))
+		eventually(t, "a call succeeds", func() bool { return m.Do(t.Context(), "k", nothing, lock.Wait(0)) == nil })
+	})
+}
+
+// Logical replication copies no sequence, a replica may lag, and a file may come from a backup.
+func TestTokensRiseAfterTheirCounterHasFallenBack(t *testing.T) {
+	fallBack := map[sqlstore.Dialect]string{
+		sqlstore.Postgres: "ALTER SEQUENCE lockgen_tokens RESTART",
+		sqlstore.MySQL:    "UPDATE lockgen_locks SET token = 1",
+		sqlstore.SQLite:   "UPDATE sqlite_sequence SET seq = 1",
+	}
+	on(t, allDialects, func(t *testing.T, d database) {
+		var log tokenLog
+		store := d.store(t, client{})
+		must(t, log.pass(t, store, request("k")))
+		d.exec(t, fallBack[d.dialect])
+		time.Sleep(10 * time.Millisecond)
+		must(t, log.pass(t, store, request("k")))
+
+		// A key that has a row gets its token from another statement.
+		brief := request("k")
+		brief.Lease = 10 * time.Millisecond
+		_, grant := take(t, store, brief)
+		log.note(t, grant)
+		d.exec(t, fallBack[d.dialect])
+		must(t, log.pass(t, store, request("k")))
+	})
+}
+
+func TestRoleThatCannotSetTheSequenceStillGetsTokens(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		role, schema := "role_"+strings.ToLower(rand.Text()), d.schema(t)
+		d.exec(t, "CREATE ROLE "+role+" LOGIN", "GRANT USAGE ON SCHEMA "+schema+" TO "+role,
+			"GRANT ALL ON ALL TABLES IN SCHEMA "+schema+" TO "+role, "GRANT USAGE ON lockgen_tokens TO "+role,
+			"ALTER SEQUENCE lockgen_tokens RESTART")
+		d.dsn = strings.Replace(d.dsn, "postgres@", role+"@", 1)
+		var log tokenLog
+		for range 2 {
+			must(t, log.pass(t, d.store(t, client{}), request("k")))
+		}
+	})
+}
