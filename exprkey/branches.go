@@ -76,6 +76,14 @@ func (w *Writer) assignChoice(e *Expr, name string, write func(*Expr) string) co
 	return code{text: result}
 }
 
+// If adds a block that runs if condition holds. It has the statements that write
+// needs from w, and then those that write returns.
+func (w *Writer) If(condition *Expr, write func() []string) {
+	w.line("if " + w.value(condition).text + " {")
+	w.line(w.nested(func() { w.assume(condition, true); w.line(write()...) })...)
+	w.line("}")
+}
+
 func (w *Writer) branches(choice *Expr, write func(*Expr)) {
 	condition := choice.args[0]
 	w.line("if " + w.value(condition).text + " {")

@@ -195,3 +195,8 @@ var operators = map[string]token.Token{
 	"==": token.EQL, "!=": token.NEQ, "<": token.LSS, "<=": token.LEQ, ">": token.GTR, ">=": token.GEQ,
 	"&&": token.LAND, "||": token.LOR, "!": token.NOT,
 }
+
+// Names reports whether match accepts any variable, field or function that e reads.
+func (e *Expr) Names(match func(types.Object) bool) bool {
+	return e.contains(func(x *Expr) bool { return x.object != nil && match(x.object) })
+}

@@ -1,7 +1,10 @@
 package wrappers_test
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -62,5 +65,68 @@ func TestRequestsThatMustNotRun(t *testing.T) {
 	}
 	if p.Runs != 2 {
 		t.Errorf("the bodies ran %d times, want 2", p.Runs)
+	}
+}
+
+func TestLockKeysArePartOfTheRequest(t *testing.T) {
+	locks, _ := newManager(t)
+	cancel := func(booking string) (string, error) {
+		return idempotent.NewLockedBooking(&idempotent.Booking{ID: booking}, locks).Cancel(t.Context(), "r1")
+	}
+	for range 2 {
+		if got, err := cancel("A"); got != "cancelled A" || err != nil {
+			t.Errorf("got %q and %v", got, err)
+		}
+	}
+	if got, err := cancel("B"); !errors.Is(err, lock.ErrKeyReused) {
+		t.Errorf("another booking got %q and %v", got, err)
+	}
+	register := idempotent.LockedRegister(locks)
+	if err := register(t.Context(), idempotent.Signup{Name: "ann", Tenant: "north"}); err != nil {
+		t.Fatal(err)
+	}
+	if err := register(t.Context(), idempotent.Signup{Name: "ann", Tenant: "south"}); !errors.Is(err, lock.ErrKeyReused) {
+		t.Errorf("a key from a field that is not compared: %v", err)
+	}
+}
+
+func TestClientsWithoutAKeyAreLockedAndNotRecorded(t *testing.T) {
+	locks, store := newManager(t)
+	shop := idempotent.NewLockedShop(&idempotent.Shop{}, locks)
+	for i, c := range []struct {
+		header *idempotent.Header
+		want   string
+	}{
+		{&idempotent.Header{Key: "k"}, `{"order":9007199254740993}`},
+		{nil, `{"order":9007199254740994}`},
+		{&idempotent.Header{}, `{"order":9007199254740995}`},
+		{&idempotent.Header{Key: "k"}, `{"order":9007199254740993}`},
+	} {
+		result, err := shop.Checkout(t.Context(), idempotent.Checkout{Cart: "1", Header: c.header})
+		if text, _ := json.Marshal(result); err != nil || string(text) != c.want {
+			t.Errorf("call %d: got %s and %v, want %s", i, text, err, c.want)
+		}
+	}
+	if keys := store.keys(); !slices.Equal(keys, []string{"cart:1", "cart:1", "cart:1"}) {
+		t.Errorf("locked %q", keys)
+	}
+}
+
+func TestOnErrorDecidesWhetherARetryRuns(t *testing.T) {
+	locks, _ := newManager(t)
+	declined := errors.New("declined")
+	shop := idempotent.NewLockedShop(&idempotent.Shop{Err: declined}, locks)
+	for range 2 {
+		_, replayed := shop.Checkout(t.Context(), idempotent.Checkout{Cart: "1", Header: &idempotent.Header{Key: "k"}})
+		_, rerun := shop.Notify(t.Context(), "n")
+		if !errors.Is(replayed, declined) || !errors.Is(rerun, declined) {
+			t.Errorf("got %v and %v", replayed, rerun)
+		}
+	}
+	shop.Err = nil
+	for _, want := range []fmt.Stringer{time.Second, nil} {
+		if got, err := shop.Notify(t.Context(), "n"); got != want || err != nil || shop.Runs != 4 {
+			t.Errorf("got %v and %v after %d runs, want %v after 4", got, err, shop.Runs, want)
+		}
 	}
 }

@@ -18,6 +18,7 @@ const (
 	Duration              // 3s, or an expression of type time.Duration
 	Failure               // a message or an error
 	Context               // an expression of type context.Context
+	Condition             // an expression of type bool
 	Values                // any value, a list of values, or none
 )
 
@@ -55,6 +56,9 @@ const (
 	Keep       = "keep"
 	Same       = "same"
 	OnUnknown  = "onunknown"
+	OnError    = "onerror"
+	Result     = "result"
+	When       = "when"
 	Ticket     = "ticket"
 	Tx         = "tx"
 )
@@ -121,15 +125,27 @@ var Options = []Option{
 	},
 	{
 		Name: Keep, Value: "DURATION", Kind: Duration, Default: "24h", Needs: Idempotent,
-		Meaning: "how long a settled record lasts",
+		Meaning: "how long a stored result or error lasts",
 	},
 	{
 		Name: Same, Value: "EXPR|none", Kind: Values, Needs: Idempotent,
-		Meaning: "the values that must be equal for a repeat to be the same request; without it, all arguments but the context",
+		Meaning: "the values that must be equal for a repeat to be the same request; without it, the keys and all arguments but the context",
 	},
 	{
 		Name: OnUnknown, Value: "refuse|rerun", Kind: Word, Words: []string{"refuse", "rerun"}, Default: "refuse", Needs: Idempotent,
 		Meaning: "rerun runs the body again after an attempt whose outcome is unknown",
+	},
+	{
+		Name: OnError, Value: "replay|rerun", Kind: Word, Words: []string{"replay", "rerun"}, Default: "replay", Needs: Idempotent,
+		Meaning: "rerun takes every ordinary error to say that nothing happened, and runs the body again",
+	},
+	{
+		Name: Result, Value: "json|none", Kind: Word, Words: []string{"json", "none"}, Needs: Idempotent,
+		Meaning: "store the results as JSON, or only that the call succeeded; without it, they must be plain data",
+	},
+	{
+		Name: When, Value: "EXPR", Kind: Condition, Needs: Idempotent,
+		Meaning: "keep a record only if this is true; the lock applies in any case",
 	},
 	{
 		Name: Ticket, Value: "EXPR", Kind: Text,
@@ -145,7 +161,7 @@ var Options = []Option{
 var foreignNames = map[string]string{
 	"keys": Key, "value": Key, "timeout": Wait, "waittime": Wait, "acquiretimeout": Wait,
 	"leasetime": Lease, "expire": Lease, "ttl": Lease, "message": Fail, "msg": Fail, "error": Fail,
-	"context": Ctx, "type": Mode, "lockatleastfor": AtLeast, "transaction": Tx, "transactional": Tx,
+	"if": When, "condition": When, "context": Ctx, "type": Mode, "lockatleastfor": AtLeast, "transaction": Tx, "transactional": Tx,
 }
 
 func lookup(name string) *Option {

@@ -28,8 +28,7 @@ func (f *function) body() []jen.Code {
 	}
 	ctx = f.context(w)
 	if f.recorded() {
-		call := f.recordedCall(w)
-		return append(statements(w), f.runRecorded(ctx, call)...)
+		return f.runRecorded(w, ctx)
 	}
 	call := f.lockCall(w)
 	return append(statements(w), f.runHeld(ctx, call)...)

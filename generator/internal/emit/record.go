@@ -15,48 +15,96 @@ const (
 	protobufPackage    = idempotencyPackage + "/protobuf"
 )
 
-// recordedCall writes the directive as an idempotency.Call.
-func (f *function) recordedCall(w *exprkey.Writer) jen.Code {
+// runRecorded writes the call of idempotency.Do, after what its arguments need.
+func (f *function) runRecorded(w *exprkey.Writer, ctx string) []jen.Code {
+	code, call := f.recordedCall(w)
+	return append(code, f.throughClosure("", func(closure jen.Code) jen.Code {
+		return jen.Id(f.Import(idempotencyPackage)).Dot("Do").Call(jen.Id(ctx), jen.Id(f.locks), call, closure)
+	})...)
+}
+
+// recordedCall writes the directive as an idempotency.Call, and the statements before it.
+func (f *function) recordedCall(w *exprkey.Writer) (before []jen.Code, _ jen.Code) {
 	l := f.Lock
 	call := fields{jen.Id("Lock:").Add(f.lockCall(w))}
-	if key := l.Values[directive.Idempotent]; key != nil {
-		call.set("Key", w.Complete(key))
-		call.set("Keep", f.duration(w, directive.Keep, ""))
-		if l.Is(directive.OnUnknown, "rerun") {
-			call.set("Rerun", f.builtin("true"))
+	if l.Has(directive.Idempotent) {
+		var key, same string
+		if l.Has(directive.When) {
+			before, key, same = f.optionalRequest(w)
+		} else {
+			key, same = f.request(w)
 		}
-		setList(f, &call, "Same", l.Same, func(e *exprkey.Expr) string {
-			if types.IsInterface(e.Type()) {
-				// In a list of its own, so that its dynamic type counts too.
-				return "[]" + f.builtin("any") + "{" + w.Value(e, "same") + "}"
-			}
-			return w.Value(e, "same")
-		})
-		setList(f, &call, "Arguments", l.Writable, f.Variable)
-		setList(f, &call, "Results", f.results, func(r result) string { return "&" + r.name })
+		call.set("Key", key)
+		f.setFlag(&call, "Optional", l.Has(directive.When))
+		call.set("Keep", f.duration(w, directive.Keep, ""))
+		f.setFlag(&call, "Rerun", l.Is(directive.OnUnknown, "rerun"))
+		f.setFlag(&call, "RerunOnError", l.Is(directive.OnError, "rerun"))
+		call.setUnlessEmpty("Same", same)
+		f.setFlag(&call, "SameKeys", l.SameKeys)
+		call.setUnlessEmpty("Arguments", anyList(f, l.Writable, f.Variable))
+		call.setUnlessEmpty("Results", anyList(f, f.results, func(r result) string { return "&" + r.name }))
+		if format := l.Setting(directive.Result); format != nil {
+			call.set("Format", f.Import(idempotencyPackage)+map[string]string{"json": ".JSON", "none": ".None"}[format.Text])
+		}
 		if l.Protobufs {
 			call.set("Messages", f.Import(protobufPackage)+".Messages{}")
 		}
 	}
 	if ticket := l.Values[directive.Ticket]; ticket != nil {
-		call.set("NeedsTicket", f.builtin("true"))
+		f.setFlag(&call, "NeedsTicket", true)
 		call.set("Ticket", w.Value(ticket, "ticket"))
 	}
-	return call.of(f.Import(idempotencyPackage) + ".Call")
+	return append(before, statements(w)...), call.of(f.Import(idempotencyPackage) + ".Call")
 }
 
-func setList[T any](f *function, call *fields, name string, list []T, write func(T) string) {
+// request returns the record's key, and the list of values to compare or "".
+func (f *function) request(w *exprkey.Writer) (key, same string) {
+	return w.Complete(f.Lock.Values[directive.Idempotent]), anyList(f, f.Lock.Same, func(e *exprkey.Expr) string {
+		if types.IsInterface(e.Type()) {
+			// In a list of its own, so that its dynamic type counts too.
+			return "[]" + f.builtin("any") + "{" + w.Value(e, "same") + "}"
+		}
+		return w.Value(e, "same")
+	})
+}
+
+// optionalRequest is request for when=. It works the two out only if the condition
+// holds: otherwise their parts may well be nil or empty.
+func (f *function) optionalRequest(w *exprkey.Writer) (declarations []jen.Code, key, same string) {
+	key = f.local("recordKey")
+	declarations = append(declarations, jen.Var().Id(key).Id(f.builtin("string")))
+	w.If(f.Lock.Values[directive.When], func() []string {
+		keyValue, sameValue := f.request(w)
+		if sameValue == "" {
+			return []string{key + " = " + keyValue}
+		}
+		same = f.local("same")
+		declarations = append(declarations, jen.Var().Id(same).Id("[]"+f.builtin("any")))
+		return []string{key + " = " + keyValue, same + " = " + sameValue}
+	})
+	return declarations, key, same
+}
+
+func (f *function) setFlag(call *fields, name string, set bool) {
+	if set {
+		call.set(name, f.builtin("true"))
+	}
+}
+
+func (l *fields) setUnlessEmpty(name, value string) {
+	if value != "" {
+		l.set(name, value)
+	}
+}
+
+// anyList writes a []any, or "" for an empty list.
+func anyList[T any](f *function, list []T, write func(T) string) string {
+	if len(list) == 0 {
+		return ""
+	}
 	var values []string
 	for _, member := range list {
 		values = append(values, write(member))
 	}
-	if len(values) > 0 {
-		call.set(name, "[]"+f.builtin("any")+"{"+strings.Join(values, ", ")+"}")
-	}
-}
-
-func (f *function) runRecorded(ctx string, call jen.Code) []jen.Code {
-	return f.throughClosure("", func(closure jen.Code) jen.Code {
-		return jen.Id(f.Import(idempotencyPackage)).Dot("Do").Call(jen.Id(ctx), jen.Id(f.locks), call, closure)
-	})
+	return "[]" + f.builtin("any") + "{" + strings.Join(values, ", ") + "}"
 }

@@ -45,6 +45,16 @@ func asSame(e *exprkey.Expr) ([]*exprkey.Expr, error) {
 	return values, err
 }
 
+func checkCondition(e *exprkey.Expr) error {
+	switch {
+	case e.IsList() || !types.Identical(types.Default(e.Type()).Underlying(), types.Typ[types.Bool]):
+		return fmt.Errorf(`%s is not true or false: write a condition, as in when=req.Key != ""`, e)
+	case e.Constant() != nil:
+		return fmt.Errorf("%s is the same in every request: test an argument, or remove when", e)
+	}
+	return nil
+}
+
 // RecordPrefix returns the constant that names the records of l, or "".
 func (l *Lock) RecordPrefix() string {
 	if l == nil || l.Values[directive.Idempotent] == nil {
@@ -62,17 +72,13 @@ func (l *lockReader) readIdempotency() {
 	var stored []types.Type
 	results := l.signature.Results()
 	for i := range results.Len() - 1 {
-		t := results.At(i).Type()
-		if err := storable.Result(t); err != nil {
-			l.report.At(results.At(i).Pos(), "a repeat could not be given this result: %v; return plain data", err)
-		}
-		stored = append(stored, t)
+		stored = append(stored, l.readResult(results.At(i))...)
 	}
 	for i := range l.signature.Params().Len() {
 		switch v := l.signature.Params().At(i); {
 		case IsContext(v.Type()) || v == l.Carrier && l.Has(directive.Same):
 		case IsNamed(v.Type(), "net/http", "ResponseWriter"):
-			l.report.At(v.Pos(), "a repeat would get an empty response: move idempotent to a method that returns what the handler writes")
+			l.report.At(v.Pos(), "a repeat would get an empty response: use the middleware lockhttp.Idempotent, or move idempotent to a method that returns what the handler writes")
 			return
 		case v == l.Carrier:
 			l.report.At(v.Pos(), "requests cannot be compared: say what identifies one with same=, or write same=none")
@@ -89,6 +95,41 @@ func (l *lockReader) readIdempotency() {
 		}
 	}
 	l.Protobufs = slices.ContainsFunc(stored, storable.HasMessages)
+	l.SameKeys = l.Has(directive.Key) && !l.Has(directive.Same) && l.Values[directive.Key].Names(l.isNotCompared)
+}
+
+// readResult returns the result's type if the codec takes it apart.
+func (l *lockReader) readResult(v *types.Var) (stored []types.Type) {
+	const refusal = "a repeat could not be given this result: %v; "
+	switch {
+	case l.Is(directive.Result, "none"):
+	case l.Is(directive.Result, "json"):
+		if err := storable.JSON(v.Type()); err != nil {
+			l.report.At(v.Pos(), refusal+`tag the field json:"-", or write result=none`, err)
+		}
+	default:
+		if err := storable.Result(v.Type()); err != nil {
+			l.report.At(v.Pos(), refusal+`write result=json or result=none, or tag the field lock:"-"`, err)
+		}
+		stored = append(stored, v.Type())
+	}
+	return stored
+}
+
+// isNotCompared reports whether something that a key names may differ between two
+// calls whose arguments are the same. If nothing does, the keys need no comparing.
+func (l *lockReader) isNotCompared(object types.Object) bool {
+	v, ok := object.(*types.Var)
+	switch {
+	case !ok:
+		function, isFunction := object.(*types.Func)
+		return isFunction && !storable.IsGetter(function)
+	case v.IsField():
+		return slices.ContainsFunc(l.Same, func(e *exprkey.Expr) bool { return storable.MayLeaveOut(e.Type(), v) })
+	}
+	isGlobal := v.Parent() != nil && v.Parent() == v.Pkg().Scope()
+	isCompared := slices.ContainsFunc(l.Same, func(e *exprkey.Expr) bool { return e.Variable() == v })
+	return isGlobal || slices.Contains(l.scope.Variables, v) && !isCompared
 }
 
 // readArgument returns the argument's type if the record depends on it.

@@ -105,6 +105,8 @@ func (l *lockReader) read(s directive.Setting) error {
 		e, err = l.asDuration(e, s.Option)
 	case directive.Failure:
 		e, err = asFailure(e)
+	case directive.Condition:
+		err = checkCondition(e)
 	case directive.Context:
 		err = checkContext(e)
 	default:

@@ -92,6 +92,7 @@ type Lock struct {
 
 	// For idempotent.
 	Same      []*exprkey.Expr
+	SameKeys  bool         // the keys may tell apart requests that Same does not
 	Writable  []*types.Var // parameters through which the body may write
 	Protobufs bool         // something stored or compared holds a message
 }

@@ -3,6 +3,8 @@ package storable
 import (
 	"go/types"
 	"iter"
+	"reflect"
+	"slices"
 
 	"golang.org/x/tools/go/types/typeutil"
 )
@@ -53,14 +55,17 @@ func isEndless(t types.Type) bool {
 // inside lists the types directly within t, with their field names if any.
 func (why purpose) inside(t types.Type) iter.Seq2[string, types.Type] {
 	return func(yield func(string, types.Type) bool) {
+		if why == marshal && hasOwnJSON(t) {
+			return
+		}
 		var unnamed []types.Type
 		switch u := t.Underlying().(type) {
 		case *types.Struct:
 			if why.takesWhole(t) {
 				return
 			}
-			for f := range u.Fields() {
-				if f.Name() != "_" && !yield(f.Name(), f.Type()) {
+			for i := range u.NumFields() {
+				if f := u.Field(i); why.reads(f, reflect.StructTag(u.Tag(i))) && !yield(f.Name(), f.Type()) {
 					return
 				}
 			}
@@ -78,6 +83,36 @@ func (why purpose) inside(t types.Type) iter.Seq2[string, types.Type] {
 			}
 		}
 	}
+}
+
+// reads reports whether a field counts for the purpose.
+func (why purpose) reads(f *types.Var, tag reflect.StructTag) bool {
+	if why == marshal {
+		return (f.Exported() || f.Embedded()) && tag.Get("json") != "-"
+	}
+	// A tag hides a mutex from a result, which is the body's own. An argument is shared.
+	return f.Name() != "_" && (!isTagged(tag) || why == identify && isLock(f, nil))
+}
+
+func isTagged(tag reflect.StructTag) bool { return tag.Get("lock") == "-" }
+
+// isLock reports whether a field is a mutex that may guard the fields beside it:
+// one of package sync, or a struct round one that is embedded or can be locked.
+func isLock(f *types.Var, enclosing []*types.Var) bool {
+	t := pointee(f.Type())
+	canLock := hasMethod(t, "Lock", tuple(), tuple()) && hasMethod(t, "Unlock", tuple(), tuple())
+	if packageOf(t) == "sync" {
+		return canLock || types.IsInterface(t)
+	}
+	return (canLock || f.Embedded()) && !slices.Contains(enclosing, f.Origin()) &&
+		hasField(t, func(inner *types.Var) bool { return isLock(inner, append(enclosing, f.Origin())) })
+}
+
+func pointee(t types.Type) types.Type {
+	if pointer, ok := t.Underlying().(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	return types.Unalias(t)
 }
 
 // terms lists types that cover all that a constraint allows. It is empty if

@@ -8,12 +8,17 @@ package storable
 import (
 	"fmt"
 	"go/types"
+	"reflect"
 	"strings"
 )
 
 // Result returns an error, naming the field, unless every value of type t
 // survives being stored.
 func Result(t types.Type) error { return check(t, store) }
+
+// JSON returns an error, naming the field, if encoding/json cannot read back what it
+// writes for type t. What an empty interface holds is only known from a value.
+func JSON(t types.Type) error { return check(t, marshal) }
 
 // Comparable returns an error, naming the field, unless values of type t can
 // identify a request.
@@ -46,12 +51,33 @@ func HasMessages(t types.Type) bool {
 	return false
 }
 
+// MayLeaveOut reports whether a tag lock:"-" may keep field from being compared, in a
+// value of type t.
+func MayLeaveOut(t types.Type, field *types.Var) bool {
+	for part := range parts(t, identify) {
+		s, _ := part.typ.Underlying().(*types.Struct)
+		for i := 0; s != nil && i < s.NumFields(); i++ {
+			if f := s.Field(i); isTagged(reflect.StructTag(s.Tag(i))) && (f.Origin() == field.Origin() || f.Embedded()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// IsGetter reports whether function gives a field of a protobuf message.
+func IsGetter(function *types.Func) bool {
+	receiver := function.Signature().Recv()
+	return receiver != nil && strings.HasPrefix(function.Name(), "Get") && isMessage(pointee(receiver.Type()))
+}
+
 // A purpose is what a value is taken apart for.
 type purpose string
 
 const (
 	store    purpose = "stored"
 	identify purpose = "compared"
+	marshal  purpose = "stored as JSON"
 )
 
 func check(t types.Type, why purpose) error {
@@ -73,6 +99,9 @@ func check(t types.Type, why purpose) error {
 
 // refuses looks at t alone, and not at the types that it contains.
 func (why purpose) refuses(t types.Type) bool {
+	if why == marshal {
+		return !fitsJSON(t)
+	}
 	if param, ok := t.(*types.TypeParam); ok {
 		return len(terms(param.Constraint())) == 0
 	}

@@ -82,6 +82,18 @@ func TestRefusalNamesTheField(t *testing.T) {
 	}
 }
 
+func TestWhatJSONCanReadBack(t *testing.T) {
+	for name, want := range map[string]bool{
+		"Any": true, "Metadata": true, "Time": true, "Big": true, "Address": true, "Raw": true, "Recursive": true, "Entity": true,
+		"Scalars": false, "Unexported": false, "StructKeys": false, "Error": false, "Reader": false, "Deep": false, "Message": true,
+	} {
+		specimen, _, _ := types.LookupFieldOrMethod(lookup(t, "All"), false, nil, name)
+		if err := storable.JSON(specimen.Type()); (err == nil) != want {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func TestTypeParameterIsAsGoodAsItsWorstTerm(t *testing.T) {
 	for param := range lookup(t, "Generic").(*types.Signature).TypeParams().TypeParams() {
 		want := strings.HasPrefix(param.Obj().Name(), "OK")

@@ -5,7 +5,7 @@ import "go/types"
 // takesWhole reports whether the codec leaves the fields of a struct type to
 // the type's own encoding.
 func (why purpose) takesWhole(t types.Type) bool {
-	return isTime(t) || isMessage(t) || why == store && isBinary(t)
+	return why != marshal && (isTime(t) || isMessage(t) || why == store && isBinary(t))
 }
 
 // isTime also accepts types that are defined from time.Time.

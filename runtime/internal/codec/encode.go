@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -101,7 +102,7 @@ func (e *encoder) byRule(name string, v reflect.Value, s *shape) kind {
 	case s.guarded && e.isSnapshot:
 		return e.opaque(name, s.typ, 0)
 	case s.guarded && e.purpose == identify:
-		e.fail(s.verdicts[identify]())
+		e.fail(cmp.Or(s.verdicts[identify](), e.refusal(s.typ, nil)))
 		return kindZero
 	case form != byKind:
 		return e.whole(form, name, v)

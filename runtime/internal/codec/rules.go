@@ -50,8 +50,11 @@ func (why purpose) check(s *shape, path []string, seen map[*shape]bool) error {
 	}
 	// A tag hides a mutex from a result, which is the body's own. An argument is shared.
 	for _, f := range s.byName {
-		if f.isLock && why != store {
-			return why.refusal(f.typ, append(path, f.name))
+		if !f.isLock || why == store {
+			continue
+		}
+		if err := why.check(f.shape, append(path, f.name), seen); err != nil {
+			return err
 		}
 	}
 	return nil

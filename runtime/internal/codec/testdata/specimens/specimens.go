@@ -58,6 +58,11 @@ type All struct {
 	TaggedBase struct {
 		guarded `lock:"-"`
 	} `can:"store"`
+	Entity struct {
+		halfSealed `json:"-"`
+		Edges      struct{ Extra any }
+		log        func()
+	} `can:"write"`
 	Guarded struct{ *guarded } `can:"write"`
 
 	Sealed   sealed                `can:"store"`

@@ -4,7 +4,9 @@ package idempotent
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/generated"
@@ -19,6 +21,83 @@ const (
 	_ generated.Version = generated.MaxVersionElseUpgradeTheLockgenRuntime - 2
 	_ generated.Version = 2 - generated.MinVersionElseUpgradeLockgenAndRunGoGenerate
 )
+
+// LockedBefriend returns a function that calls Befriend under its directive:
+//
+//	key=["user:"+in.GetValue(), map(names, "user:"+lower(#))] idempotent="befriend:"+s.Name
+func LockedBefriend(locks *lock.Manager) func(ctx context.Context, s Signup, in *wrapperspb.StringValue, names []string) error {
+	return func(ctx context.Context, s Signup, in *wrapperspb.StringValue, names []string) (err error) {
+		var keys []string
+		if in == nil {
+			return generated.BadKey(ctx, locks, "Befriend", "in is nil")
+		}
+		keys = append(keys, "user:"+in.GetValue())
+		for _, item := range names {
+			keys = append(keys, "user:"+strings.ToLower(item))
+		}
+		if len(keys) == 0 {
+			return generated.BadKey(ctx, locks, "Befriend", `["user:" + in.GetValue(), map(names, "user:" + lower(names[i]))] is empty`)
+		}
+		if s.Name == "" {
+			return generated.BadKey(ctx, locks, "Befriend", "s.Name is empty")
+		}
+		return idempotency.Do(ctx, locks, idempotency.Call{
+			Lock: lock.Call{
+				Name:  "Befriend",
+				Keys:  keys,
+				Wait:  5 * time.Second,
+				Lease: lock.Watchdog,
+			},
+			Key:       "befriend:" + s.Name,
+			Keep:      24 * time.Hour,
+			Same:      []any{s, in, names},
+			Arguments: []any{in, names},
+			Messages:  protobuf.Messages{},
+		}, func(ctx context.Context) error {
+			return Befriend(ctx, s, in, names)
+		})
+	}
+}
+
+// LockedBooking wraps Booking, and applies the //lock: directives of its methods.
+type LockedBooking struct {
+	*Booking
+	locks *lock.Manager
+}
+
+// NewLockedBooking returns next, with its locks taken through locks.
+func NewLockedBooking(next *Booking, locks *lock.Manager) *LockedBooking {
+	return &LockedBooking{Booking: next, locks: locks}
+}
+
+// Cancel calls Booking.Cancel under its directive:
+//
+//	key="booking:"+b.ID idempotent="cancel:"+request
+func (w *LockedBooking) Cancel(ctx context.Context, request string) (result string, err error) {
+	if w.Booking == nil {
+		return "", generated.BadKey(ctx, w.locks, "Booking.Cancel", "b is nil")
+	}
+	if request == "" {
+		return "", generated.BadKey(ctx, w.locks, "Booking.Cancel", "request is empty")
+	}
+	err = idempotency.Do(ctx, w.locks, idempotency.Call{
+		Lock: lock.Call{
+			Name:  "Booking.Cancel",
+			Key:   "booking:" + w.Booking.ID,
+			Wait:  5 * time.Second,
+			Lease: lock.Watchdog,
+		},
+		Key:      "cancel:" + request,
+		Keep:     24 * time.Hour,
+		Same:     []any{request},
+		SameKeys: true,
+		Results:  []any{&result},
+	}, func(ctx context.Context) (err error) {
+		result, err = w.Booking.Cancel(ctx, request)
+		return err
+	})
+	return result, err
+}
 
 // LockedEcho returns a function that calls Echo under its directive:
 //
@@ -48,6 +127,31 @@ func LockedEcho(locks *lock.Manager) func(ctx context.Context, in *wrapperspb.St
 			return err
 		})
 		return stringValue, err
+	}
+}
+
+// LockedMove returns a function that calls Move under its directive:
+//
+//	key=["region:"+region, "user:"+s.Name] idempotent="move:"+s.Name
+func LockedMove(locks *lock.Manager) func(ctx context.Context, s Signup) error {
+	return func(ctx context.Context, s Signup) (err error) {
+		if s.Name == "" {
+			return generated.BadKey(ctx, locks, "Move", "s.Name is empty")
+		}
+		return idempotency.Do(ctx, locks, idempotency.Call{
+			Lock: lock.Call{
+				Name:  "Move",
+				Keys:  []string{"region:" + region, "user:" + s.Name},
+				Wait:  5 * time.Second,
+				Lease: lock.Watchdog,
+			},
+			Key:      "move:" + s.Name,
+			Keep:     24 * time.Hour,
+			Same:     []any{s},
+			SameKeys: true,
+		}, func(ctx context.Context) error {
+			return Move(ctx, s)
+		})
 	}
 }
 
@@ -212,4 +316,101 @@ func (w *LockedPayments) Submit(ctx context.Context, user, token string) (err er
 	}, func(ctx context.Context) error {
 		return w.Payments.Submit(ctx, user, token)
 	})
+}
+
+// LockedRegister returns a function that calls Register under its directive:
+//
+//	key="tenant:"+s.Tenant idempotent="signup:"+s.Name
+func LockedRegister(locks *lock.Manager) func(ctx context.Context, s Signup) error {
+	return func(ctx context.Context, s Signup) (err error) {
+		if s.Name == "" {
+			return generated.BadKey(ctx, locks, "Register", "s.Name is empty")
+		}
+		return idempotency.Do(ctx, locks, idempotency.Call{
+			Lock: lock.Call{
+				Name:  "Register",
+				Key:   "tenant:" + s.Tenant,
+				Wait:  5 * time.Second,
+				Lease: lock.Watchdog,
+			},
+			Key:      "signup:" + s.Name,
+			Keep:     24 * time.Hour,
+			Same:     []any{s},
+			SameKeys: true,
+		}, func(ctx context.Context) error {
+			return Register(ctx, s)
+		})
+	}
+}
+
+// LockedShop wraps Shop, and applies the //lock: directives of its methods.
+type LockedShop struct {
+	*Shop
+	locks *lock.Manager
+}
+
+// NewLockedShop returns next, with its locks taken through locks.
+func NewLockedShop(next *Shop, locks *lock.Manager) *LockedShop {
+	return &LockedShop{Shop: next, locks: locks}
+}
+
+// Checkout calls Shop.Checkout under its directive:
+//
+//	key="cart:"+req.Cart result=json idempotent="checkout:"+req.Header.Key when=req.Header != nil && req.Header.Key != ""
+func (w *LockedShop) Checkout(ctx context.Context, req Checkout) (result any, err error) {
+	var recordKey string
+	var same []any
+	if req.Header != nil && req.Header.Key != "" {
+		recordKey = "checkout:" + req.Header.Key
+		same = []any{req}
+	}
+	err = idempotency.Do(ctx, w.locks, idempotency.Call{
+		Lock: lock.Call{
+			Name:  "Shop.Checkout",
+			Key:   "cart:" + req.Cart,
+			Wait:  5 * time.Second,
+			Lease: lock.Watchdog,
+		},
+		Key:       recordKey,
+		Optional:  true,
+		Keep:      24 * time.Hour,
+		Same:      same,
+		Arguments: []any{req},
+		Results:   []any{&result},
+		Format:    idempotency.JSON,
+	}, func(ctx context.Context) (err error) {
+		result, err = w.Shop.Checkout(ctx, req)
+		return err
+	})
+	return result, err
+}
+
+// Notify calls Shop.Notify under its directive:
+//
+//	idempotent="notify:"+id when=len(id) > 0 same=none result=none onerror=rerun
+func (w *LockedShop) Notify(ctx context.Context, id string) (stringer fmt.Stringer, err error) {
+	var recordKey string
+	if len(id) > 0 {
+		if id == "" {
+			return nil, generated.BadKey(ctx, w.locks, "Shop.Notify", "id is empty")
+		}
+		recordKey = "notify:" + id
+	}
+	err = idempotency.Do(ctx, w.locks, idempotency.Call{
+		Lock: lock.Call{
+			Name:  "Shop.Notify",
+			Wait:  5 * time.Second,
+			Lease: lock.Watchdog,
+		},
+		Key:          recordKey,
+		Optional:     true,
+		Keep:         24 * time.Hour,
+		RerunOnError: true,
+		Results:      []any{&stringer},
+		Format:       idempotency.None,
+	}, func(ctx context.Context) (err error) {
+		stringer, err = w.Shop.Notify(ctx, id)
+		return err
+	})
+	return stringer, err
 }

@@ -29,14 +29,32 @@ func Echo(ctx context.Context, in *wrapperspb.StringValue) (*wrapperspb.StringVa
 //lock:idempotent="hook:"+r.Header.Get("Idempotency-Key") same=r.URL.Path tx=true
 func (p *Payments) Hook(r *http.Request) (string, error)
 
+//lock:idempotent="notify:"+id when=len(id) > 0 same=none result=none onerror=rerun
+func (s *Shop) Notify(ctx context.Context, id string) (fmt.Stringer, error)
+
 //lock:idempotent="refund:"+id keep=168h onunknown=rerun
 func (p *Payments) Refund(_ context.Context, id string, cents int64, receipt *Receipt) error
+
+//lock:key="booking:"+b.ID idempotent="cancel:"+request
+func (b *Booking) Cancel(ctx context.Context, request string) (string, error)
+
+//lock:key="cart:"+req.Cart result=json idempotent="checkout:"+req.Header.Key when=req.Header != nil && req.Header.Key != ""
+func (s *Shop) Checkout(ctx context.Context, req Checkout) (any, error)
 
 //lock:key="cart:"+user ticket=token
 func (p *Payments) Submit(ctx context.Context, user, token string) error
 
 //lock:key="order:"+req.OrderID wait=3s idempotent="pay:"+req.UserID+":"+req.RequestID same=[req.OrderID, req.Cents]
 func (p *Payments) Pay(ctx context.Context, req *PayRequest) (*Receipt, error)
+
+//lock:key="tenant:"+s.Tenant idempotent="signup:"+s.Name
+func Register(ctx context.Context, s Signup) error
+
+//lock:key=["region:"+region, "user:"+s.Name] idempotent="move:"+s.Name
+func Move(ctx context.Context, s Signup) error
+
+//lock:key=["user:"+in.GetValue(), map(names, "user:"+lower(#))] idempotent="befriend:"+s.Name
+func Befriend(ctx context.Context, s Signup, in *wrapperspb.StringValue, names []string) error
 
 //lock:key=accounts idempotent="settle:"+batch same=none
 func (p *Payments) Settle(batch int, accounts []string) (count, total int, err error)

@@ -3,7 +3,9 @@ package idempotent
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"time"
 
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
@@ -58,4 +60,57 @@ func (p *Payments) Apply(ctx context.Context, id string, command any) error { re
 //lock:idempotent="echo:"+in.Value
 func Echo(ctx context.Context, in *wrapperspb.StringValue) (*wrapperspb.StringValue, error) {
 	return in, nil
+}
+
+var region = "eu"
+
+// A Booking's key is not among the arguments, so the key itself is compared.
+type Booking struct{ ID string }
+
+//lock:key="booking:"+b.ID idempotent="cancel:"+request
+func (b *Booking) Cancel(ctx context.Context, request string) (string, error) {
+	return "cancelled " + b.ID, nil
+}
+
+type Signup struct {
+	Name   string
+	Tenant string `lock:"-"`
+}
+
+//lock:key="tenant:"+s.Tenant idempotent="signup:"+s.Name
+func Register(ctx context.Context, s Signup) error { return nil }
+
+//lock:key=["region:"+region, "user:"+s.Name] idempotent="move:"+s.Name
+func Move(ctx context.Context, s Signup) error { return nil }
+
+// The arguments decide these keys.
+//
+//lock:key=["user:"+in.GetValue(), map(names, "user:"+lower(#))] idempotent="befriend:"+s.Name
+func Befriend(ctx context.Context, s Signup, in *wrapperspb.StringValue, names []string) error {
+	return nil
+}
+
+type Shop struct {
+	Runs int
+	Err  error
+}
+
+type Header struct{ Key string }
+
+type Checkout struct {
+	Cart   string
+	Header *Header // old clients send none
+}
+
+//lock:key="cart:"+req.Cart result=json
+//lock:idempotent="checkout:"+req.Header.Key when=req.Header != nil && req.Header.Key != ""
+func (s *Shop) Checkout(ctx context.Context, req Checkout) (any, error) {
+	s.Runs++
+	return map[string]any{"order": int64(1<<53 + s.Runs)}, s.Err
+}
+
+//lock:idempotent="notify:"+id when=len(id) > 0 same=none result=none onerror=rerun
+func (s *Shop) Notify(ctx context.Context, id string) (fmt.Stringer, error) {
+	s.Runs++
+	return time.Second, s.Err
 }

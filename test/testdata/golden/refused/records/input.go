@@ -43,3 +43,15 @@ func ConstantSame(id string, cents int) error { return nil }
 
 //lock:idempotent="pay:back:"+id
 func PayBack(ctx context.Context, id string) error { return nil }
+
+//lock:idempotent="g:"+id result=json
+func NotJSON(id string) (*Result, error) { return nil, nil }
+
+//lock:idempotent="h:"+id when=id
+func NoCondition(id string) error { return nil }
+
+//lock:idempotent="i:"+id when=true
+func ConstantCondition(id string) error { return nil }
+
+//lock:key="j" onerror=rerun result=none when=id != ""
+func NoRecord(id string) error { return nil }
