@@ -7,12 +7,15 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
 	"github.com/lockgen/lockgen/runtime/internal/core"
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
 // errOvertaken unwinds an attempt that has set its overtaken field. It never leaves
 // this package.
 var errOvertaken = errors.New("another attempt came first")
+
+var errNoReturn = errors.New("the body panicked or its goroutine exited")
 
 // An attempt is the part of an operation that holds the lock.
 type attempt struct {
@@ -54,6 +57,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	if a.unread && (len(calls) > 1 || a.Lock.Tx) {
 		return a.yieldTo(nil)
 	}
+	keyHoldsBackDuplicates := a.Lock.Tx && a.SameKeys && lastsAsLongAsTheCall(ctx, a.Lock, a.attemptKey)
 	var hold *lock.Hold
 	for i, call := range calls {
 		call.Wait = a.records.waitLeft()
@@ -74,7 +78,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	if !a.Lock.Tx {
 		return a.runAlone(hold)
 	}
-	if key := a.recordLockKey(); a.Key != "" && a.attemptKey != key {
+	if key := a.recordLockKey(); a.Key != "" && a.attemptKey != key && !keyHoldsBackDuplicates {
 		// A duplicate with another key cannot see this record. It would wait at the
 		// row, and run between a rollback and the record of an unknown outcome.
 		// This key comes last, since a duplicate's caller may hold the others.
@@ -139,40 +143,12 @@ func (a *attempt) runAlone(hold *lock.Hold) error {
 	returned := false
 	defer func() {
 		if !returned {
-			a.leaveUnknown(ctx, errors.New("the body panicked or its goroutine exited"))
+			a.leaveUnknown(ctx, errNoReturn)
 		}
 	}()
-	err := a.body(enter(ctx, a.records.key))
+	err := a.body(enter(txscope.Apart(ctx), a.records.key))
 	returned = true
 	a.recordOutcome(hold, err)
-	return err
-}
-
-// runInTransaction runs a body whose writes commit or vanish with its record.
-func (a *attempt) runInTransaction(hold *lock.Hold) error {
-	var bodyErr error
-	err := hold.Transact(func(ctx context.Context) error {
-		if err := a.begin(ctx); err != nil {
-			return err
-		}
-		if bodyErr = a.body(enter(ctx, a.records.key)); bodyErr != nil || !a.marked {
-			return bodyErr
-		}
-		return a.commitResult(ctx)
-	})
-	a.stored = err == nil
-	if err != nil && bodyErr == nil {
-		a.clearResults() // they describe writes that did not commit
-	}
-	if bodyErr != nil && declaresUnknown(bodyErr) {
-		// The body says that it acted where the rollback does not reach. So
-		// this record must not wait for an enclosing transaction either.
-		a.records.inTx = false
-		a.leaveUnknown(hold.Context(), bodyErr)
-		if a.NeedsTicket {
-			_ = a.spendTicket(hold.Context()) // the rollback may have given it back; a failure is reported
-		}
-	}
 	return err
 }
 

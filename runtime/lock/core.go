@@ -30,6 +30,9 @@ func (core) SwapAndRelease(h *Hold, swap *driver.Swap, finish func() bool, err *
 	h.releaseAfter(&outcome{swap, finish}, err)
 }
 
+func (core) Transact(h *Hold, work func(context.Context) error) error { return h.transact(work) }
+func (core) CheckTxUsed(h *Hold) bool                                 { return h.checkTxUsed() }
+
 func (core) StoreLater(m *Manager, try func(context.Context) error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

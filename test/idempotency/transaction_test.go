@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -160,6 +161,15 @@ func TestDuplicateUnderAnotherKeyDoesNotSlipInAtTheRollback(t *testing.T) {
 	})
 }
 
+// awaitRecord waits for a record that follows its caller's transaction, which was in its way.
+func (b bank) awaitRecord(m *lock.Manager) {
+	for end := time.Now().Add(20 * time.Second); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
+		if record, _ := idempotency.Lookup(b.Context(), m, "pay:1"); record.Attempt != "" {
+			return
+		}
+	}
+}
+
 func TestUnknownOutlastsItsCallersTransaction(t *testing.T) {
 	forEachDatabase(t, func(b bank) {
 		m := b.process()
@@ -170,12 +180,7 @@ func TestUnknownOutlastsItsCallersTransaction(t *testing.T) {
 		if !errors.Is(err, errDown) {
 			b.Fatal(err)
 		}
-		// Where the caller's transaction was in its way, the record follows it.
-		for end := time.Now().Add(20 * time.Second); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
-			if record, _ := idempotency.Lookup(b.Context(), m, "pay:1"); record.Attempt != "" {
-				break
-			}
-		}
+		b.awaitRecord(m)
 		b.expect(m, txCall(), succeed, lock.ErrOutcomeUnknown, 0)
 	})
 }
@@ -268,4 +273,113 @@ func TestRetrySettlesAnyLostReply(t *testing.T) {
 	if !ambiguous {
 		t.Error("no lost reply was that of the commit")
 	}
+}
+
+type eventCount struct {
+	kind  lock.EventKind
+	count atomic.Int64
+}
+
+func (c *eventCount) Observe(_ context.Context, e lock.Event) {
+	if e.Kind == c.kind {
+		c.count.Add(1)
+	}
+}
+
+// Each body charges through the plain pool or a gateway, where no rollback reaches.
+func TestBodyThatIgnoresItsTransactionRunsOnce(t *testing.T) {
+	cases := map[string]struct {
+		end          func(hangUp func()) error
+		first, retry error
+		runs         int
+	}{
+		"hang-up":   {func(hangUp func()) error { hangUp(); return nil }, nil, nil, 1},
+		"error":     {func(func()) error { return errDeclined }, errDeclined, errDeclined, 1},
+		"timeout":   {func(func()) error { return context.DeadlineExceeded }, context.DeadlineExceeded, lock.ErrOutcomeUnknown, 1},
+		"panic":     {func(func()) error { panic("boom") }, nil, lock.ErrOutcomeUnknown, 1},
+		"retryable": {func(func()) error { return lock.Retryable(errDown) }, errDown, errDown, 2},
+	}
+	forEachDatabase(t, func(b bank) {
+		for name, c := range cases {
+			unused := &eventCount{kind: lock.TxUnused}
+			m, call, runs := b.process(lock.WithObserver(unused)), txCall(), 0
+			call.Key = name
+			for _, want := range []error{c.first, c.retry} {
+				ctx, hangUp := context.WithCancel(b.Context())
+				var err error
+				func() {
+					defer func() { _ = recover() }()
+					err = idempotency.Do(ctx, m, call, func(context.Context) error { runs++; return c.end(hangUp) })
+				}()
+				hangUp()
+				if !errors.Is(err, want) && (err == nil || want == nil || err.Error() != want.Error()) {
+					b.Errorf("%s: got error %v, want %v", name, err, want)
+				}
+			}
+			if counted := int(unused.count.Load()); runs != c.runs || counted != runs {
+				b.Errorf("%s: the body ran %d times and was counted %d times, want %d", name, runs, counted, c.runs)
+			}
+		}
+
+		unused := &eventCount{kind: lock.TxUnused}
+		m, call := b.ticketCall()
+		_ = idempotency.Do(b.Context(), m, call, failWith(errDeclined))
+		b.expect(b.process(lock.WithRecords(b.store), lock.WithObserver(unused)), call, succeed, lock.ErrBadTicket, 0)
+		b.expect(b.process(lock.WithObserver(unused)), txCall(), succeed, nil, 1)
+		if n := unused.count.Load(); n != 0 {
+			b.Errorf("%d calls were counted that ran no body or used their transaction", n)
+		}
+	})
+}
+
+func TestRecordOfANestedBodyThatIgnoresItsTransactionSurvivesTheRollback(t *testing.T) {
+	forEachDatabase(t, func(b bank) {
+		m, outer, runs := b.process(), txCall(), 0
+		outer.Key = "checkout:1"
+		for range 2 {
+			b.expect(m, outer, func(ctx context.Context) error {
+				return errors.Join(idempotency.Do(ctx, m, txCall(), func(context.Context) error { runs++; return nil }), errDeclined)
+			}, errDeclined, 0)
+			b.awaitRecord(m)
+		}
+		if runs != 1 {
+			b.Errorf("the nested body ran %d times", runs)
+		}
+	})
+}
+
+func TestWritesOfABodyWithoutTxSurviveWithItsRecord(t *testing.T) {
+	forEachDatabase(t, func(b bank) {
+		if b.dialect == sqlstore.SQLite {
+			return // its one writer is the caller
+		}
+		m, gateway := b.process(lock.WithRecords(b.store)), payCall()
+		gateway.Key = "gateway:1"
+		for range 2 {
+			b.expect(m, txCall(), func(ctx context.Context) error {
+				return errors.Join(errDeclined, idempotency.Do(ctx, m, gateway, func(ctx context.Context) error {
+					_, err := b.store.DB().ExecContext(ctx, "INSERT INTO charges VALUES (1)")
+					return err
+				}))
+			}, errDeclined, 1)
+		}
+	})
+}
+
+func TestOneLockIsEnoughWhereTheKeyIsPartOfTheRequest(t *testing.T) {
+	forEachDatabase(t, func(b bank) {
+		taken := &eventCount{kind: lock.Acquired}
+		m, call := b.process(lock.WithObserver(taken)), txCall()
+		call.SameKeys = true
+		var duplicate sync.WaitGroup
+		_, _ = charge(b.Context(), m, call, func(context.Context) error {
+			if n := taken.count.Load(); n != 1 {
+				b.Errorf("the call took %d locks", n)
+			}
+			duplicate.Go(func() { b.expect(m, call, succeed, lock.ErrOutcomeUnknown, 0) })
+			time.Sleep(100 * time.Millisecond)
+			return lock.Unknown(errDown)
+		})
+		duplicate.Wait()
+	})
 }

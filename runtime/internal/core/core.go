@@ -31,6 +31,14 @@ var Lock = hook.Lock.(interface {
 	// outcome is stored, the call does not fail for a loss of the lock.
 	SwapAndRelease(h *lock.Hold, swap *driver.Swap, finish func() bool, err *error)
 
+	// Transact is [lock.Hold.Transact] for a function that does more than run the
+	// body. It calls CheckTxUsed when the body has ended.
+	Transact(h *lock.Hold, work func(context.Context) error) error
+
+	// CheckTxUsed reports whether the body has used its transaction, and tells
+	// the observers if it has not.
+	CheckTxUsed(h *lock.Hold) bool
+
 	// StoreLater has m's background queue call try until its error is not
 	// [driver.Retryable], for up to a minute. Call it before the hold is released,
 	// so that Shutdown waits for it.

@@ -91,7 +91,7 @@ func newScope(t *transaction, parent *Scope, used *atomic.Bool) *Scope {
 func (s *Scope) Conn() Conn { return s.conn }
 
 // Nested reports whether s is a savepoint.
-func (s *Scope) Nested() bool { return s.parent != nil }
+func (s *Scope) Nested() bool { return s != nil && s.parent != nil }
 
 // Ended reports whether s or a scope round it has ended.
 func (s *Scope) Ended() bool { return s != nil && (s.ended.Load() || s.parent.Ended()) }

@@ -64,5 +64,6 @@ WHERE record_key = $1 AND attempt = $8 AND state = $9 AND {record_live}
 -- name: guard
 -- Takes a named lock for each row of <names>, in order, until <take> is 0 for one.
 -- Returns whether it met such a busy name, and whether the server may be a replica.
+-- The inner LIMIT keeps MySQL from copying the condition into each row of the union.
 SELECT COUNT(*), @@read_only OR @@innodb_read_only
-FROM (SELECT 1 FROM (<names>) AS names WHERE <take> = 0 LIMIT 1) AS busy
+FROM (SELECT 1 FROM (<names> LIMIT 1000000) AS names WHERE <take> = 0 LIMIT 1) AS busy

@@ -1,0 +1,93 @@
+package idempotency
+
+import (
+	"context"
+	"errors"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/core"
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
+	"github.com/lockgen/lockgen/runtime/lock"
+)
+
+// errLeaveTransaction takes a record out of its caller's transaction. It never
+// leaves this package.
+var errLeaveTransaction = errors.New("the record is to be stored apart")
+
+// runInTransaction runs a body whose writes commit or vanish with its record.
+func (a *attempt) runInTransaction(hold *lock.Hold) error {
+	var (
+		bodyErr          error
+		returned, nested bool
+		unused           bool // the body has ended, and what it did is beyond the reach of a rollback
+	)
+	defer func() {
+		if unused && !returned {
+			a.leaveTransaction(hold)
+			a.leaveUnknown(hold.Context(), errNoReturn)
+		}
+	}()
+	runBody := func(ctx context.Context) {
+		defer func() { unused = !core.Lock.CheckTxUsed(hold) }()
+		bodyErr = a.body(enter(ctx, a.records.key))
+		returned = true
+	}
+	err := core.Lock.Transact(hold, func(ctx context.Context) error {
+		if err := a.begin(ctx); err != nil {
+			return err
+		}
+		nested = txscope.Of(ctx, nil).Nested()
+		runBody(ctx)
+		switch {
+		case unused && nested:
+			return errLeaveTransaction // the caller's rollback would erase the record
+		case unused:
+			return nil // a duplicate that gets in before the outcome is stored must find the mark
+		case bodyErr != nil || !a.marked:
+			return bodyErr
+		}
+		return a.commitResult(ctx)
+	})
+	if unused {
+		a.storeApart(hold, bodyErr, nested)
+		return bodyErr
+	}
+	a.stored = err == nil
+	if err != nil && bodyErr == nil {
+		a.clearResults() // they describe writes that did not commit
+	}
+	if bodyErr != nil && declaresUnknown(bodyErr) {
+		// The body says that it acted where the rollback does not reach.
+		a.leaveTransaction(hold)
+		a.leaveUnknown(hold.Context(), bodyErr)
+	}
+	return err
+}
+
+// leaveTransaction makes the attempt's further writes commit by themselves, and not
+// with an enclosing transaction, and spends the ticket that a rollback may have given back.
+func (a *attempt) leaveTransaction(hold *lock.Hold) {
+	a.records.inTx = false
+	if a.NeedsTicket {
+		_ = a.spendTicket(hold.Context()) // a failure is reported
+	}
+}
+
+// storeApart stores the outcome of a body that did not use its transaction as if it had had none.
+func (a *attempt) storeApart(hold *lock.Hold, bodyErr error, nested bool) {
+	a.leaveTransaction(hold)
+	if !a.marked {
+		return
+	}
+	a.recordOutcome(hold, bodyErr)
+	if a.final == nil {
+		return
+	}
+	limit := driver.MaxReplyTimeout
+	if nested {
+		limit = driver.DeadlineGrace // on SQLite the write must wait for the caller, and is made in the background
+	}
+	// It cannot go with the release, since the locks may be in another store.
+	a.stored = a.storeOrReport(hold.Context(), *a.final, limit)
+	a.final = nil
+}
