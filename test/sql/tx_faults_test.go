@@ -246,3 +246,13 @@ func TestTransactionsLeaveADemotedPrimary(t *testing.T) {
 		wantRefusal(t, replica.Transact(t.Context(), keys(0, "k"), nothing), "read-only")
 	})
 }
+
+func TestTransactionsUnderPermitsRunTogether(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		m := newManager(t, memstore.New(), lock.WithTransactions(d.store(t, client{})))
+		call := func(body func(context.Context) error) error {
+			return m.Do(t.Context(), "k", body, lock.Permits(2), lock.InTransaction(), lock.Wait(0))
+		}
+		must(t, call(func(context.Context) error { return call(nothing) }))
+	})
+}
