@@ -91,6 +91,7 @@ func reasonFor(kind error) Reason {
 
 // report tells the observers and the log of e.
 func (m *Manager) report(ctx context.Context, e Event) {
+	catchFailure(ctx, &e)
 	m.log.write(ctx, &e)
 	for _, o := range m.observers {
 		o.Observe(ctx, e)

@@ -65,6 +65,10 @@ var Lock = hook.Lock.(interface {
 	// Transactor returns where m runs tx=true bodies, or nil.
 	Transactor(m *lock.Manager) driver.Transactor
 
+	// CatchFailure returns a context to make a call with, and a function that gives the
+	// latest failure under that context as it was before [lock.WithErrorMapper], or nil.
+	CatchFailure(ctx context.Context) (context.Context, func() *lock.Error)
+
 	// WatchdogLease returns the lease that m's watchdog keeps.
 	WatchdogLease(m *lock.Manager) time.Duration
 
