@@ -45,3 +45,28 @@ func ExampleWriteError() {
 	// 409 Retry-After: 1
 	// system busy, try again later
 }
+
+func ExampleIdempotent() {
+	locks := lock.NewManager(memstore.New())
+	defer locks.Close()
+	userOf := func(*http.Request) string { return "alice" } // whom authentication has found
+	pay := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Println("charging")
+		w.WriteHeader(http.StatusCreated)
+	})
+
+	mux := http.NewServeMux()
+	once := lockhttp.Idempotent(locks, userOf, lockhttp.RequireKey())
+	mux.Handle("POST /payments", once(pay))
+
+	for range 2 {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/payments", nil)
+		r.Header.Set("Idempotency-Key", `"8e03978e"`)
+		mux.ServeHTTP(w, r)
+		fmt.Println(w.Code, w.Header()["Idempotent-Replayed"])
+	}
+	// Output:
+	// charging
+	// 201 []
+	// 201 [true]
+}

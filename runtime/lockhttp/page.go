@@ -1,6 +1,6 @@
 // Package lockhttp brings locks to net/http: a read-only [Page] of the
-// process's holders and waiters, and [WriteError], which answers a request
-// whose lock failed.
+// process's holders and waiters, [WriteError], which answers a request whose
+// lock failed, and the middleware [Idempotent].
 package lockhttp
 
 import (

@@ -67,9 +67,13 @@ func WriteError(w http.ResponseWriter, err error) bool {
 	if !ok {
 		return false
 	}
-	if response.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int(response.RetryAfter.Seconds())))
-	}
+	response.setRetryAfter(w)
 	http.Error(w, response.Message, response.Status)
 	return true
+}
+
+func (r Response) setRetryAfter(w http.ResponseWriter) {
+	if r.RetryAfter > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(int(r.RetryAfter.Seconds())))
+	}
 }
