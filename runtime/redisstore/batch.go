@@ -8,26 +8,22 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// A batch is the ops that share one round trip: one script call on a lone
-// server, and one per slot on a cluster.
+// A batch is the ops that share one round trip. Locks share a script call, on a
+// cluster those of one slot. Each record has a call of its own.
 type batch struct {
-	ops   []*op
+	node  *node
+	start time.Time
 	epoch int64
+	ops   []*op
 	calls []scriptCall
-	args  []any // of all its calls; pointers, since boxing a value allocates
-}
 
-var batches = sync.Pool{New: func() any { return new(batch) }}
-
-func (b *batch) reset() {
-	clear(b.ops)
-	clear(b.calls)
-	clear(b.args)
-	b.ops, b.calls, b.args = b.ops[:0], b.calls[:0], b.args[:0]
+	keys, args []any // of the call that is being put together
+	commands   []any // of all calls; pointers, since boxing a value allocates
 }
 
 type scriptCall struct {
@@ -35,27 +31,58 @@ type scriptCall struct {
 	cmd *redis.Cmd
 }
 
-// once keeps go-redis from sending a command again by itself. A repeated
-// release finds nothing, and only who knows of the repeat can tell that from a
-// lock that was lost.
-type once struct{ *redis.Cmd }
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
-func (once) NoRetry() bool { return true }
+func newBatch(n *node, now time.Time) *batch {
+	b := batches.Get().(*batch)
+	b.node, b.start, b.epoch = n, now, n.store.epoch.Load()
+	return b
+}
 
-// run sends the batch to n through client, and sets the reply or the error of
-// every op.
-func (b *batch) run(ctx context.Context, n *node, client *redis.Client) {
-	b.group(n.store)
-	survey, replicas, history := n.survey.plan()
-	if !slices.ContainsFunc(b.ops, func(o *op) bool { return !o.verb.releases() && o.verb != runRead }) {
+func (b *batch) recycle() {
+	*b = batch{ops: emptied(b.ops), calls: emptied(b.calls), keys: b.keys, args: b.args, commands: emptied(b.commands)}
+	batches.Put(b)
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}
+
+func (b *batch) add(o *op) {
+	o.start, o.epoch, o.queued = b.start, b.epoch, false
+	b.ops = append(b.ops, o)
+}
+
+// takeFrom fills b from the head of a queue, and returns the rest.
+func (b *batch) takeFrom(queue []*op) []*op {
+	n := 0
+	for ; n < len(queue) && len(b.ops) < maxBatch; n++ {
+		if o := queue[n]; o.queued {
+			b.add(o)
+		}
+	}
+	if len(queue) <= 4*maxBatch {
+		return slices.Delete(queue, 0, n)
+	}
+	clear(queue[:n])
+	return queue[n:] // moving a long rest up each time would be quadratic
+}
+
+// run sends the batch through client, and sets the reply or the error of every
+// op. It returns one of those errors.
+func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
+	b.group()
+	info := b.node.info.Load()
+	replicas := info.replicas
+	if !slices.ContainsFunc(b.ops, func(o *op) bool { return !o.verb.releases() && o.verb != readRecord }) {
 		replicas = 0
 	}
+	refresh := b.node.infoIsDue(info, b.start)
 
 	var unconfirmed error
-	if first := b.calls[0]; len(b.calls) == 1 && !survey && replicas == 0 && !first.ops[0].asking {
-		if err := client.Process(ctx, once{first.cmd}); err != nil {
-			first.cmd.SetErr(err)
-		}
+	if first := b.calls[0]; len(b.calls) == 1 && !refresh && replicas == 0 && !first.ops[0].asking {
+		_ = client.Process(ctx, first.cmd) // the command has the error
 	} else {
 		// One pipeline is one connection, which WAIT needs to mean anything.
 		pipe := client.Pipeline()
@@ -63,144 +90,126 @@ func (b *batch) run(ctx context.Context, n *node, client *redis.Client) {
 			if call.ops[0].asking {
 				pipe.Do(ctx, "asking")
 			}
-			_ = pipe.Process(ctx, once{call.cmd}) // only queues
+			_ = pipe.Process(ctx, call.cmd) // only queues
 		}
 		// After the scripts, since go-redis drops a connection to a demoted primary
 		// only if the first command fails.
-		enough := func(int) bool { return true }
-		if survey {
-			enough = n.survey.ask(ctx, pipe)
-		} else if replicas > 0 {
-			enough = recount(ctx, pipe, history)
-		}
-		var acks *redis.Cmd
-		if replicas > 0 {
-			acks = pipe.Do(ctx, "wait", replicas, replicaTimeout.Milliseconds())
-		}
-		_, _ = pipe.Exec(ctx) // each command has its own error
-		if !enough(replicas) {
-			unconfirmed = errUnchecked
-		} else if replicas > 0 {
-			unconfirmed = checkAcks(acks, replicas)
-		}
+		confirm := b.node.askToConfirm(ctx, pipe, info, replicas, refresh)
+		execute(ctx, pipe)
+		unconfirmed = confirm()
 	}
 
 	for _, call := range b.calls {
-		call.distribute()
+		call.distribute(b.node)
 	}
-	n.survey.judge(b.ops, unconfirmed)
+	for _, o := range b.ops {
+		o.err = b.node.judge(o, unconfirmed)
+		err = cmp.Or(err, o.err)
+	}
+	return err
+}
+
+// execute sends a pipeline, and leaves each command with its reply or its error.
+func execute(ctx context.Context, pipe redis.Pipeliner) {
+	// Older clients set no error on the commands if they get no connection.
+	if cmds, err := pipe.Exec(ctx); err != nil && !slices.ContainsFunc(cmds, func(c redis.Cmder) bool { return c.Err() != nil }) {
+		for _, cmd := range cmds {
+			cmd.SetErr(err)
+		}
+	}
 }
 
 // group sorts the ops into script calls.
-func (b *batch) group(s *Store) {
-	order := func(x, y *op) int {
-		if s.cluster == nil {
-			return compareBools(x.verb.batches(), y.verb.batches())
+func (b *batch) group() {
+	slot := func(o *op) int {
+		if b.node.store.cluster == nil {
+			return 0
 		}
-		return cmp.Or(
-			cmp.Compare(x.names.slot, y.names.slot),
-			compareBools(x.verb.batches(), y.verb.batches()),
-			compareBools(x.asking, y.asking),
-		)
+		return int(o.names.slot)
 	}
-	slices.SortStableFunc(b.ops, func(x, y *op) int { return cmp.Or(order(x, y), cmp.Compare(x.verb, y.verb)) })
+	slices.SortStableFunc(b.ops, func(x, y *op) int { return cmp.Or(slot(x)-slot(y), int(x.verb)-int(y.verb)) })
 	for rest := b.ops; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[0].verb.batches() && order(rest[0], rest[n]) == 0 {
+		first, n := rest[0], 1
+		for n < len(rest) && rest[n].record == nil && slot(rest[n]) == slot(first) && rest[n].asking == first.asking {
 			n++
 		}
-		b.addCall(s, rest[:n])
+		if first.record != nil {
+			n = 1
+		}
+		b.addCall(rest[:n])
 		rest = rest[n:]
 	}
 }
 
-func compareBools(x, y bool) int {
+func (b *batch) addCall(ops []*op) {
+	first, start := ops[0], len(b.commands)
 	switch {
-	case x == y:
-		return 0
-	case x:
-		return 1
-	}
-	return -1
-}
-
-func (b *batch) addCall(s *Store, ops []*op) {
-	first, start := ops[0], len(b.args)
-	if slices.ContainsFunc(ops, func(o *op) bool { return o.withSource }) {
-		b.args = append(b.args, "eval", &first.script.source, nil)
-	} else {
-		b.args = append(b.args, "evalsha", &first.script.sha, nil)
-	}
-	var keys int
-	switch {
-	case !first.verb.batches():
-		keys, b.args = 1, append(append(b.args, first.names.lock), first.args...)
+	case first.record != nil:
+		b.addRecord(first)
 	case first.verb.renews():
-		keys = b.addRenewals(ops)
+		b.addRenewals(ops)
 	default:
-		keys = b.addLocks(s, ops)
+		b.addLocks(ops, false)
 	}
-	b.args[start+2] = keys
-	b.calls = append(b.calls, scriptCall{ops, redis.NewCmd(context.Background(), slices.Clip(b.args[start:])...)})
+	if script := first.verb.script(); slices.ContainsFunc(ops, func(o *op) bool { return o.withSource }) {
+		b.commands = append(b.commands, "eval", &script.source, len(b.keys))
+	} else {
+		b.commands = append(b.commands, "evalsha", &script.sha, len(b.keys))
+	}
+	b.commands = append(append(b.commands, b.keys...), b.args...)
+	b.keys, b.args = emptied(b.keys), emptied(b.args)
+	b.calls = append(b.calls, scriptCall{ops, redis.NewCmd(context.Background(), slices.Clip(b.commands[start:])...)})
 }
 
 // addRenewals appends the keys and arguments of renew.lua.
-func (b *batch) addRenewals(ops []*op) (keys int) {
-	start := len(b.args)
-	for _, o := range ops {
-		if b.args = append(b.args, &o.names.lock); o.verb == renewRead {
-			b.args = append(b.args, o.names.queue+readersSuffix)
-		}
-	}
-	keys = len(b.args) - start
+func (b *batch) addRenewals(ops []*op) {
 	for _, o := range ops {
 		var mode any = "w"
+		b.keys = append(b.keys, &o.names.lock)
 		if o.verb == renewRead {
-			mode = "r"
+			mode, b.keys = "r", append(b.keys, o.names.queue+readersSuffix)
 		}
 		b.args = append(b.args, mode, &o.names.owner, &o.lease)
 	}
-	return keys
 }
 
 // addLocks appends the keys and arguments of locks.lua.
-func (b *batch) addLocks(s *Store, ops []*op) (keys int) {
-	start, scope := len(b.args), s.scopeOf(ops[0].names.slot)
-	var doubt, spare bool
-	releases := 0
+func (b *batch) addLocks(ops []*op, doubt bool) {
+	s, reserve, releases := b.node.store, false, 0
 	for _, o := range ops {
-		b.args = append(b.args, &o.names.lock)
-		doubt, spare = doubt || o.afterDoubt, spare || o.spare
+		b.keys = append(b.keys, &o.names.lock)
+		doubt, reserve = doubt || o.afterDoubt, reserve || o.reserve
 		if o.verb == releaseWrite {
 			releases++
 		}
 	}
 	for _, o := range ops {
-		b.args = append(b.args, &o.names.queue)
+		b.keys = append(b.keys, &o.names.queue)
 	}
-	b.args = append(b.args, &scope.epoch, &scope.fence)
+	scope := s.scopeOf(ops[0].names.slot)
+	b.keys = append(b.keys, &scope.epoch, &scope.fence)
 	if s.cluster != nil {
 		// A cluster must know every key to tell whether a migration has split them.
 		for _, o := range ops {
-			queue := o.names.queue
-			b.args = append(b.args, queue+waitersSuffix, queue+readersSuffix, queue+yieldSuffix)
+			b.keys = append(b.keys, o.names.queue+waitersSuffix, o.names.queue+readersSuffix, o.names.queue+yieldSuffix)
 		}
 	}
-	keys = len(b.args) - start
 
-	flags := letterIf(s.cluster != nil, "c") + letterIf(s.redisson, "j") + letterIf(doubt, "m") + letterIf(spare, "s")
+	flags := letterIf(s.cluster != nil, "c") + letterIf(s.redisson, "j") + letterIf(doubt, "m") + letterIf(reserve, "s")
 	b.args = append(b.args, flags, &b.epoch, &s.process, len(ops), releases)
 	for _, o := range ops {
 		b.args = append(b.args, &o.names.owner)
 	}
-	for _, o := range ops[releases:] {
-		if o.verb == remove {
+	for i := releases; i < len(ops); i++ {
+		switch o := ops[i]; {
+		case o.verb == remove:
 			b.args = append(b.args, "x", 0)
-		} else {
-			b.args = append(b.args, &o.names.request, &o.beat)
+		case i > 0 && ops[i-1].runner == o.runner: // the next key of a list
+			b.args = append(b.args, &o.names.request, "+")
+		default:
+			b.args = append(b.args, &o.names.request, &o.heartbeat)
 		}
 	}
-	return keys
 }
 
 func letterIf(set bool, letter string) string {
@@ -211,27 +220,41 @@ func letterIf(set bool, letter string) string {
 }
 
 // distribute gives each op its part of the call's reply.
-func (c scriptCall) distribute() {
+func (c scriptCall) distribute(n *node) {
 	result, err := c.cmd.Result()
-	if first := c.ops[0]; !first.verb.batches() {
-		first.result, first.err = result, err
-		return
+	if first := c.ops[0]; err == nil && first.record != nil {
+		err = first.takeRecord(result)
+	} else if err == nil {
+		err = distributeLines(c.ops, result)
 	}
-	if token, allWell := result.(int64); allWell {
-		for _, o := range c.ops {
-			if o.token, o.reply = token, string(replyOK); o.verb == acquire {
-				o.reply = string(replyGranted)
-			}
-		}
-		return
+	if err == nil {
+		n.monitor.Answered()
 	}
+	for _, o := range c.ops {
+		o.err = err
+	}
+}
+
+// distributeLines reads a reply of locks.lua or renew.lua.
+func distributeLines(ops []*op, result any) error {
+	token, allWell := result.(int64)
 	text, _ := result.(string)
 	line, lines, _ := strings.Cut(text, "\n")
-	token, _ := strconv.ParseInt(cmp.Or(line, "0"), 10, 64)
-	for _, o := range c.ops {
-		o.reply, lines, _ = strings.Cut(lines, "\n")
-		if o.token, o.err = token, err; err == nil && o.reply == "" {
-			o.err = fmt.Errorf("unexpected reply %q from a script", text)
+	if !allWell {
+		token, _ = strconv.ParseInt(line, 10, 64)
+	}
+	for _, o := range ops {
+		o.token = token
+		switch {
+		case allWell && o.verb == acquire:
+			o.reply = string(replyGranted)
+		case allWell:
+			o.reply = string(replyOK)
+		case lines == "":
+			return fmt.Errorf("unexpected reply %q from a script", text)
+		default:
+			o.reply, lines, _ = strings.Cut(lines, "\n")
 		}
 	}
+	return nil
 }

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 
@@ -9,35 +10,34 @@ import (
 )
 
 const (
-	// waiterTTL is how long a place in the queue lasts after a beat, and
-	// spareTokens what a grant may reserve. The scripts have the same figures.
-	waiterTTL   = 2500 * time.Millisecond
-	spareTokens = 16
+	// waiterTTL is how long a place in the queue lasts after a heartbeat, and
+	// reservedTokens what a grant may reserve. The scripts have the same figures.
+	waiterTTL      = 2500 * time.Millisecond
+	reservedTokens = 16
 
-	// beatEvery is how often a waiter renews its place, which is also the poll
+	// heartbeatEvery is how often a waiter renews its place, which is also the poll
 	// behind the notifications. Without them it asks every pollEvery.
-	beatEvery = 500 * time.Millisecond
-	pollEvery = 50 * time.Millisecond
+	heartbeatEvery = 500 * time.Millisecond
+	pollEvery      = 50 * time.Millisecond
 )
 
 // A claim is one owner on one key. There is one for every held lock, so it
 // keeps of its request only what names does not have.
 type claim struct {
-	store  *Store
-	names  keyNames
-	serial uint64
-	beats  int64
+	store      *Store
+	names      keyNames
+	serial     uint64
+	heartbeats int64
 
 	lease    time.Duration
 	deadline time.Time
 	mode     driver.Mode
 	fixed    bool
-	spare    uint8
+	reserved uint8
 
-	reached   bool // Redis may have heard of it
-	granted   bool
-	doubt     bool // one of its requests may still be under way
-	releasing bool // a release may have been carried out
+	reached bool // Redis may have heard of it
+	granted bool
+	doubt   bool // one of its requests may still be under way
 }
 
 // Claim implements [driver.Store].
@@ -45,91 +45,91 @@ func (s *Store) Claim(req driver.Request) driver.Claim {
 	c := &claim{store: s, serial: s.serial.Add(1), lease: req.Lease, deadline: req.Deadline, mode: req.Mode, fixed: req.Fixed}
 	c.names = s.keys.names(&req, s.id, c.serial)
 	if !s.redisson {
-		c.spare = uint8(min(req.ReservedTokens, spareTokens))
+		c.reserved = uint8(min(req.ReservedTokens, reservedTokens))
 	}
 	return c
 }
 
 func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
-	courier := c.store.courier()
-	defer courier.dismiss()
+	r := c.store.runner()
+	defer r.recycle()
 	// Before the first request, since word of a grant can overtake the reply.
-	w := &courier.waiter
+	w := &r.waiter
 	c.store.waiters.add(w, c)
 	defer c.store.waiters.remove(w)
 
 	for answered := false; ; answered = true {
+		// While there is time left, the request is a heartbeat: it takes or keeps
+		// a place in the queue. After that it gives the place up.
+		req := c.acquisition()
+		if c.deadline.IsZero() || time.Now().Before(c.deadline) {
+			c.heartbeats++
+			req.heartbeat = c.heartbeats
+		}
 		w.clear()
-		o, err := c.ask(ctx, courier)
-		if err != nil && answered {
-			err = driver.Interrupted(err)
+		o := r.runOne(ctx, c.deadline, req)
+		grant, err := c.acquired(r, o, o.failure)
+		if answered && driver.Retryable(err) {
+			return grant, driver.Interrupted(err)
 		}
-		if err != nil {
-			return driver.Grant{}, err
-		}
-		switch o.reply[0] {
-		case replyGranted:
-			return c.grant(o.start, c.lease, o.token), nil
-		case replyClash:
-			return driver.Grant{}, driver.Refuse("the Redis key %q holds %s, not a lock: use another key or redisstore.WithPrefix", c.names.lock, o.reply[1:])
-		}
-		if o.beat == 0 {
-			return driver.Grant{}, driver.ErrBusy
+		if !errors.Is(err, driver.ErrBusy) || req.heartbeat == 0 {
+			return grant, err
 		}
 
 		w.listen(o.node, o.start)
-		courier.timer.Reset(c.untilNextBeat(o))
-		select {
-		case n := <-w.notices:
-			if term := min(waiterTTL, c.lease); c.accepts(n, o, term) {
-				return c.grant(o.start, term, n.token), nil
-			}
-		case <-courier.timer.C:
-		case <-ctx.Done():
-			return driver.Grant{}, ctx.Err()
+		n, err := w.await(ctx, c.untilNextHeartbeat(o))
+		if err != nil {
+			return driver.Grant{}, err
+		}
+		if term := min(waiterTTL, c.lease); c.accepts(n, o, term) {
+			return c.grant(o, term, n.token), nil
 		}
 	}
 }
 
-// ask tries for the key. While there is time left, that is also a beat: it
-// takes or keeps a place in the queue. After that it gives the place up.
-func (c *claim) ask(ctx context.Context, courier *courier) (*op, error) {
-	now, wait := time.Now(), driver.Request{Deadline: c.deadline}
-	request := op{script: locksScript, verb: acquire, names: &c.names, spare: c.spare > 0, afterDoubt: c.doubt}
-	if !wait.Expired(now) {
-		c.beats++
-		request.beat = c.beats
+func (c *claim) acquisition() request {
+	return request{verb: acquire, names: &c.names, reserve: c.reserved > 0, afterDoubt: c.doubt}
+}
+
+// acquired notes what came of an acquisition, and returns its grant.
+func (c *claim) acquired(r *runner, o *op, failure error) (driver.Grant, error) {
+	c.doubt, c.reached = c.doubt || r.doubt, c.reached || r.reached
+	switch {
+	case failure != nil:
+		return driver.Grant{}, failure
+	case o.reply[0] == replyGranted:
+		return c.grant(o, c.lease, o.token), nil
+	case o.reply[0] == replyClash:
+		return driver.Grant{}, driver.Refuse("the Redis key %q holds %s, not a lock: use another key or redisstore.WithPrefix", c.names.lock, o.reply[1:])
 	}
-	o, err := courier.send(ctx, driver.ReplyTimeout(wait.Deadline), request)
-	c.doubt, c.reached = c.doubt || courier.doubt, c.reached || courier.reached
-	return o, err
+	return driver.Grant{}, driver.ErrBusy
 }
 
 // accepts reports whether n is proof enough of a grant that lasts for term from
-// the beat. If not, the next beat finds out.
-func (c *claim) accepts(n notice, beat *op, term time.Duration) bool {
+// the heartbeat o. If not, the next heartbeat finds out.
+func (c *claim) accepts(n notice, o *op, term time.Duration) bool {
 	return n.token > 0 &&
-		n.beat == beat.beat && // a grant made on an earlier beat may be over
-		!c.doubt && // as may one made on an earlier copy of this beat
+		n.heartbeat == o.heartbeat && // a grant made on an earlier heartbeat may be over
+		!c.doubt && // as may one made on an earlier copy of this one
 		!c.fixed &&
-		time.Since(beat.start) < term/2 &&
-		!beat.node.survey.replicated()
+		time.Since(o.start) < term/2 &&
+		o.node.info.Load().replicas == 0
 }
 
-func (c *claim) grant(start time.Time, length time.Duration, token int64) driver.Grant {
+func (c *claim) grant(o *op, length time.Duration, token int64) driver.Grant {
 	c.granted = true
-	return driver.Grant{Term: driver.Term{Start: start, Length: length}, Token: token, ReservedTokens: int(c.spare)}
+	return driver.Grant{Term: driver.Term{Start: o.start, Length: length}, Token: token, ReservedTokens: int(c.reserved)}
 }
 
-func (c *claim) untilNextBeat(beat *op) time.Duration {
-	every := beatEvery
-	if beat.node.listener.deaf() {
+func (c *claim) untilNextHeartbeat(o *op) time.Duration {
+	every := heartbeatEvery
+	if o.node.listener.failed.Load() {
 		every = pollEvery
 	}
-	// All waiters of a process beat at the same moments, and so share batches.
+	// All waiters of a process ask at the same moments, and so share batches.
 	now := time.Now()
 	pause := now.Truncate(every).Add(every).Sub(now)
-	if ms, _ := strconv.ParseInt(beat.reply[1:], 10, 64); ms >= 0 && ms < pause.Milliseconds() {
+	if ms, _ := strconv.ParseInt(o.reply[1:], 10, 64); ms >= 0 && ms < pause.Milliseconds() {
 		pause = time.Duration(ms+1) * time.Millisecond // an expiry announces nothing
 	}
 	if !c.deadline.IsZero() {
@@ -142,44 +142,46 @@ func (c *claim) Release(ctx context.Context) error {
 	if !c.reached {
 		return nil
 	}
-	courier := c.store.courier()
-	defer courier.dismiss()
-	request := op{script: locksScript, verb: remove, names: &c.names, afterDoubt: c.doubt}
+	r := c.store.runner()
+	defer r.recycle()
+	o := r.runOne(ctx, time.Time{}, c.release())
+	return c.released(r, o, o.failure)
+}
+
+func (c *claim) release() request {
 	if c.granted && !c.doubt && c.mode == driver.Write {
-		request.verb = releaseWrite
+		return request{verb: releaseWrite, names: &c.names}
 	}
-	o, err := courier.send(ctx, 0, request)
-	c.releasing = c.releasing || courier.doubt
-	if err != nil {
-		return err
-	}
-	wasLost := o.reply[0] == replyLost && c.granted && !c.releasing
-	c.releasing = true
-	if wasLost {
+	return request{verb: remove, names: &c.names, afterDoubt: c.doubt}
+}
+
+// released notes what came of a release, and returns its error.
+func (c *claim) released(r *runner, o *op, failure error) error {
+	// After a try that may have freed the key, finding it gone means nothing.
+	lost := failure == nil && o.reply[0] == replyLost && c.granted && !r.doubt
+	c.granted = c.granted && failure != nil && !r.doubt
+	if lost {
 		return driver.ErrLost
 	}
-	return nil
+	return failure
 }
 
 // Renew implements [driver.Store].
 func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
-	ops := make([]op, len(renewals))
-	for i := range renewals {
-		r := &renewals[i]
-		c := r.Claim.(*claim)
-		ops[i] = op{script: renewScript, verb: renewWrite, names: &c.names, lease: milliseconds(r.Lease)}
+	ops := newOps(len(renewals), func(i int) request {
+		c := renewals[i].Claim.(*claim)
+		req := request{verb: renewWrite, names: &c.names, lease: milliseconds(renewals[i].Lease)}
 		if c.mode == driver.Read {
-			ops[i].verb = renewRead
+			req.verb = renewRead
 		}
-		r.Err = nil
-	}
-	s.newCourier(len(ops)).sendAll(ctx, 0, ops, func(i int, err error) { renewals[i].Err = err })
-	for i := range renewals {
-		switch r := &renewals[i]; {
-		case r.Err != nil:
-		case ops[i].reply[0] == replyOK:
-			r.Term = driver.Term{Start: ops[i].start, Length: r.Lease}
-		default:
+		return req
+	})
+	s.runAll(ctx, time.Time{}, ops)
+	for i, o := range ops {
+		r := &renewals[i]
+		if r.Err = o.failure; r.Err == nil && o.reply[0] == replyOK {
+			r.Term = driver.Term{Start: o.start, Length: r.Lease}
+		} else if r.Err == nil {
 			r.Err = driver.ErrLost
 		}
 	}

@@ -1,8 +1,10 @@
 package redisstore
 
 import (
+	"context"
 	"errors"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -10,7 +12,44 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-var errSilent = errors.New("no answer from Redis")
+// The server's errors that pass by themselves. Before Redis 7, an error inside a
+// script has its code in the middle.
+var (
+	servesNobody = regexp.MustCompile(`\b(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN)\b`)
+	passes       = regexp.MustCompile(servesNobody.String() + `|\b(READONLY|TRYAGAIN|NOREPLICAS|OOM|MISCONF|UNBLOCKED|NOSCRIPT|MOVED|ASK)\b` +
+		`|max number of clients|cannot be used with replica|Script killed|non local key`)
+)
+
+// fixes has the advice for the other errors. The first match counts.
+var fixes = []struct {
+	error *regexp.Regexp
+	fix   string
+}{
+	{regexp.MustCompile(`NOAUTH|WRONGPASS|AUTH|invalid password`), "check the Redis user and password"},
+	{regexp.MustCompile(`NOPERM|ACL failure|user executing the script`), "the Redis user is not allowed what locks need"},
+	{regexp.MustCompile(`cluster support disabled`), "this Redis is not a cluster, so use redis.NewClient"},
+	{regexp.MustCompile(`CROSSSLOT`), `this Redis is sharded behind a proxy, so keep all keys in one slot with redisstore.WithPrefix("{lock}:")`},
+	{regexp.MustCompile(`DB index|SELECT is not allowed`), "set the client's DB to a database that the server has"},
+	{regexp.MustCompile(`(?i)\bwait\b`), "without WAIT a failover can lose a lock; allow it, or accept that with redisstore.WithFailoverRisk"},
+	{regexp.MustCompile(``), "locks need Redis 6 or later, or Valkey, with Lua scripts enabled"},
+}
+
+// classify refuses every error of the server that does not pass by itself.
+func classify(err error) error {
+	switch {
+	case err == nil || errors.Is(err, driver.ErrRefused):
+		return err
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.New("no connection to Redis in time: " + err.Error()) // the deadline was not the caller's
+	case errors.As(err, new(redis.Error)) && !passes.MatchString(err.Error()):
+		for _, f := range fixes {
+			if f.error.MatchString(err.Error()) {
+				return driver.Refuse("%s: %w", f.fix, err)
+			}
+		}
+	}
+	return driver.RefuseBadCertificate(err)
+}
 
 // neverSent reports whether err arose before there was a connection to write to.
 func neverSent(err error) bool {
@@ -21,28 +60,19 @@ func neverSent(err error) bool {
 	return errors.As(err, &failed) && failed.Op == "dial" || strings.Contains(err.Error(), "connection pool timeout")
 }
 
-// redirection returns the address in a MOVED or ASK error, whichever kind names.
-func redirection(kind string, err error) (addr string, ok bool) {
-	if !redis.HasErrorPrefix(err, kind+" ") {
-		return "", false
+func timedOut(err error) bool {
+	if err == nil {
+		return false
 	}
-	text := err.Error()
-	return text[strings.LastIndexByte(text, ' ')+1:], true
+	var failed net.Error
+	return errors.As(err, &failed) && failed.Timeout()
 }
 
-// refusalOf marks the errors that only a change of the set-up cures.
-func refusalOf(err error) error {
-	if err == nil {
-		return nil
+// redirection returns "MOVED" or "ASK" and the address, if err is one of those.
+func redirection(err error) (kind, addr string) {
+	if !redis.HasErrorPrefix(err, "MOVED ") && !redis.HasErrorPrefix(err, "ASK ") {
+		return "", ""
 	}
-	text := err.Error()
-	for _, denial := range [...]string{"NOPERM", "NOAUTH", "WRONGPASS", "ACL failure", "user executing the script"} {
-		if strings.Contains(text, denial) {
-			return driver.Refuse("the Redis user is not allowed what locks need: %w", err)
-		}
-	}
-	if strings.Contains(text, "cluster support disabled") {
-		return driver.Refuse("this Redis is not a cluster, so use redis.NewClient: %w", err)
-	}
-	return err
+	words := strings.Fields(err.Error())
+	return words[0], words[len(words)-1]
 }

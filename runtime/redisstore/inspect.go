@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ import (
 
 // Lock implements [driver.Inspector].
 func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
-	locks, err := promptly(ctx, s, func() ([]driver.Lock, error) { return s.describe(ctx, []string{key}) })
+	locks, err := call(ctx, s, func() ([]driver.Lock, error) { return s.describe(ctx, []string{key}) })
 	if err != nil {
 		return driver.Lock{}, err
 	}
@@ -23,29 +24,16 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 
 // AllLocks implements [driver.Inspector].
 func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
-	return func(yield func(driver.Lock, error) bool) {
-		for names, err := range s.scan(ctx, s.keys.prefix) {
-			var locks []driver.Lock
-			if err == nil {
-				var keys []string
-				for _, name := range names {
-					if key, ok := s.keys.userKey(name); ok {
-						keys = append(keys, key)
-					}
-				}
-				locks, err = promptly(ctx, s, func() ([]driver.Lock, error) { return s.describe(ctx, keys) })
-			}
-			if err != nil {
-				yield(driver.Lock{}, err)
-				return
-			}
-			for _, lock := range locks {
-				if len(lock.Holders) > 0 && !yield(lock, nil) {
-					return
-				}
+	return scan(ctx, s, s.keys.prefix, func(names []string) ([]driver.Lock, error) {
+		var keys []string
+		for _, name := range names {
+			if key, ok := s.keys.userKey(name); ok {
+				keys = append(keys, key)
 			}
 		}
-	}
+		locks, err := s.describe(ctx, keys)
+		return slices.DeleteFunc(locks, func(l driver.Lock) bool { return len(l.Holders) == 0 }), err
+	})
 }
 
 // Evict implements [driver.Inspector].
@@ -53,12 +41,12 @@ func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
 	if !isOwner(owner) {
 		return false, nil
 	}
-	names := s.keys.names(&driver.Request{Key: key}, "", 0)
+	names := s.keys.namesOf(key)
 	names.owner = owner
-	c := s.courier()
-	defer c.dismiss()
-	o, err := c.send(ctx, driver.MaxReplyTimeout, op{script: locksScript, verb: remove, names: &names})
-	return err == nil && o.reply[0] == replyOK, err
+	r := s.runner()
+	defer r.recycle()
+	o := r.runOne(ctx, time.Time{}, request{verb: remove, names: &names})
+	return o.failure == nil && o.reply[0] == replyOK, o.failure
 }
 
 // isOwner tells a holder's field, "uuid:number", from any other.
@@ -81,7 +69,7 @@ func (s *Store) describe(ctx context.Context, keys []string) ([]driver.Lock, err
 	}
 	pipe, all := s.client.Pipeline(), make([]answers, len(keys))
 	for i, key := range keys {
-		names := s.keys.names(&driver.Request{Key: key}, "", 0)
+		names := s.keys.namesOf(key)
 		all[i] = answers{
 			fields:  pipe.HGetAll(ctx, names.lock),
 			ttl:     pipe.PTTL(ctx, names.lock),

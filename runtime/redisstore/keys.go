@@ -66,6 +66,9 @@ func (k keyspace) names(req *driver.Request, id string, serial uint64) keyNames 
 	return keyNames{all[:lockEnd], all[lockEnd:queueEnd], all[queueEnd:ownerEnd], all[ownerEnd:], slot}
 }
 
+// namesOf is names for no claim in particular.
+func (k keyspace) namesOf(key string) keyNames { return k.names(&driver.Request{Key: key}, "", 0) }
+
 // userKey is the inverse of names for a lock. It reports false for a helper.
 func (k keyspace) userKey(name string) (string, bool) {
 	key := strings.TrimPrefix(name, k.prefix)
@@ -75,7 +78,8 @@ func (k keyspace) userKey(name string) (string, bool) {
 	return key, true
 }
 
-func (k keyspace) replicasNote() string { return k.prefix + helperMark + "replicas" }
+func (k keyspace) record(key string) string { return k.prefix + helperMark + "record:" + key }
+func (k keyspace) replicasNote() string     { return k.prefix + helperMark + "replicas" }
 
 // A scope has the names that are shared by all keys that one script call can
 // reach: those of a server, or on a cluster those of a slot.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 const (
@@ -16,18 +18,15 @@ const (
 	linger = 200 * time.Millisecond
 
 	// A connection that is silent despite pings is replaced.
-	pingEvery    = time.Second
-	pingPatience = 2 * pingEvery
-
-	// redialEvery paces the tries on a server that refuses pub/sub.
-	redialEvery = 500 * time.Millisecond
+	pingEvery   = time.Second
+	pingTimeout = 2 * pingEvery
 )
 
 // A listener keeps one pub/sub connection to a node for as long as claims wait
-// there. Messages only save time: the waiters' beats find every grant too.
+// there. Messages only save time: the waiters' heartbeats find every grant too.
 type listener struct {
 	node   *node
-	failed atomic.Bool
+	failed atomic.Bool // the last subscription did, so waiters should poll
 
 	mu      sync.Mutex
 	wanted  map[string]*interest // by channel
@@ -39,9 +38,6 @@ type interest struct {
 	nudged    time.Time
 	idleSince time.Time
 }
-
-// deaf reports that the last subscription failed, so that waiters should poll.
-func (l *listener) deaf() bool { return l.failed.Load() }
 
 func (l *listener) join(w *waiter, asked time.Time) {
 	l.mu.Lock()
@@ -114,25 +110,18 @@ func (l *listener) update(subscribed map[string]bool) (add, drop []string, stopp
 func (l *listener) run(changed <-chan struct{}) {
 	tick := time.NewTicker(linger / 4)
 	defer tick.Stop()
-	for {
-		began := time.Now()
-		if stopped := l.subscribe(changed, tick.C); stopped {
-			return
-		}
-		l.failed.Store(true)
+	for failures := 0; !l.subscribe(changed, tick.C); failures++ {
 		channels, _, stopped := l.update(nil)
 		if stopped {
 			return
 		}
-		for _, channel := range channels {
-			l.nudge(channel)
-		}
-		for time.Since(began) < redialEvery {
-			<-tick.C
-			if _, _, stopped := l.update(nil); stopped {
-				return
+		if failedBefore := l.failed.Swap(true); !failedBefore {
+			failures = 0
+			for _, channel := range channels {
+				l.nudge(channel)
 			}
 		}
+		time.Sleep(driver.Backoff(failures))
 	}
 }
 
@@ -186,7 +175,7 @@ func (l *listener) receive(conn *redis.PubSub, broken chan<- struct{}) {
 	defer close(broken)
 	s := l.node.store
 	for {
-		received, err := conn.ReceiveTimeout(context.Background(), pingPatience)
+		received, err := conn.ReceiveTimeout(context.Background(), pingTimeout)
 		if err != nil {
 			return
 		}

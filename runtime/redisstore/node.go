@@ -1,29 +1,62 @@
 package redisstore
 
-import "github.com/redis/go-redis/v9"
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
 
 // A node is one primary: the server, whichever one Sentinel names, or a shard.
 type node struct {
 	store    *Store
 	client   *redis.Client
-	calls    lane
-	renewals lane // apart, so that a large round of them holds up no call
-	survey   survey
+	own      ownConnections
+	monitor  *driver.Monitor
+	calls    batcher
+	renewals batcher // apart, so that a large round of them holds up no call
 	listener listener
+
+	info      atomic.Pointer[serverInfo]
+	infoStale atomic.Bool // the node may be another by now
+	infoMu    sync.Mutex  // for replacing info
 }
 
 func newNode(s *Store, client *redis.Client) *node {
 	n := &node{store: s, client: client}
-	for _, l := range []*lane{&n.calls, &n.renewals} {
-		l.node, l.run = n, l.send
+	for _, q := range []*batcher{&n.calls, &n.renewals} {
+		q.node, q.run = n, q.send
 	}
-	n.survey.node, n.listener.node = n, n
+	n.monitor, n.listener.node = driver.NewMonitor(n.ping), n
+	n.info.Store(&serverInfo{})
 	return n
 }
 
-func (n *node) laneFor(o *op) *lane {
+func (n *node) batcherFor(o *op) *batcher {
 	if o.verb.renews() {
 		return &n.renewals
 	}
 	return &n.calls
+}
+
+// ping asks about a key, since a cluster that is down still answers PING.
+func (n *node) ping(ctx context.Context) error {
+	return pingResult(n.onOwnConnection(ctx, func(client *redis.Client) error {
+		return client.Exists(ctx, n.store.scope.fence).Err()
+	}))
+}
+
+// pingResult puts an error in the terms of [driver.NewMonitor].
+func pingResult(err error) error {
+	switch kind, _ := redirection(err); {
+	case err == nil, kind != "":
+		return nil
+	case !errors.As(err, new(redis.Error)), servesNobody.MatchString(err.Error()):
+		return driver.Down(err)
+	}
+	return classify(err)
 }

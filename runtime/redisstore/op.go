@@ -1,41 +1,42 @@
 package redisstore
 
-import (
-	"time"
-)
+import "time"
 
-// An op is one operation on its way to Redis and back. Its sender owns it
-// except while it is with a lane.
-type op struct {
-	script *script
-	verb   verb
-	names  *keyNames
-	lease  int64 // of a renewal, in ms
-	beat   int64
-	spare  bool
-	args   []any // of a script that takes no batch; its one key is names.lock
+// A request is what an op asks of Redis.
+type request struct {
+	verb      verb
+	names     *keyNames
+	lease     int64 // of a renewal, in ms
+	heartbeat int64 // of an acquisition; 0 does not join the queue
+	reserve   bool  // tokens for local hand-offs
+	record    *recordRequest
 
 	// afterDoubt says that an earlier request of the same claim may still be
 	// under way, and must be shut out.
 	afterDoubt bool
+}
 
+// An op is one request on its way to Redis and back. Its runner owns it except
+// while it is with a batcher, which is for good once the runner has given up.
+type op struct {
+	request
+	runner     *runner
 	node       *node
 	asking     bool // the slot is migrating to node
 	withSource bool // node does not have the script
-	resent     bool
-	redirected bool
-	settled    bool
-	previous   error // of the try before this one
-	done       chan<- *op
 
-	queued bool      // guarded by the lane
-	epoch  int64     // in which it was sent; guarded by the lane
-	start  time.Time // no later than it was sent
+	queued bool  // guarded by the batcher
+	epoch  int64 // in which it was sent; guarded by the batcher
 
-	reply  string // its line of the script's reply
-	token  int64
-	result any // the reply of a script that takes no batch
-	err    error
+	start time.Time // no later than it was sent
+	reply string    // its line of the script's reply
+	token int64
+	err   error
+
+	// Only the runner uses these. Unless failure is nil, nothing else may be read.
+	tries   int
+	settled bool
+	failure error
 }
 
 type verb uint8
@@ -46,42 +47,44 @@ const (
 	acquire
 	renewWrite
 	renewRead
-	runRead  // a script of its own that changes nothing
-	runWrite // one whose changes replicas must acknowledge
+	readRecord
+	swapRecord
 )
 
 func (v verb) renews() bool   { return v == renewWrite || v == renewRead }
 func (v verb) releases() bool { return v == releaseWrite || v == remove }
-func (v verb) batches() bool  { return v != runRead && v != runWrite }
+
+func (v verb) script() *script {
+	switch {
+	case v >= readRecord:
+		return recordsScript
+	case v.renews():
+		return renewScript
+	}
+	return locksScript
+}
 
 // The replies of the scripts, by their first letter.
 const (
 	replyGranted = 'g'
-	replyBusy    = 'b'
 	replyAgain   = 'a'
 	replyOK      = 'o'
 	replyLost    = 'l'
 	replyClash   = 'c'
 )
 
-// promises reports whether the answer to o would not survive a failover to a
-// replica that has not seen it.
-func (o *op) promises() bool {
-	if !o.verb.batches() {
-		return o.verb == runWrite
-	}
-	return o.reply[0] == replyGranted || o.verb.renews() && o.reply[0] == replyOK
+// finishes reports whether r serves a call that has its keys already.
+func (r *request) finishes() bool {
+	return r.verb.releases() || r.verb.renews() || r.verb == swapRecord && r.record.endsAttempt()
 }
 
-// shutOut moves the store past the epoch in which a request was sent. Once a
-// request with afterDoubt has arrived, Redis refuses acquires of older epochs.
-func (s *Store) shutOut(epoch int64) { s.epoch.CompareAndSwap(epoch, epoch+1) }
+// needsAcks reports whether the answer to o would not survive a failover to a
+// replica that has not seen it.
+func (o *op) needsAcks() bool {
+	return o.verb == swapRecord || o.reply[0] == replyGranted || o.verb.renews() && o.reply[0] == replyOK
+}
 
 // milliseconds rounds up, so that Redis never keeps anything for too short.
 func milliseconds(d time.Duration) int64 {
-	ms := d.Milliseconds()
-	if d%time.Millisecond > 0 {
-		ms++
-	}
-	return ms
+	return d.Milliseconds() + int64(min(d%time.Millisecond, 1))
 }

@@ -2,8 +2,9 @@ package redisstore
 
 import (
 	"context"
-	_ "embed"
+	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,73 +14,121 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-var (
-	//go:embed lua/records.lua
-	recordsLua    string
-	recordsScript = newScript(recordsLua)
+// listedFields are the script's, without the result that comes last.
+var listedFields = []string{"attempt", "state", "updated", "name", "fingerprint"}
 
-	// listedFields are the script's, without the result that comes last.
-	listedFields = []string{"attempt", "state", "updated", "name", "fingerprint"}
+// A recordRequest has the arguments of records.lua, and its answer.
+type recordRequest struct {
+	names               keyNames // lock is the record's name
+	from                driver.Revision
+	next                driver.Record
+	keep                int64
+	fingerprint, result opaque
+	locks               []*op // all to acquire, or all to release
 
-	_ driver.Records = (*Store)(nil)
-)
+	current driver.Record
+}
 
-func (k keyspace) record(key string) string { return k.prefix + helperMark + "record:" + key }
+// An opaque argument goes to Redis as it is, but not into a hook's traces and logs.
+type opaque struct{ data []byte }
+
+func (o *opaque) MarshalBinary() ([]byte, error) { return o.data, nil }
+func (o *opaque) String() string                 { return "?" }
+
+func (s *Store) newRecordRequest(swap *driver.Swap) *recordRequest {
+	name := s.keys.record(swap.Next.Key)
+	return &recordRequest{
+		names: keyNames{lock: name, slot: slotOf(name)}, from: swap.From, next: swap.Next, keep: milliseconds(swap.Keep),
+		fingerprint: opaque{swap.Next.Fingerprint}, result: opaque{swap.Next.Result},
+	}
+}
+
+func (r *recordRequest) endsAttempt() bool {
+	return r.from.State == driver.Processing && r.from.Attempt == r.next.Attempt
+}
 
 // Record implements [driver.Records].
 func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
-	reply, err := s.run(ctx, runRead, recordsScript, s.keys.record(key))
-	values, _ := reply.([]any)
-	return parseRecord(key, values), err
+	return s.runRecord(ctx, readRecord, &driver.Swap{Next: driver.Record{Key: key}})
 }
 
-// SwapRecord implements [driver.Records]. Redis prunes records by their expiry.
+// SwapRecord implements [driver.Records].
 func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
-	reply, err := s.run(ctx, runWrite, recordsScript, s.keys.record(next.Key),
-		from.Attempt, string(from.State), milliseconds(keep),
-		next.Attempt, string(next.State), next.Name, string(next.Fingerprint), string(next.Result))
-	values, _ := reply.([]any)
-	current := parseRecord(next.Key, values)
-	if len(values) == len(listedFields) && current.State != driver.Absent {
-		current.Result = next.Result
+	return s.runRecord(ctx, swapRecord, &driver.Swap{From: from, Next: next, Keep: keep})
+}
+
+func (s *Store) runRecord(ctx context.Context, v verb, swap *driver.Swap) (driver.Record, error) {
+	r, record := s.runner(), s.newRecordRequest(swap)
+	defer r.recycle()
+	if o := r.runOne(ctx, time.Time{}, request{verb: v, names: &record.names, record: record}); o.failure != nil {
+		return driver.Record{}, o.failure
 	}
-	return current, err
+	return record.current, nil
+}
+
+// addRecord appends the keys and arguments of records.lua.
+func (b *batch) addRecord(o *op) {
+	r := o.record
+	var step any = "swap"
+	switch {
+	case o.verb == readRecord:
+		step = "read"
+	case len(r.locks) > 0 && r.locks[0].verb == acquire:
+		step = "acquire"
+	case len(r.locks) > 0:
+		step = "release"
+	}
+	if len(r.locks) > 0 {
+		b.addLocks(r.locks, o.afterDoubt)
+	}
+	b.keys = append(b.keys, &r.names.lock)
+	b.args = append(b.args, step, &r.from.Attempt, (*string)(&r.from.State), &r.keep,
+		&r.next.Attempt, (*string)(&r.next.State), &r.next.Name, &r.fingerprint, &r.result)
+}
+
+// takeRecord reads a reply of records.lua.
+func (o *op) takeRecord(result any) error {
+	r := o.record
+	values, _ := result.([]any)
+	if len(values) <= len(listedFields) {
+		return fmt.Errorf("unexpected reply of type %T from a script", result)
+	}
+	r.current = parseRecord(r.next.Key, values[1:])
+	if len(values[1:]) == len(listedFields) && r.current.State != driver.Absent {
+		r.current.Result = r.next.Result
+	}
+	for _, lock := range r.locks {
+		lock.start, lock.reply = o.start, string(replyLost)
+	}
+	if values[0] != "" {
+		if err := distributeLines(r.locks, values[0]); err != nil {
+			return err
+		}
+	}
+	o.reply = string(replyOK)
+	if slices.ContainsFunc(r.locks, func(lock *op) bool { return lock.reply[0] == replyAgain }) {
+		o.reply = string(replyAgain)
+	}
+	return nil
 }
 
 // AllRecords implements [driver.Records]. It leaves out the results.
 func (s *Store) AllRecords(ctx context.Context) iter.Seq2[driver.Record, error] {
-	return func(yield func(driver.Record, error) bool) {
-		for names, err := range s.scan(ctx, s.keys.record("")) {
-			var page []driver.Record
-			if err == nil {
-				page, err = promptly(ctx, s, func() ([]driver.Record, error) { return s.readRecords(ctx, names) })
-			}
-			if err != nil {
-				yield(driver.Record{}, err)
-				return
-			}
-			for _, record := range page {
-				if record.State != driver.Absent && !yield(record, nil) {
-					return
-				}
+	return scan(ctx, s, s.keys.record(""), func(names []string) (records []driver.Record, err error) {
+		pipe, answers := s.client.Pipeline(), make([]*redis.SliceCmd, len(names))
+		for i, name := range names {
+			answers[i] = pipe.HMGet(ctx, name, listedFields...)
+		}
+		if _, err := pipe.Exec(ctx); err != nil {
+			return nil, err
+		}
+		for i, name := range names {
+			if record := parseRecord(strings.TrimPrefix(name, s.keys.record("")), answers[i].Val()); record.State != driver.Absent {
+				records = append(records, record)
 			}
 		}
-	}
-}
-
-func (s *Store) readRecords(ctx context.Context, names []string) ([]driver.Record, error) {
-	pipe, answers := s.client.Pipeline(), make([]*redis.SliceCmd, len(names))
-	for i, name := range names {
-		answers[i] = pipe.HMGet(ctx, name, listedFields...)
-	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, err
-	}
-	records := make([]driver.Record, len(names))
-	for i, name := range names {
-		records[i] = parseRecord(strings.TrimPrefix(name, s.keys.record("")), answers[i].Val())
-	}
-	return records, nil
+		return records, nil
+	})
 }
 
 func parseRecord(key string, values []any) driver.Record {

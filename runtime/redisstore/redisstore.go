@@ -9,7 +9,6 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -40,12 +39,14 @@ type Store struct {
 	cluster  *cluster
 	scope    scope // of the single node
 	waiters  waiters
-	monitor  *driver.Monitor
-	couriers sync.Pool
+	unrouted *driver.Monitor // for a key that has no node yet
+	runners  sync.Pool
 }
 
 var (
 	_ driver.Store     = (*Store)(nil)
+	_ driver.Batcher   = (*Store)(nil)
+	_ driver.Records   = (*Store)(nil)
 	_ driver.Inspector = (*Store)(nil)
 )
 
@@ -87,14 +88,19 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 		id:      newUUID(),
 		process: strconv.Itoa(p.PID) + " " + strings.ReplaceAll(p.Host, " ", "_"),
 	}
-	s.monitor = driver.NewMonitor(s.ping)
+	s.unrouted = driver.NewMonitor(func(context.Context) error {
+		if s.refusal != nil {
+			return s.refusal
+		}
+		return pingResult(s.cluster.loadMap())
+	})
 	for _, opt := range opts {
 		opt(s)
 	}
+	s.scope = s.keys.scope("", s.id)
 	switch client := client.(type) {
 	case *redis.Client:
 		s.single = newNode(s, client)
-		s.scope = s.keys.scope("", s.id)
 	case *redis.ClusterClient:
 		s.cluster = &cluster{store: s, client: client, nodes: map[string]*node{}}
 	case *redis.Ring:
@@ -109,14 +115,13 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 }
 
 // Monitor implements [driver.Store].
-func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
-
-func (s *Store) ping(ctx context.Context) error {
-	err := s.client.Ping(ctx).Err()
-	if err == nil || errors.As(err, new(redis.Error)) {
-		return refusalOf(err)
+func (s *Store) Monitor(key string) *driver.Monitor {
+	if s.single != nil || s.cluster != nil && s.cluster.mapped.Load() {
+		if n, err := s.nodeFor(s.keys.namesOf(key).lock); err == nil {
+			return n.monitor
+		}
 	}
-	return driver.Down(err)
+	return s.unrouted
 }
 
 // Capabilities implements [driver.Store].

@@ -26,40 +26,71 @@ const (
 	noteLasts = time.Hour
 )
 
-// errUnchecked is the error of a promise that went out before it was known how
+// errServerChanged is the error of a write that went out before it was known how
 // many replicas it needs. The op is sent again.
-var errUnchecked = errors.New("the server or its replicas have changed")
+var errServerChanged = errors.New("the server or its replicas have changed")
 
-type unacknowledgedError struct{ got, need int }
-
-func (u *unacknowledgedError) Error() string {
-	return fmt.Sprintf("%d of %d replicas acknowledged the write within %v, so a failover could lose it"+
-		" (a primary that had replicas needs one; redisstore.WithFailoverRisk does without)", u.got, u.need, replicaTimeout)
+// askToConfirm adds a WAIT to pipe, with an INFO that shows whether it waits for
+// enough replicas. It returns what says why the writes before them do not count.
+func (n *node) askToConfirm(ctx context.Context, pipe redis.Pipeliner, info *serverInfo, replicas int, refresh bool) func() error {
+	enough := func() bool { return true }
+	if refresh {
+		read := n.askForInfo(ctx, pipe)
+		enough = func() bool { return read().replicas <= replicas }
+	} else if replicas > 0 {
+		// Since the last refresh a replica may have joined, or the pool may have
+		// come to have connections to both the old primary and the new.
+		reply := pipe.Info(ctx, "replication")
+		enough = func() bool {
+			fields := parseInfo(reply.Val())
+			_, inStep, _ := replicasIn(fields)
+			return inStep <= replicas && fields["master_replid"] == info.replicationID
+		}
+	}
+	acks := redis.NewIntResult(0, nil)
+	if replicas > 0 {
+		acks = redis.NewIntCmd(ctx, "wait", replicas, replicaTimeout.Milliseconds())
+		_ = pipe.Process(ctx, acks) // only queues
+	}
+	return func() error {
+		if !enough() {
+			return errServerChanged
+		}
+		if acks.Err() == nil && int(acks.Val()) < replicas {
+			return fmt.Errorf("%d of %d replicas acknowledged the write within %v, so a failover could lose it"+
+				" (a primary that had replicas needs one; redisstore.WithFailoverRisk does without)", acks.Val(), replicas, replicaTimeout)
+		}
+		return acks.Err()
+	}
 }
 
 // countReplicas settles how many replicas must acknowledge: all that are in
 // step. One would not do, since a failover may promote another.
-func (v *survey) countReplicas(fields map[string]string, noted string) {
+func (n *node) countReplicas(info *serverInfo, fields map[string]string, noted string) {
+	if n.store.skipReplicas {
+		return
+	}
 	connected, inStep, syncing := replicasIn(fields)
 	// The backlog outlives the last replica by repl-backlog-ttl, so even a
 	// client that has just started knows a primary that may have been deposed.
 	// A backup leaves one too, but is no PSYNC.
 	promoted := strings.Trim(fields["master_replid2"], "0") != ""
-	hadReplica := v.replicas > 0 || promoted || numberAfter("calls=", fields["cmdstat_psync"]) > syncing
+	hadReplica := info.replicas > 0 || promoted || numberAfter("calls=", fields["cmdstat_psync"]) > syncing
 	if connected > syncing || hadReplica && fields["repl_backlog_active"] == "1" {
 		inStep = max(inStep, 1)
 	}
-	if fields["master_replid"] != v.history {
-		v.replicas = min(v.replicas, 1) // what the former primary had says little
+	if fields["master_replid"] != info.replicationID {
+		info.replicas = min(info.replicas, 1) // what the former primary had says little
 	}
-	if v.node.store.cluster == nil && fields["role"] == "master" {
-		v.share(fields["master_replid"], inStep, noted)
+	info.replicationID = fields["master_replid"]
+	if n.store.cluster == nil && fields["role"] == "master" {
+		n.share(info, inStep, noted)
 	}
 	switch {
-	case inStep >= v.replicas, !v.fewerSince.IsZero() && time.Since(v.fewerSince) > replicaGrace:
-		v.replicas, v.fewerSince = inStep, time.Time{}
-	case v.fewerSince.IsZero():
-		v.fewerSince = time.Now()
+	case inStep >= info.replicas, !info.fewerSince.IsZero() && time.Since(info.fewerSince) > replicaGrace:
+		info.replicas, info.fewerSince = inStep, time.Time{}
+	case info.fewerSince.IsZero():
+		info.fewerSince = time.Now()
 	}
 }
 
@@ -77,38 +108,18 @@ func replicasIn(fields map[string]string) (connected, inStep, syncing int) {
 	return connected, inStep, syncing
 }
 
-// recount is the short form of ask, and goes with every WAIT between surveys.
-// In that time a replica may join and be promoted, or the pool may come to have
-// connections to both the old primary and the new.
-func recount(ctx context.Context, pipe redis.Pipeliner, history string) (enough func(awaited int) bool) {
-	info := pipe.Info(ctx, "replication")
-	return func(awaited int) bool {
-		fields := parseInfo(info.Val())
-		_, inStep, _ := replicasIn(fields)
-		return inStep <= awaited && fields["master_replid"] == history
-	}
-}
-
-func checkAcks(acks *redis.Cmd, awaited int) error {
-	got, err := acks.Int()
-	if err == nil && got < awaited {
-		return &unacknowledgedError{got, awaited}
-	}
-	return err
-}
-
 // share pools the count with other processes, through a note in Redis. One that
 // starts in the middle of a failover would otherwise miss the promoted replica,
 // and make do with another that has yet to follow it.
-func (v *survey) share(history string, inStep int, noted string) {
-	client, key := v.node.client, v.node.store.keys.replicasNote()
-	// Neither write is waited for: the next survey makes it again.
-	switch others := numberAfter(history+"=", noted); {
+func (n *node) share(info *serverInfo, inStep int, noted string) {
+	client, key := n.client, n.store.keys.replicasNote()
+	// Neither write is waited for: the next refresh makes it again.
+	switch others := numberAfter(info.replicationID+"=", noted); {
 	case others > inStep:
-		v.replicas = max(v.replicas, others)
+		info.replicas = max(info.replicas, others)
 		go client.Do(context.Background(), "pexpire", key, replicaGrace.Milliseconds(), "lt")
 	case inStep > 1:
-		go client.Set(context.Background(), key, history+"="+strconv.Itoa(inStep), noteLasts)
+		go client.Set(context.Background(), key, info.replicationID+"="+strconv.Itoa(inStep), noteLasts)
 	}
 }
 

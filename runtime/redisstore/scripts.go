@@ -1,29 +1,29 @@
 package redisstore
 
 import (
-	_ "embed"
+	"embed"
 
 	"github.com/redis/go-redis/v9"
 )
 
-var (
-	//go:embed lua/readers.lua
-	readersLua string
-	//go:embed lua/locks.lua
-	locksLua string
-	//go:embed lua/queue.lua
-	queueLua string
-	//go:embed lua/renew.lua
-	renewLua string
+//go:embed lua
+var luaFiles embed.FS
 
-	locksScript = newScript(locksLua + readersLua + queueLua)
-	renewScript = newScript(readersLua + renewLua)
+var (
+	locksScript   = newScript(lua("clock", "locks", "readers", "queue"))
+	renewScript   = newScript(lua("clock", "readers", "renew"))
+	recordsScript = newScript(lua("clock") + "local function locks()\n" + lua("locks", "readers", "queue") + "end\n" + lua("records"))
 )
 
-type script struct {
-	source, sha string
-}
+type script struct{ source, sha string }
 
-func newScript(source string) *script {
-	return &script{source: source, sha: redis.NewScript(source).Hash()}
+func newScript(source string) *script { return &script{source, redis.NewScript(source).Hash()} }
+
+// lua joins the named files.
+func lua(names ...string) (source string) {
+	for _, name := range names {
+		text, _ := luaFiles.ReadFile("lua/" + name + ".lua") // they are embedded
+		source += string(text)
+	}
+	return source
 }

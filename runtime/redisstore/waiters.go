@@ -1,21 +1,23 @@
 package redisstore
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 )
 
-// A notice tells a waiter of a grant made on one of its beats or, without a
+// A notice tells a waiter of a grant made on one of its heartbeats or, without a
 // token, just to ask again.
 type notice struct {
-	beat, token int64
+	heartbeat, token int64
 }
 
 // A waiter is a claim that is being acquired.
 type waiter struct {
 	claim   *claim
+	timer   *time.Timer
 	notices chan notice // holds one; whichever it is, the waiter ends up asking
 
 	node     *node // on which it listens
@@ -48,7 +50,7 @@ func (ws *waiters) remove(w *waiter) {
 	w.claim, w.node, w.channels = nil, nil, w.channels[:0]
 }
 
-// deliver passes on a message of queue.lua: "serial beat token".
+// deliver passes on a message of queue.lua: "serial heartbeat token".
 func (ws *waiters) deliver(message string) {
 	var numbers [3]int64
 	for i := range numbers {
@@ -59,7 +61,7 @@ func (ws *waiters) deliver(message string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if w := ws.bySerial[uint64(numbers[0])]; w != nil {
-		w.notify(notice{beat: numbers[1], token: numbers[2]})
+		w.notify(notice{heartbeat: numbers[1], token: numbers[2]})
 	}
 }
 
@@ -92,4 +94,20 @@ func (w *waiter) listen(n *node, asked time.Time) {
 		w.channels = append(w.channels, names.queue+goWaitersSuffix, java)
 	}
 	n.listener.join(w, asked)
+}
+
+// await returns the next notice, or an empty one after the timeout.
+func (w *waiter) await(ctx context.Context, timeout time.Duration) (n notice, err error) {
+	if w.timer == nil {
+		w.timer = time.NewTimer(timeout)
+	}
+	w.timer.Reset(timeout)
+	defer w.timer.Stop()
+	select {
+	case n = <-w.notices:
+	case <-w.timer.C:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	return n, err
 }

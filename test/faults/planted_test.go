@@ -39,11 +39,10 @@ var bugs = []bug{
 		{"lock/lease.go", "min(end.add(-headStart(length)), ", "min(never, "},
 	}},
 	{"no replica check", startSentinel, check.Exclusion, []edit{
-		{"redisstore/survey.go", "if !v.node.store.skipReplicas {", "if false {"},
+		{"redisstore/replicas.go", "if n.store.skipReplicas {", "if true {"},
 	}},
 	{"tokens ignore the clock", startRedis, check.Fencing, []edit{
-		{"redisstore/lua/locks.lua", "+ 1, micros + 0)", "+ 1, 0)"},
-		{"redisstore/lua/queue.lua", "+ 1, now_us())", "+ 1, 0)"},
+		{"redisstore/lua/locks.lua", "+ 1, now_us())", "+ 1, 0)"},
 	}},
 	{"unknown outcomes run again", startRedis, check.Once, []edit{
 		{"idempotency/operation.go", "o.Rerun && ", ""},

@@ -95,8 +95,8 @@ func TestRecordsRoundTrips(t *testing.T) {
 		call  lock.Call
 		first int
 	}{
-		{"keyed", orderLock, 5}, // look, lock, mark, store, unlock
-		{"keyless", keyless, 5},
+		{"keyed", orderLock, 2}, // look, lock and mark; store and unlock
+		{"keyless", keyless, 2},
 		{"reading", reading, 7}, // and a lock on the record
 		{"fixed", fixed, 7},     // and one on the attempt
 	} {
@@ -108,7 +108,7 @@ func TestRecordsRoundTrips(t *testing.T) {
 
 func TestRecordsSurviveAnyLostReply(t *testing.T) {
 	t.Parallel()
-	for reply := 1; reply <= 5; reply++ {
+	for reply := 1; reply <= 2; reply++ {
 		p := newPayer(t, recordsRedis(t))
 		p.DropReply(reply)
 		err := errors.Join(p.pay(t.Context(), "1", orderLock), p.pay(t.Context(), "1", orderLock))

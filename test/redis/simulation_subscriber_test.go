@@ -49,6 +49,8 @@ func (s *subscriber) serve(lines *bufio.Scanner) {
 			s.send("*3\r\n" + bulk(command) + bulk(args[1]) + ":1\r\n")
 		case "ping":
 			s.send("+PONG\r\n")
+		case "exists":
+			s.send(":0\r\n")
 		default:
 			s.send("-ERR unknown command\r\n")
 		}

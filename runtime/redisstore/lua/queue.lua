@@ -2,45 +2,16 @@
 -- which describes the keys, arguments and reply, and readers.lua.
 
 local SHARED = '~lockgen1:read' -- the field that marks a read lock
-local WAITER_TTL = 2500   -- ms that a waiter lasts after its beat
+local WAITER_TTL = 2500   -- ms that a waiter lasts after its heartbeat
 local ABSENT, ENDLESS = -2, -1 -- answers of PTTL
 local YIELD = 20          -- ms that a freed key is left to a Java waiter
 local EPOCH_TTL = 300000  -- ms; longer than a request can be under way
 
-local function flag(letter)
-  return string.find(flags, letter, 1, true) ~= nil
-end
-local redisson, spare = flag('j'), flag('s')
+local redisson = flag('j')
 
--- Fencing.
-
-local stored
-local function fence_and_epoch()
-  stored = stored or call('MGET', fence_key, epoch_key)
-  return stored
-end
-
-local function draw_token()
-  token = token or math.max((fence_and_epoch()[1] or 0) + 1, now_us())
-  return token
-end
-
--- A sender that has given up on a request moves to a new epoch, so that the
--- request takes nothing if it arrives after all.
-local function is_late()
-  local epoch = fence_and_epoch()[2]
-  return epoch and tonumber(epoch) > tonumber(ARGV[2])
-end
-
--- Holders.
-
-local since
 local function grant(lock, queue, owner, mode, lease, label)
-  since = since or string.format('v1 %d ', now_us())
   if mode == 'w' then
-    call('HSET', lock, owner, since .. label)
-    call('PEXPIRE', lock, lease)
-    return
+    return grant_write(lock, owner, lease, label)
   end
   local readers = queue .. 'r'
   if call('HSET', lock, SHARED, 'v1') == 1 then
@@ -51,7 +22,7 @@ local function grant(lock, queue, owner, mode, lease, label)
     call('ZREM', readers, dead)
     call('HDEL', lock, dead)
   end
-  call('HSET', lock, owner, since .. label)
+  add_holder(lock, owner, label)
   set_reader_lease(lock, readers, owner, lease)
 end
 
@@ -68,10 +39,10 @@ local function publish(channel, message)
   return tonumber(redis.pcall(flag('c') and 'SPUBLISH' or 'PUBLISH', channel, message)) or 0
 end
 
-local function notify(owner, beat, with_token)
+local function notify(owner, heartbeat, with_token)
   local process, serial = string.match(owner, '^(.*):(.*)$')
   local scope = string.sub(fence_key, 1, -#'fence' - 1)
-  publish(scope .. 'wake:' .. process, string.format('%s %s %d', serial, beat, with_token))
+  publish(scope .. 'wake:' .. process, string.format('%s %s %d', serial, heartbeat, with_token))
 end
 
 local function dequeue(queue, owner)
@@ -90,7 +61,7 @@ local function serve(lock, queue, me)
     if not head or head == me then
       return true
     end
-    local mode, ends, lease, beat, label =
+    local mode, ends, lease, heartbeat, label =
       string.match(call('HGET', queue .. 'w', head) or '', '^(%a) (%d+) (%d+) (%d+) (.*)$')
     local left = (ends or 0) - now()
     if left <= 0 then
@@ -98,18 +69,18 @@ local function serve(lock, queue, me)
     elseif not admits(lock, queue, mode) then
       return false
     elseif redisson then
-      notify(head, beat, 0)
+      notify(head, heartbeat, 0)
       return false
     else
       -- The waiter may be dead, so the grant lasts no longer than its place would have.
       dequeue(queue, head)
       grant(lock, queue, head, mode, math.min(left, tonumber(lease)), label)
       if mode == 'w' then
-        spare = true
-        notify(head, beat, draw_token())
+        reserve = true
+        notify(head, heartbeat, draw_token())
         return false
       end
-      notify(head, beat, 0)
+      notify(head, heartbeat, 0)
     end
   end
 end
@@ -125,17 +96,11 @@ end
 
 -- The operations.
 
-local function acquire(lock, queue, mode, owner, lease, beat, label)
-  if is_late() then
+local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
+  if late then
     return 'a'
   end
   local busy_for = call('PTTL', lock)
-  if busy_for == ABSENT and not redisson and call('EXISTS', queue) == 0 then
-    draw_token()
-    grant(lock, queue, owner, mode, lease, label)
-    return 'g'
-  end
-
   local mine = redis.pcall('HEXISTS', lock, owner)
   if type(mine) == 'table' then
     return 'ca ' .. call('TYPE', lock).ok
@@ -173,9 +138,9 @@ local function acquire(lock, queue, mode, owner, lease, beat, label)
   elseif redisson then
     busy_for = call('PTTL', queue .. 'y')
   end
-  if beat ~= '0' then
+  if heartbeat ~= '0' then
     call('ZADD', queue, 'NX', now_us(), owner)
-    call('HSET', queue .. 'w', owner, string.format('%s %d %s %s ', mode, now() + WAITER_TTL, lease, beat) .. label)
+    call('HSET', queue .. 'w', owner, string.format('%s %d %s %s ', mode, now() + WAITER_TTL, lease, heartbeat) .. label)
     call('PEXPIRE', queue, WAITER_TTL)
     call('PEXPIRE', queue .. 'w', WAITER_TTL)
   elseif dequeue(queue, owner) then
@@ -203,30 +168,25 @@ local function release(lock, queue, owner, thorough)
   return held == 1 and 'o' or 'l'
 end
 
-if done > releases then
-  draw_token() -- for the grants of locks.lua
-end
-
-local replies = {'0'}
+local replies = {}
 for i = 1, n do
-  local lock, queue, owner, request = KEYS[i], KEYS[n + i], ARGV[5 + i], ARGV[requests + 2 * i]
+  local lock, queue, owner = KEYS[i], KEYS[n + i], ARGV[5 + i]
+  local request, heartbeat = ARGV[requests + 2 * i], ARGV[requests + 2 * i + 1]
   if i <= done then
-    replies[i + 1] = i <= releases and 'o' or 'g'
+    replies[i] = i <= releases and 'o' or 'g'
   elseif i <= releases or request == 'x' then
-    replies[i + 1] = release(lock, queue, owner, i > releases)
+    replies[i] = release(lock, queue, owner, i > releases)
+  elseif heartbeat == '+' and replies[i - 1] ~= 'g' then
+    replies[i] = replies[i - 1]
   else
     local mode, lease, name = string.match(request, '^(%a) (%d+)( .*)')
-    replies[i + 1] = acquire(lock, queue, mode, owner, lease, ARGV[requests + 2 * i + 1], ARGV[3] .. name)
+    replies[i] = acquire(lock, queue, mode, owner, lease, heartbeat == '+' and '0' or heartbeat, ARGV[3] .. name)
   end
 end
 
 -- After the releases: a full server refuses a script whose first write adds data.
-if flag('m') and not is_late() then
+if flag('m') and not late then
   call('SET', epoch_key, ARGV[2], 'PX', EPOCH_TTL)
 end
 
-if token then
-  replies[1] = string.format('%d', token)
-  call('SET', fence_key, spare and string.format('%d', token + SPARE) or replies[1], 'PX', FENCE_TTL)
-end
-return table.concat(replies, '\n')
+return string.format('%d\n', store_token()) .. table.concat(replies, '\n')

@@ -1,23 +1,6 @@
--- What the other scripts share: the clock, and read locks.
---
 -- A read lock is the lock's hash with a field per reader and one that marks it.
 -- The sorted set `readers` has the end of each reader's lease, in ms. Both keys
 -- expire with the last of these.
-
-local call = redis.call
-
-local micros
-local function now_us()
-  if not micros then
-    local time = call('TIME')
-    micros = time[1] * 1000000 + time[2]
-  end
-  return micros
-end
-
-local function now()
-  return math.floor(now_us() / 1000)
-end
 
 -- has_field is false for a key that is not a hash, which must not fail a batch.
 local function has_field(lock, field)

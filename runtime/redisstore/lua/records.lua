@@ -1,42 +1,59 @@
 -- Reads an idempotency record or a ticket, and perhaps swaps it first. It is a
--- hash of FIELDS; the version of that layout is part of its name.
+-- hash of FIELDS; the version of that layout is part of its name. The function
+-- `locks`, which is locks.lua, takes or frees keys in the same step.
 --
--- KEYS   1 the record
--- ARGV   none to read. To swap: 1, 2 the attempt and state to replace; 3 keep in
---        ms, 0 for ever; 4, 5 the new attempt and state; 6 name; 7 fingerprint;
---        8 result. An empty attempt and state stand for no record.
--- Reply  the values of FIELDS, empty if there is no record. After a swap that
---        has happened the result is left out, since the sender has it.
+-- KEYS   those of locks.lua, if any; the record
+-- ARGV   those of locks.lua, if any; the step: "read", "swap", "acquire" (and swap)
+--        or (swap and) "release"; the attempt and state to replace; keep in ms, 0 for
+--        ever; the new attempt and state; name; fingerprint; result. An empty
+--        attempt and state stand for no record.
+-- Reply  that of locks.lua, or "" if it did not run; the values of FIELDS, empty if
+--        there is no record. After a swap the result is left out: the sender has it.
 
 local FIELDS = {'attempt', 'state', 'updated', 'name', 'fingerprint', 'result'}
-local key, count = KEYS[1], #FIELDS
+local key = KEYS[#KEYS]
+local step, from_attempt, from_state, keep, attempt, state, name, fingerprint, result = unpack(ARGV, #ARGV - 8)
 
-local function is(revision, attempt, state)
-  return (revision[1] or '') == attempt and (revision[2] or '') == state
+local found = call('HMGET', key, 'attempt', 'state')
+local function is_at(some_attempt, some_state)
+  return (found[1] or '') == some_attempt and (found[2] or '') == some_state
 end
 
-if #ARGV > 0 then
-  local revision = redis.call('HMGET', key, 'attempt', 'state')
-  if is(revision, ARGV[1], ARGV[2]) then
-    redis.call('DEL', key)
-    if ARGV[5] ~= '' then
-      local time = redis.call('TIME')
-      local updated = string.format('%d', time[1] * 1000 + math.floor(time[2] / 1000))
-      redis.call('HSET', key, 'attempt', ARGV[4], 'state', ARGV[5], 'updated', updated,
-        'name', ARGV[6], 'fingerprint', ARGV[7], 'result', ARGV[8])
-      if ARGV[3] ~= '0' then
-        redis.call('PEXPIRE', key, ARGV[3])
-      end
-    end
-    count = count - 1
-  elseif revision[2] and is(revision, ARGV[4], ARGV[5]) then
-    -- A repeat writes too, so that waiting for the replicas covers the first try.
-    redis.call('HSET', key, 'state', ARGV[5])
+local function write()
+  if state == '' then
+    return call('DEL', key)
+  end
+  -- A full server refuses a script whose first write adds data. Only the outcome
+  -- of a running attempt gets past that.
+  if from_state == 'processing' then
+    call('PERSIST', key)
+  end
+  call('HSET', key, 'attempt', attempt, 'state', state, 'updated', string.format('%d', now()),
+    'name', name, 'fingerprint', fingerprint, 'result', result)
+  if keep == '0' then
+    call('PERSIST', key)
+  else
+    call('PEXPIRE', key, keep)
   end
 end
 
-local values = redis.call('HMGET', key, unpack(FIELDS, 1, count))
+local reply, count = '', #FIELDS
+local repeated = state ~= '' and is_at(attempt, state) and not is_at(from_attempt, from_state)
+if step ~= 'read' and (repeated or is_at(from_attempt, from_state)) then
+  reply = step == 'acquire' and locks() or ''
+  if string.find(reply, '\n[^g]') then
+    -- Some key was not granted.
+  elseif repeated then
+    call('HSET', key, 'state', state) -- so that waiting for the replicas covers the first try
+  else
+    write()
+    count = count - 1
+  end
+  reply = step == 'release' and locks() or reply
+end
+
+local values = call('HMGET', key, unpack(FIELDS, 1, count))
 for i = 1, count do
   values[i] = values[i] or ''
 end
-return values
+return {reply, unpack(values)}

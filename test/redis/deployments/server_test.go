@@ -74,7 +74,7 @@ func TestTLS(t *testing.T) {
 	d.Options.TLSConfig = server.TLS.Clone()
 	d.Options.TLSConfig.RootCAs = nil
 	_, err := newProcess(t, d).acquire(key, lock.Write)
-	want(t, err, lock.ErrUnavailable, "certificate")
+	want(t, err, lock.ErrRefused, "certificate")
 }
 
 func TestEvictingServerIsRefused(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"regexp"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,21 +29,23 @@ type Dial = func(ctx context.Context, network, addr string) (net.Conn, error)
 type Deployment struct {
 	Nodes   []*testserver.Redis // those that keep keys
 	Options redis.UniversalOptions
+
+	Misconfigured []storetest.Misconfiguration // for the suite
 }
 
 // Lone describes a server without Sentinel or a cluster.
 func Lone(server *testserver.Redis) Deployment {
-	return Deployment{[]*testserver.Redis{server}, redis.UniversalOptions{Addrs: []string{server.Addr}}}
+	return Deployment{Nodes: []*testserver.Redis{server}, Options: redis.UniversalOptions{Addrs: []string{server.Addr}}}
 }
 
 // Sentinel describes a primary that is found through its sentinels.
 func Sentinel(s *testserver.Sentinel) Deployment {
-	return Deployment{s.Nodes(), redis.UniversalOptions{Addrs: s.Addrs(), MasterName: s.MasterName}}
+	return Deployment{Nodes: s.Nodes(), Options: redis.UniversalOptions{Addrs: s.Addrs(), MasterName: s.MasterName}}
 }
 
 // Cluster describes a Redis Cluster.
 func Cluster(c *testserver.Cluster) Deployment {
-	return Deployment{c.Nodes, redis.UniversalOptions{Addrs: c.Addrs()}}
+	return Deployment{Nodes: c.Nodes, Options: redis.UniversalOptions{Addrs: c.Addrs()}}
 }
 
 // Client returns a new client, which is closed when the test ends.
@@ -59,18 +62,57 @@ func (d Deployment) Harness(options ...redisstore.Option) storetest.Harness {
 	return storetest.Harness{NewBackend: func(t *testing.T) storetest.Backend {
 		prefix := "lock:" + rand.Text()[:8] + ":"
 		options := append(slices.Clone(options), redisstore.WithPrefix(prefix))
+		var clients sync.Map // by store
 		return storetest.Backend{
 			Open: func(t *testing.T, c storetest.Client) driver.Store {
-				return redisstore.New(d.Client(t, c.Dial), options...)
+				client := d.Client(t, c.Dial)
+				store := redisstore.New(client, options...)
+				clients.Store(store, client)
+				return store
 			},
-			Leftovers:    func(ctx context.Context) ([]string, error) { return d.Leftovers(ctx, prefix) },
-			PlantForeign: func(t *testing.T, key string) func() error { return d.plantString(t, prefix+key) },
+			FillPool: func(t *testing.T, store driver.Store) func() {
+				client, _ := clients.Load(store)
+				return FillPool(t, client.(redis.UniversalClient))
+			},
+			Misconfigured: d.Misconfigured,
+			Leftovers:     func(ctx context.Context) ([]string, error) { return d.Leftovers(ctx, prefix) },
+			PlantForeign:  func(t *testing.T, key string) func() error { return d.plantString(t, prefix+key) },
 		}
 	}}
 }
 
+// FillPool takes every connection of a client, as an application's blocking
+// commands would, until the function that it returns is called.
+func FillPool(t *testing.T, client redis.UniversalClient) (empty func()) {
+	var mu sync.Mutex
+	var taken []*redis.Conn
+	fill := func(ctx context.Context, node *redis.Client) (err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		for range node.Options().PoolSize {
+			conn := node.Conn()
+			taken, err = append(taken, conn), errors.Join(err, conn.Ping(ctx).Err())
+		}
+		return err
+	}
+	var err error
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		err = cluster.ForEachMaster(t.Context(), fill)
+	} else {
+		err = fill(t.Context(), client.(*redis.Client))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func() {
+		for _, conn := range taken {
+			_ = conn.Close()
+		}
+	}
+}
+
 // Leftovers lists the keys under prefix on every node, but for the fencing
-// counters and epochs. Those belong to no lock, and count only if they would
+// counters, epochs and records. Those belong to no lock, and count only if they would
 // never expire.
 func (d Deployment) Leftovers(ctx context.Context, prefix string) (left []string, err error) {
 	for _, node := range d.Nodes {
@@ -88,7 +130,7 @@ func (d Deployment) Leftovers(ctx context.Context, prefix string) (left []string
 	return left, nil
 }
 
-var shared = regexp.MustCompile(`~lockgen1:(\{\d+\})?(fence|replicas|epoch:.*)$`)
+var shared = regexp.MustCompile(`~lockgen1:(\{\d+\})?(fence|replicas|epoch:.*|record:.*)$`)
 
 func (d Deployment) plantString(t *testing.T, name string) (untouched func() error) {
 	const value, ttl = "a cached page", time.Hour

@@ -1,0 +1,152 @@
+package redisstore
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+const (
+	maxBatch   = 128 // keeps a script call to about a millisecond
+	maxSenders = 3   // lets Redis work on one batch while the next is on the wire
+
+	// stallAfter is how long ops wait behind senders that get no answer.
+	stallAfter = 50 * time.Millisecond
+
+	// Handing an op to a sender and back costs as much as a round trip on a fast
+	// network. So where the batcher is idle and the node has just been quick, the
+	// caller sends the op itself. It cannot be interrupted meanwhile, and therefore
+	// leaves the op to the senders after a timeout.
+	quickWithin   = 5 * time.Millisecond
+	inlineTimeout = 50 * time.Millisecond
+
+	// Nobody cancels a release, and a second try cannot tell whether the lock was lost.
+	inlineReleaseTimeout = 750 * time.Millisecond
+)
+
+// A batcher carries ops to one node. An op goes at once if a sender is free, and
+// otherwise in one batch with all that gather until one is. Senders are goroutines
+// of their own because go-redis does not let a context interrupt a read.
+type batcher struct {
+	node *node
+	run  func() // q.send, bound once
+
+	mu             sync.Mutex
+	urgent, normal []*op // calls that have their keys go ahead of those that want them
+	senders        int   // of this generation
+	starting       int   // those of them that have yet to take a batch
+	generation     int   // rises when the senders are written off as stalled
+	answered       int   // batches so far
+	watching       bool
+	quick          bool // the last batch was
+
+	patient, inline, inlineRelease timedClient
+}
+
+// submit queues ops side by side, so that they share a batch if they fit.
+func (q *batcher) submit(ops ...*op) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, o := range ops {
+		o.queued = true
+		if o.finishes() {
+			q.urgent = append(q.urgent, o)
+		} else {
+			q.normal = append(q.normal, o)
+		}
+	}
+	q.dispatch()
+}
+
+// dispatch sees to it that what is queued gets sent. The caller holds q.mu.
+func (q *batcher) dispatch() {
+	switch {
+	case len(q.urgent)+len(q.normal) <= q.starting*maxBatch:
+	case q.senders < maxSenders:
+		q.senders++
+		q.starting++
+		go q.run()
+	case !q.watching:
+		q.watching = true
+		answered := q.answered
+		time.AfterFunc(stallAfter, func() {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.watching = false
+			if q.answered == answered && q.starting == 0 {
+				q.generation++
+				q.senders = 0
+			}
+			q.dispatch()
+		})
+	}
+}
+
+// withdraw keeps o from being sent. It reports whether it is too late for that,
+// and then in which epoch o left.
+func (q *batcher) withdraw(o *op) (left bool, epoch int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	left, o.queued = !o.queued, false // senders skip it
+	return left, o.epoch
+}
+
+func (q *batcher) send() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.starting--
+	for generation := q.generation; generation == q.generation; {
+		if len(q.urgent)+len(q.normal) == 0 {
+			q.senders--
+			return
+		}
+		b := newBatch(q.node, time.Now())
+		q.urgent, q.normal = b.takeFrom(q.urgent), b.takeFrom(q.normal)
+		q.dispatch()
+		client := q.patient.get(q.node.client, driver.MaxReplyTimeout, b.start)
+		q.exchange(b, func() { q.node.onFreeConnection(client, b.run) })
+	}
+}
+
+// sendInline carries out o on the caller's goroutine, if it may.
+func (q *batcher) sendInline(ctx context.Context, o *op) bool {
+	now, cached, timeout := time.Now(), &q.inline, inlineTimeout
+	if deadline, _ := ctx.Deadline(); o.finishes() && deadline.Sub(now) > inlineReleaseTimeout {
+		cached, timeout = &q.inlineRelease, inlineReleaseTimeout
+	} else if o.finishes() || q.node.info.Load().replicas > 0 { // a WAIT may rightly take longer
+		return false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.quick || q.senders > 0 {
+		return false
+	}
+	b, client, generation := newBatch(q.node, now), cached.get(q.node.client, timeout, now), q.generation
+	b.add(o)
+	q.senders++
+	q.exchange(b, func() { _ = b.run(client.ctx, client.client) })
+	if generation == q.generation {
+		q.senders--
+	}
+	q.dispatch()
+	return true
+}
+
+// exchange lets go of q.mu while run sends b, and gives the ops back to their runners.
+func (q *batcher) exchange(b *batch, run func()) {
+	quick := q.quick
+	q.mu.Unlock()
+	if len(b.ops) > 0 {
+		run()
+		quick = b.ops[0].err == nil && time.Since(b.start) < quickWithin
+	}
+	for _, o := range b.ops {
+		o.runner.done <- o // has room for every op of its runner
+	}
+	b.recycle()
+	q.mu.Lock()
+	q.answered++
+	q.quick = quick
+}

@@ -1,0 +1,66 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// AcquireAll implements [driver.Batcher].
+func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
+	ops := newOps(len(claims), func(i int) request { return claims[i].(*claim).acquisition() })
+	r, err := s.runWithSwap(ctx, claims[0].(*claim).deadline, ops, swap)
+	if err == nil && swap != nil && r.doubt && !swap.Done() {
+		err = errors.New("a reply was lost") // so the caller frees what that request took
+	}
+	grants, failure := make([]driver.Grant, len(claims)), err
+	for i, o := range ops {
+		grant, err := claims[i].(*claim).acquired(r, o, cmp.Or(err, o.failure))
+		if grants[i] = grant; !errors.Is(err, driver.ErrBusy) {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return grants, failure
+}
+
+// ReleaseAll implements [driver.Batcher].
+func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) []error {
+	errs := make([]error, len(claims))
+	if swap == nil && !slices.ContainsFunc(claims, func(c driver.Claim) bool { return c.(*claim).reached }) {
+		return errs
+	}
+	ops := newOps(len(claims), func(i int) request { return claims[i].(*claim).release() })
+	r, err := s.runWithSwap(ctx, time.Time{}, ops, swap)
+	if err == nil && swap != nil && !swap.Done() {
+		return errs
+	}
+	for i, o := range ops {
+		errs[i] = claims[i].(*claim).released(r, o, cmp.Or(err, o.failure))
+	}
+	return errs
+}
+
+// runWithSwap runs ops, and with a swap does so in the swap's own script call. On
+// a cluster that takes one slot. After an error no op may be read.
+func (s *Store) runWithSwap(ctx context.Context, deadline time.Time, ops []*op, swap *driver.Swap) (*runner, error) {
+	if swap == nil {
+		return s.runAll(ctx, deadline, ops), nil
+	}
+	record := s.newRecordRequest(swap)
+	record.locks = slices.Clone(ops)
+	slices.SortStableFunc(record.locks, func(x, y *op) int { return int(x.verb) - int(y.verb) })
+	if len(ops) > maxBatch || s.cluster != nil && slices.ContainsFunc(ops, func(o *op) bool { return o.names.slot != record.names.slot }) {
+		return &runner{}, errors.ErrUnsupported
+	}
+	o := &op{request: request{verb: swapRecord, names: &record.names, record: record}}
+	r := s.runAll(ctx, deadline, []*op{o})
+	swap.Sent, swap.Answered = swap.Sent || r.reached, o.failure == nil
+	if swap.Answered {
+		swap.Current = record.current
+	}
+	return r, o.failure
+}

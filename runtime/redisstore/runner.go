@@ -1,0 +1,195 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+// A runner takes the ops of one call to their nodes, follows redirections, and
+// waits for the answers. It leaves a failure to its caller to retry.
+type runner struct {
+	store  *Store
+	done   chan *op
+	one    [1]op // room for the usual single op
+	waiter waiter
+
+	reached   bool // a request has left for Redis at all
+	doubt     bool // a request may have been, or may yet be, carried out without its reply being seen
+	abandoned bool // a batcher still has one of its ops, so it cannot be reused
+}
+
+// promptResends is how often an op goes again with no pause, whatever its deadline.
+const promptResends = 4
+
+var errAgain = errors.New("the script keeps asking for the request again")
+
+// runner returns one for single ops, which the caller recycles.
+func (s *Store) runner() *runner {
+	if r, ok := s.runners.Get().(*runner); ok {
+		return r
+	}
+	return &runner{store: s, done: make(chan *op, 1), waiter: waiter{notices: make(chan notice, 1)}}
+}
+
+func (r *runner) recycle() {
+	if !r.abandoned {
+		r.one[0], r.doubt, r.reached = op{}, false, false
+		r.store.runners.Put(r)
+	}
+}
+
+// runOne runs one request. The runner takes no further one after a failure.
+func (r *runner) runOne(ctx context.Context, deadline time.Time, req request) *op {
+	r.one[0] = op{request: req}
+	r.run(ctx, deadline, []*op{&r.one[0]})
+	return &r.one[0]
+}
+
+// runAll runs ops side by side.
+func (s *Store) runAll(ctx context.Context, deadline time.Time, ops []*op) *runner {
+	r := &runner{store: s, done: make(chan *op, len(ops))}
+	r.run(ctx, deadline, ops)
+	return r
+}
+
+func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
+	err := r.store.prepare(ctx, deadline)
+	if err == nil && len(ops) > 0 {
+		r.post(ctx, ops)
+	}
+	var resendUntil time.Time
+	for open := ops; len(open) > 0 && err == nil; {
+		if open[0].settled {
+			open = open[1:]
+			continue
+		}
+		var o *op
+		monitor := open[0].node.monitor
+		if o, err = driver.Await(ctx, monitor, deadline, monitor, r.done); err != nil {
+			break
+		}
+		again, to := r.review(o)
+		if again && resendUntil.IsZero() {
+			resendUntil = time.Now().Add(driver.ReplyTimeout(deadline))
+		}
+		if o.tries++; again && o.tries > promptResends {
+			pause := time.Until(o.start.Add(driver.Backoff(o.tries - promptResends)))
+			again = time.Now().Before(resendUntil) && driver.Sleep(ctx, pause) == nil
+		}
+		if !again {
+			o.settled, o.failure = true, classify(o.err)
+		} else if r.route(o, to) {
+			o.node.batcherFor(o).submit(o)
+		}
+	}
+	for _, o := range ops {
+		if !o.settled {
+			r.abandon(o, err)
+		}
+	}
+}
+
+// post hands each op to the batcher of the node that has its key.
+func (r *runner) post(ctx context.Context, ops []*op) {
+	for _, o := range ops {
+		o.runner = r
+		r.route(o, nil)
+	}
+	if o := ops[0]; len(ops) == 1 && !o.settled && o.node.batcherFor(o).sendInline(ctx, o) {
+		if timedOut(o.err) {
+			r.review(<-r.done)
+			o.node.batcherFor(o).submit(o)
+		}
+		return
+	}
+	for len(ops) > 0 {
+		first, n := ops[0], 1
+		for n < len(ops) && ops[n].node == first.node {
+			n++
+		}
+		if !first.settled {
+			first.node.batcherFor(first).submit(ops[:n]...)
+		}
+		ops = ops[n:]
+	}
+}
+
+// route addresses o to a node: to, or else the one that has its key. If there is
+// none, it fails o and reports false.
+func (r *runner) route(o *op, to *node) bool {
+	if o.node = to; to == nil {
+		o.asking = false
+		o.node, o.failure = r.store.nodeFor(o.names.lock)
+	}
+	o.settled = o.failure != nil
+	return !o.settled
+}
+
+// review says whether the answer to o calls for sending it again, and perhaps to which node.
+func (r *runner) review(o *op) (again bool, to *node) {
+	err, cluster := o.err, r.store.cluster
+	sent := !neverSent(err)
+	r.reached = r.reached || sent
+	switch {
+	case err == nil && o.reply[0] == replyAgain:
+		o.err = errAgain
+		return true, nil
+	case err == nil, errors.Is(err, driver.ErrRefused):
+		return false, nil
+	case errors.Is(err, errServerChanged):
+		r.doubt = r.doubt || o.finishes() // a repeat finds the keys released
+		return true, nil
+	case redis.HasErrorPrefix(err, "NOSCRIPT"):
+		o.withSource = true
+		return true, o.node
+	case redis.HasErrorPrefix(err, "TRYAGAIN"):
+		return true, nil
+	}
+	if cluster != nil {
+		kind, addr := redirection(err)
+		to, o.asking = cluster.nodeAt(addr), kind == "ASK"
+		if !o.asking || to == nil {
+			cluster.remap() // after an error of any kind, the shard may have a new primary
+		}
+		if kind != "" {
+			return true, to
+		}
+	}
+	if sent && !errors.As(err, new(redis.Error)) {
+		r.doubt, o.afterDoubt = true, true
+		r.store.shutOut(o.epoch)
+	}
+	return false, nil
+}
+
+// abandon gives up on o.
+func (r *runner) abandon(o *op, why error) {
+	o.failure = why
+	if o.node == nil {
+		return
+	}
+	r.abandoned = true
+	if left, epoch := o.node.batcherFor(o).withdraw(o); left {
+		r.doubt, r.reached = true, true
+		r.store.shutOut(epoch)
+	}
+}
+
+// shutOut moves the store past the epoch in which a request was sent. Once a
+// request with afterDoubt has arrived, Redis refuses acquisitions of older epochs.
+func (s *Store) shutOut(epoch int64) { s.epoch.CompareAndSwap(epoch, epoch+1) }
+
+// newOps returns an op for each request.
+func newOps(n int, requestAt func(int) request) []*op {
+	ops, pointers := make([]op, n), make([]*op, n)
+	for i := range ops {
+		ops[i].request = requestAt(i)
+		pointers[i] = &ops[i]
+	}
+	return pointers
+}

@@ -1,0 +1,158 @@
+package redis_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/redisstore"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
+	"github.com/lockgen/lockgen/test/redis/redistest"
+)
+
+var quiet = lock.WithLogger(slog.New(slog.DiscardHandler))
+
+// linkedStore returns a store that has connected and loaded its script.
+func linkedStore(t *testing.T) (*redisstore.Store, *faultnet.Link, *redis.Client) {
+	link := faultnet.NewLink()
+	client := redis.NewClient(&redis.Options{Addr: loneRedis(t).Addr, Dialer: link.Dial, PoolSize: 6})
+	t.Cleanup(func() { _ = client.Close() })
+	store := redisstore.New(client, redisstore.WithPrefix(rand.Text()+":"))
+	must(t, lock.NewManager(store).Do(t.Context(), "warm-up", idle))
+	return store, link, client
+}
+
+// Left to itself, go-redis would send the release again, which finds the keys gone.
+func TestLostReplyToAReleaseIsNoLoss(t *testing.T) {
+	t.Parallel()
+	for _, more := range [][]string{nil, {"b", "c"}} {
+		store, link, client := linkedStore(t)
+		err := lock.NewManager(store, quiet).Do(t.Context(), "a", func(context.Context) error {
+			link.DropReply(1)
+			return nil
+		}, lock.AlsoKeys(more...))
+		if err != nil || link.Armed() {
+			t.Errorf("with %d keys: %v", 1+len(more), err)
+		}
+		if client.Options().MaxRetries != 3 || client.Options().ContextTimeoutEnabled {
+			t.Error("the store has changed the options of the application's client")
+		}
+	}
+}
+
+func TestFullPoolStopsNoCall(t *testing.T) {
+	t.Parallel()
+	store, _, client := linkedStore(t)
+	const lease = 2 * time.Second
+	locks := lock.NewManager(store, lock.WithWatchdogLease(lease))
+	must(t, locks.Do(t.Context(), "long", func(ctx context.Context) error {
+		defer redistest.FillPool(t, client)()
+		time.Sleep(lease * 5 / 4)
+		return errors.Join(context.Cause(ctx), locks.Do(t.Context(), "short", idle))
+	}))
+}
+
+func TestReleasesAndRenewalsOvertakeABurst(t *testing.T) {
+	t.Parallel()
+	store, link, _ := linkedStore(t)
+	claim := func(key string) driver.Claim { return store.Claim(driver.Request{Key: key, Lease: time.Minute}) }
+	held := claim("held")
+	_, err := held.Acquire(t.Context())
+	must(t, err)
+
+	// A list of this length is queued at once, and takes dozens of round trips.
+	link.SetRoundTrip(40 * time.Millisecond)
+	burst := make([]driver.Claim, 15_000)
+	for i := range burst {
+		burst[i] = claim(strconv.Itoa(i))
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	over, before := make(chan error, 1), link.Requests()
+	go func() {
+		_, err := store.AcquireAll(ctx, burst, nil)
+		over <- err
+	}()
+	for link.Requests() == before {
+		time.Sleep(time.Millisecond)
+	}
+
+	renewal := []driver.Renewal{{Claim: held, Lease: time.Minute}}
+	store.Renew(t.Context(), renewal)
+	must(t, errors.Join(renewal[0].Err, held.Release(t.Context())))
+	if cancel(); <-over == nil {
+		t.Error("they waited for the whole burst")
+	}
+}
+
+func TestListTakesTwoRoundTrips(t *testing.T) {
+	t.Parallel()
+	store, link, _ := linkedStore(t)
+	locks, fewest := lock.NewManager(store), 100
+	for range 5 {
+		before := link.Requests()
+		must(t, locks.Do(t.Context(), "a", idle, lock.AlsoKeys(strings.Split("bcdefghij", "")...)))
+		fewest = min(fewest, link.Requests()-before)
+	}
+	if fewest != 2 {
+		t.Errorf("%d round trips, want 2", fewest)
+	}
+}
+
+// A recorder is a hook that prints the arguments of commands, as redisotel does.
+type recorder struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (r *recorder) note(cmds ...redis.Cmder) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, cmd := range cmds {
+		fmt.Fprintf(&r.text, "%s %[2]v %[2]s\n", cmd.String(), cmd.Args())
+	}
+}
+
+func (*recorder) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (r *recorder) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		r.note(cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func (r *recorder) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		r.note(cmds...)
+		return next(ctx, cmds)
+	}
+}
+
+func TestRecordsStayOutOfTraces(t *testing.T) {
+	t.Parallel()
+	client, hook := loneRedis(t).Client(t), new(recorder)
+	client.AddHook(hook)
+	store := redisstore.New(client, redisstore.WithPrefix(rand.Text()+":"))
+	const secret = "card-4242"
+	next := driver.Record{Key: "pay:1", Revision: driver.Revision{Attempt: "a", State: driver.Succeeded}, Result: []byte(secret)}
+	_, err := store.SwapRecord(t.Context(), driver.Revision{}, next, time.Minute)
+	must(t, err)
+	if seen := hook.text.String(); strings.Contains(seen, secret) || !strings.Contains(seen, "evalsha") {
+		t.Errorf("the hook saw:\n%s", seen)
+	}
+	if stored, err := store.Record(t.Context(), "pay:1"); err != nil || string(stored.Result) != secret {
+		t.Errorf("the record is %+v (%v)", stored, err)
+	}
+}
