@@ -82,7 +82,7 @@ func (n *node) onOwnConnection(ctx context.Context, use func(*redis.Client) erro
 	}
 	own.mu.Unlock()
 	if conn == nil {
-		client, err := connect(ctx, *n.client.Options())
+		client, err := connect(ctx, n.client.WithTimeout(driver.MaxReplyTimeout).Options())
 		if err != nil {
 			return err
 		}
@@ -109,9 +109,9 @@ func (n *node) onOwnConnection(ctx context.Context, use func(*redis.Client) erro
 	return nil
 }
 
-// connect returns a client with one connection. It dials for the client, which
+// connect changes options, and returns a client with one connection. It dials for the client, which
 // would keep a dial error to itself through several tries.
-func connect(ctx context.Context, options redis.Options) (*redis.Client, error) {
+func connect(ctx context.Context, options *redis.Options) (*redis.Client, error) {
 	dial, dialed := options.Dialer, make(chan net.Conn, 1)
 	conn, err := dial(ctx, options.Network, options.Addr)
 	if err != nil {
@@ -128,7 +128,6 @@ func connect(ctx context.Context, options redis.Options) (*redis.Client, error) 
 	}
 	options.Protocol = 2 // without pushed messages, and so without a cache or maintenance notices
 	options.PoolSize, options.MinIdleConns, options.Limiter, options.MaxRetries = 1, 0, nil, -1
-	options.ReadTimeout, options.WriteTimeout = driver.MaxReplyTimeout, driver.MaxReplyTimeout
 	options.ContextTimeoutEnabled = true
-	return redis.NewClient(&options), nil
+	return redis.NewClient(options), nil
 }

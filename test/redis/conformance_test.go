@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/redisstore"
@@ -16,7 +15,12 @@ import (
 	"github.com/lockgen/lockgen/test/testserver"
 )
 
-func init() { logging.Disable() } // go-redis reports every connection that the tests break
+// go-redis reports every connection that the tests break.
+type silentLog struct{}
+
+func (silentLog) Printf(context.Context, string, ...any) {}
+
+func init() { redis.SetLogger(silentLog{}) }
 
 var loneRedis = testserver.Share(func(tb testing.TB) *testserver.Redis { return testserver.StartRedis(tb, testserver.RedisTLS()) })
 

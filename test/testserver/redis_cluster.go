@@ -43,7 +43,7 @@ func StartCluster(tb testing.TB, options ...RedisOption) *Cluster {
 func (c *Cluster) AddReplica(tb testing.TB, primary *Redis) *Redis {
 	tb.Helper()
 	ctx := context.Background()
-	id, err := primary.Client(tb).ClusterMyID(ctx).Result()
+	id, err := primary.Client(tb).Do(ctx, "CLUSTER", "MYID").Text()
 	check(tb, err)
 	replica := StartRedis(tb, c.options...)
 	client := replica.Client(tb)
