@@ -20,19 +20,17 @@ local function is_at(some_attempt, some_state)
 end
 
 local function write()
-  if state == '' then
-    return call('DEL', key)
+  -- A full server refuses a script whose first write adds data. It may still delete
+  -- a record, and take the outcome of a running attempt.
+  if state ~= '' and not (from_state == 'processing' and from_attempt == attempt) then
+    call('HSET', key, 'state', state)
   end
-  -- A full server refuses a script whose first write adds data. Only the outcome
-  -- of a running attempt gets past that.
-  if from_state == 'processing' then
-    call('PERSIST', key)
+  call('DEL', key)
+  if state ~= '' then
+    call('HSET', key, 'attempt', attempt, 'state', state, 'updated', string.format('%d', now()),
+      'name', name, 'fingerprint', fingerprint, 'result', result)
   end
-  call('HSET', key, 'attempt', attempt, 'state', state, 'updated', string.format('%d', now()),
-    'name', name, 'fingerprint', fingerprint, 'result', result)
-  if keep == '0' then
-    call('PERSIST', key)
-  else
+  if keep ~= '0' then
     call('PEXPIRE', key, keep)
   end
 end
