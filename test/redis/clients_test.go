@@ -63,8 +63,8 @@ func TestFullPoolStopsNoCall(t *testing.T) {
 	}))
 }
 
+// It is too heavy to run beside tests of short leases.
 func TestReleasesAndRenewalsOvertakeABurst(t *testing.T) {
-	t.Parallel()
 	store, link, _ := linkedStore(t)
 	claim := func(key string) driver.Claim { return store.Claim(driver.Request{Key: key, Lease: time.Minute}) }
 	held := claim("held")
@@ -72,8 +72,8 @@ func TestReleasesAndRenewalsOvertakeABurst(t *testing.T) {
 	must(t, err)
 
 	// A list of this length is queued at once, and takes dozens of round trips.
-	link.SetRoundTrip(40 * time.Millisecond)
-	burst := make([]driver.Claim, 15_000)
+	link.SetRoundTrip(60 * time.Millisecond)
+	burst := make([]driver.Claim, 10_000)
 	for i := range burst {
 		burst[i] = claim(strconv.Itoa(i))
 	}

@@ -90,7 +90,7 @@ func FillPool(t *testing.T, client redis.UniversalClient) (empty func()) {
 		mu.Lock()
 		defer mu.Unlock()
 		for range node.Options().PoolSize {
-			conn := node.Conn()
+			conn := node.WithTimeout(time.Minute).Conn() // a Conn writes to the options of its client
 			taken, err = append(taken, conn), errors.Join(err, conn.Ping(ctx).Err())
 		}
 		return err
