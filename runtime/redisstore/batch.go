@@ -16,11 +16,12 @@ import (
 // A batch is the ops that share one round trip. Locks share a script call, on a
 // cluster those of one slot. Each record has a call of its own.
 type batch struct {
-	node  *node
-	start time.Time
-	epoch int64
-	ops   []*op
-	calls []scriptCall
+	node   *node
+	start  time.Time
+	epoch  int64
+	ops    []*op
+	calls  []scriptCall
+	loaded []*script // by an earlier call
 
 	keys, args []any // of the call that is being put together
 	commands   []any // of all calls; pointers, since boxing a value allocates
@@ -151,7 +152,9 @@ func (b *batch) addCall(ops []*op) {
 	default:
 		b.addLocks(ops, false)
 	}
-	if script := first.verb.script(); slices.ContainsFunc(ops, func(o *op) bool { return o.withSource }) {
+	script := first.verb.script()
+	if !slices.Contains(b.loaded, script) && slices.ContainsFunc(ops, func(o *op) bool { return o.withSource }) {
+		b.loaded = append(b.loaded, script)
 		b.commands = append(b.commands, "eval", &script.source, len(b.keys))
 	} else {
 		b.commands = append(b.commands, "evalsha", &script.sha, len(b.keys))
@@ -227,7 +230,7 @@ func (c scriptCall) distribute(n *node) {
 	} else if err == nil {
 		err = distributeLines(c.ops, result)
 	}
-	if err == nil {
+	if err == nil || redis.HasErrorPrefix(err, "NOSCRIPT") {
 		n.monitor.Answered()
 	}
 	for _, o := range c.ops {

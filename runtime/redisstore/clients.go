@@ -109,8 +109,8 @@ func (n *node) onOwnConnection(ctx context.Context, use func(*redis.Client) erro
 	return nil
 }
 
-// connect changes options, and returns a client with one connection. It dials for the client, which
-// would keep a dial error to itself through several tries.
+// connect changes options, and returns a client with one connection. It dials for
+// the client, which would keep a dial error to itself through several tries.
 func connect(ctx context.Context, options *redis.Options) (*redis.Client, error) {
 	dial, dialed := options.Dialer, make(chan net.Conn, 1)
 	conn, err := dial(ctx, options.Network, options.Addr)
@@ -118,6 +118,13 @@ func connect(ctx context.Context, options *redis.Options) (*redis.Client, error)
 		return nil, err
 	}
 	dialed <- conn
+	time.AfterFunc(ownConnectionIdle, func() {
+		select {
+		case conn := <-dialed: // the client has not come for it
+			_ = conn.Close()
+		default:
+		}
+	})
 	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		select {
 		case conn := <-dialed:

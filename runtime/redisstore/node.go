@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -21,13 +22,15 @@ type node struct {
 	renewals batcher // apart, so that a large round of them holds up no call
 	listener listener
 
+	firstPing func() time.Time
+
 	info      atomic.Pointer[serverInfo]
 	infoStale atomic.Bool // the node may be another by now
 	infoMu    sync.Mutex  // for replacing info
 }
 
 func newNode(s *Store, client *redis.Client) *node {
-	n := &node{store: s, client: client}
+	n := &node{store: s, client: client, firstPing: sync.OnceValue(time.Now)}
 	for _, q := range []*batcher{&n.calls, &n.renewals} {
 		q.node, q.run = n, q.send
 	}
@@ -45,9 +48,20 @@ func (n *node) batcherFor(o *op) *batcher {
 
 // ping asks about a key, since a cluster that is down still answers PING.
 func (n *node) ping(ctx context.Context) error {
-	return pingResult(n.onOwnConnection(ctx, func(client *redis.Client) error {
-		return client.Exists(ctx, n.store.scope.fence).Err()
-	}))
+	// The first dial through sentinels takes a dozen round trips. If they are far,
+	// the monitor would take that for an outage.
+	limited, cancel := ctx, func() {}
+	if n.client.Options().Addr == "FailoverClient" && n.monitor.Progress() == 0 && time.Since(n.firstPing()) < driver.MaxReplyTimeout {
+		limited, cancel = context.WithTimeout(ctx, 1500*time.Millisecond)
+	}
+	defer cancel()
+	result, err := driver.Call(limited, func() (error, error) {
+		return n.onOwnConnection(ctx, func(client *redis.Client) error { return client.Exists(ctx, n.store.scope.fence).Err() }), nil
+	})
+	if err != nil {
+		return errors.New("it is too early to tell whether the sentinels are down or far away")
+	}
+	return pingResult(result)
 }
 
 // pingResult puts an error in the terms of [driver.NewMonitor].

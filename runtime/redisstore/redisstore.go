@@ -88,11 +88,11 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 		id:      newUUID(),
 		process: strconv.Itoa(p.PID) + " " + strings.ReplaceAll(p.Host, " ", "_"),
 	}
-	s.unrouted = driver.NewMonitor(func(context.Context) error {
+	s.unrouted = driver.NewMonitor(func(ctx context.Context) error {
 		if s.refusal != nil {
 			return s.refusal
 		}
-		return pingResult(s.cluster.loadMap())
+		return s.cluster.ping(ctx)
 	})
 	for _, opt := range opts {
 		opt(s)

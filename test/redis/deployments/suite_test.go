@@ -20,20 +20,28 @@ func TestSuite(t *testing.T) {
 	t.Run("RedissonWithDocumentedPermissions", suiteWithRedissonAndDocumentedPermissions)
 }
 
+func runSuite(t *testing.T, d redistest.Deployment, options ...redisstore.Option) {
+	h := d.Harness(options...)
+	h.Burst = 2000 // the lone server gets the whole burst
+	storetest.Run(t, h)
+}
+
 func suiteOnSentinel(t *testing.T) {
 	d := redistest.Sentinel(testserver.StartSentinel(t, 2, time.Minute))
-	storetest.Run(t, d.Harness())
+	// Otherwise go-redis tries the sentinels for seconds before it says why it fails.
+	d.Options.DialerRetries, d.Options.MaxRetries = 1, -1
+	runSuite(t, d)
 }
 
 func suiteOnCluster(t *testing.T) {
 	d := redistest.Cluster(testserver.StartCluster(t))
-	storetest.Run(t, d.Harness())
+	runSuite(t, d)
 }
 
 func suiteWithRedissonAndDocumentedPermissions(t *testing.T) {
 	d := redistest.Lone(testserver.StartReplicated(t, 1).Primary)
 	d = asUser(t, d, documentedRules(t, "Locks", "Idempotency", "WithRedisson", "lockctl")...)
-	storetest.Run(t, d.Harness(redisstore.WithRedisson()))
+	runSuite(t, d, redisstore.WithRedisson())
 	storetest.RunRecords(t, func(t *testing.T) (driver.Store, driver.Records) {
 		store := redisstore.New(d.Client(t, nil), redisstore.WithPrefix("lock:"+rand.Text()+":"))
 		return store, store
