@@ -28,7 +28,7 @@ func (c *joinedConn) Prepare(text string) (sqldriver.Stmt, error) {
 
 func (c *joinedConn) PrepareContext(ctx context.Context, text string) (sqldriver.Stmt, error) {
 	st := &joinedStmt{conn: c, text: text}
-	err := c.route(ctx, func(on runner, scope *txscope.Scope) (err error) {
+	err := c.route(ctx, (*txscope.Scope).Borrow, func(on runner, scope *txscope.Scope) (err error) {
 		if st.real, err = on.PrepareContext(ctx, text); err != nil {
 			return err
 		}
@@ -56,9 +56,10 @@ func (st *joinedStmt) Close() error {
 		return statement.Close()
 	}
 	var err error
-	// If the scope takes no more statements, the transaction closes this one when it ends.
-	_ = scope.Use(context.Background(), func() error {
-		delete(transactionOf(scope).prepared, statement)
+	t := transactionOf(scope)
+	// If the transaction takes no more statements, it closes this one when it ends.
+	_ = t.scope.Borrow(context.Background(), func() error {
+		delete(t.prepared, statement)
 		err = statement.Close()
 		return err
 	})
@@ -68,7 +69,7 @@ func (st *joinedStmt) Close() error {
 func (*joinedStmt) NumInput() int { return -1 }
 
 func (st *joinedStmt) ExecContext(ctx context.Context, named []sqldriver.NamedValue) (result sqldriver.Result, err error) {
-	err = st.conn.route(ctx, func(on runner, _ *txscope.Scope) (err error) {
+	err = st.conn.route(ctx, (*txscope.Scope).Use, func(on runner, _ *txscope.Scope) (err error) {
 		if on == st.on {
 			result, err = st.real.ExecContext(ctx, arguments(named)...)
 		} else {
@@ -84,11 +85,11 @@ func (st *joinedStmt) ExecContext(ctx context.Context, named []sqldriver.NamedVa
 
 func (st *joinedStmt) QueryContext(ctx context.Context, named []sqldriver.NamedValue) (sqldriver.Rows, error) {
 	rows := new(joinedRows)
-	err := st.conn.route(ctx, func(on runner, scope *txscope.Scope) (err error) {
+	err := st.conn.route(ctx, (*txscope.Scope).Use, func(on runner, scope *txscope.Scope) (err error) {
 		if on == st.on {
-			rows.live, err = st.real.QueryContext(ctx, arguments(named)...)
+			rows.live, err = st.real.QueryContext(ctx, arguments(named)...) //nolint:rowserrcheck // finish does
 		} else {
-			rows.live, err = on.QueryContext(ctx, st.text, arguments(named)...)
+			rows.live, err = on.QueryContext(ctx, st.text, arguments(named)...) //nolint:rowserrcheck // finish does
 		}
 		if err != nil {
 			return err

@@ -101,7 +101,7 @@ func TestResultsAreThoseOfThePool(t *testing.T) {
 			query, args = strings.Replace(query, "ORDER", "WHERE id >= :least ORDER", 1), []any{sql.Named("least", 1)}
 		}
 		read := func(ctx context.Context, db *sql.DB, meanwhile func()) string {
-			rows, err := db.QueryContext(ctx, query, args...) //nolint:rowserrcheck // describe does
+			rows, err := db.QueryContext(ctx, query, args...)
 			s.must(err)
 			meanwhile()
 			return describe(s, rows)
@@ -279,4 +279,18 @@ func TestHandleStandsInForThePool(t *testing.T) {
 		s.must(db.Close())
 		return add(ctx, sqlstore.Tx(ctx), 0)
 	}))
+}
+
+// A cache of statements prepares each on the handle, at its first use.
+func TestPreparingIsNoWorkThatARollbackCouldUndo(t *testing.T) {
+	onEachDatabase(t, func(s shop, db *sql.DB) {
+		s.wantAtomic(2, func(ctx context.Context) error {
+			tx, err := db.BeginTx(ctx, nil)
+			s.must(err)
+			statement, err := db.PrepareContext(ctx, "INSERT INTO entries (id) VALUES (1)")
+			s.must(err)
+			_, err = tx.StmtContext(ctx, statement).ExecContext(ctx)
+			return errors.Join(err, statement.Close(), tx.Rollback(), add(ctx, db, 2))
+		})
+	})
 }

@@ -138,7 +138,9 @@ func (s *Scope) Do(ctx context.Context, statement func() error) error {
 // Before the connection is used again, freeConn must have it free, or else fail.
 func (s *Scope) Reading(freeConn func() error) { s.freeConn = freeConn }
 
-func (s *Scope) run(ctx context.Context, statement func() error) error {
+// Borrow gives work the connection for something that changes no data, such as
+// preparing a statement.
+func (s *Scope) Borrow(ctx context.Context, work func() error) error {
 	if err := s.turn.take(ctx); err != nil {
 		return err
 	}
@@ -149,6 +151,20 @@ func (s *Scope) run(ctx context.Context, statement func() error) error {
 	if err := s.ready(); err != nil {
 		return err
 	}
+	err := work()
+	s.unchecked = s.unchecked || err != nil
+	return err
+}
+
+func (s *Scope) run(ctx context.Context, statement func() error) error {
+	return s.Borrow(ctx, func() error {
+		s.noteWork(ctx)
+		return statement()
+	})
+}
+
+// noteWork tells the open savepoints whose statement a rollback to them would undo.
+func (s *Scope) noteWork(ctx context.Context) {
 	// A nested call may write through a handle that its caller made. Then the
 	// statement belongs to both of them.
 	caller := Of(ctx, s.pool)
@@ -159,7 +175,6 @@ func (s *Scope) run(ctx context.Context, statement func() error) error {
 			savepoint.hasOthers = true
 		}
 	}
-	return statement()
 }
 
 // ready prepares the connection for a statement. The caller has the turn.
