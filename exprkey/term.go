@@ -31,6 +31,9 @@ const ReceiverPosition = -1
 // VariableTerm returns the parameter at a position.
 func VariableTerm(position int) Term { return Term{Op: termVariable, Text: strconv.Itoa(position)} }
 
+// GlobalTerm returns a variable or a function of a package.
+func GlobalTerm(object types.Object) Term { return apply(types.ObjectString(object, nil)) }
+
 // ConstantTerm returns a constant.
 func ConstantTerm(value constant.Value) Term {
 	if value.Kind() == constant.String {
@@ -114,6 +117,16 @@ func (t Term) Known() bool {
 	return t.Op != "" && !slices.ContainsFunc(t.Args, func(arg Term) bool { return !arg.Known() })
 }
 
+// Contains reports whether t is part, or is made from it.
+func (t Term) Contains(part Term) bool {
+	return t.Equal(part) || slices.ContainsFunc(t.Args, func(arg Term) bool { return arg.Contains(part) })
+}
+
+// Selects reports whether t is made from a field of that name.
+func (t Term) Selects(field string) bool {
+	return t.Op == termApply && t.Text == "."+field || slices.ContainsFunc(t.Args, func(arg Term) bool { return arg.Selects(field) })
+}
+
 // Overlaps reports whether a write to the variable or field written can change t:
 // t is made from it, or passes something that holds it to a call.
 func (t Term) Overlaps(written Term) bool {
@@ -186,7 +199,7 @@ func (e *Expr) term(position func(*types.Var) int, elements []types.Object) Term
 		}
 		return VariableTerm(position(e.Variable()))
 	case opGlobal:
-		return apply(types.ObjectString(e.object, nil))
+		return GlobalTerm(e.object)
 	case opSelect:
 		_, path, _ := types.LookupFieldOrMethod(e.args[0].typ, true, e.object.Pkg(), e.object.Name())
 		return args[0].Follow(e.args[0].typ, path[:len(path)-1]).Select(e.object.Name())

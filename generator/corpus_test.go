@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/tools/go/packages"
 
@@ -45,13 +46,16 @@ func TestCorpus(t *testing.T) {
 			}
 			// These modules call their own methods, of course. The checker only has to survive them.
 			r.findings = nil
-			wrapped := 0
+			wrapped, program := 0, check.Program{Whole: true}
 			for _, root := range r.roots {
-				check.Package(root.model, check.Full, nil, r.report)
+				program.Packages = append(program.Packages, root.model)
 				for _, wrapper := range root.model.Wrappers {
 					wrapped += len(wrapper.Methods)
 				}
 			}
+			start := time.Now()
+			program.Check(r.report)
+			t.Log("checked in", time.Since(start))
 			for _, c := range changes {
 				if err := c.apply(); err != nil {
 					t.Fatal(err)
@@ -59,7 +63,7 @@ func TestCorpus(t *testing.T) {
 			}
 			goCommand(t, dir, "build", "./...")
 			vetOutput(t, dir)
-			t.Logf("%d methods and %d functions annotated; %d wrapped, with promoted methods; %d bypasses found", methods, functions, wrapped, len(r.findings))
+			t.Logf("%d methods and %d functions annotated; %d wrapped, with promoted methods; %d bypasses found", methods, functions, wrapped, len(r.sortedFindings()))
 			total += methods
 		})
 	}
@@ -136,7 +140,7 @@ func annotate(t *testing.T, dir string) (methods, functions int) {
 				}
 				// On a line of its own, also in "interface{ Close() error }".
 				offset := pkg.Fset.Position(site.pos).Offset
-				text = slices.Insert(text, offset, []byte("\n//lock:"+options+"\n")...)
+				text = slices.Insert(text, offset, []byte("\n//lock:"+options+"\n//lock:direct streams and transactions are wrapped too\n")...)
 				if function.Signature().Recv() != nil {
 					methods++
 				} else {

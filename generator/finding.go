@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"golang.org/x/tools/go/analysis"
+
+	"github.com/lockgen/lockgen/generator/internal/check"
 )
 
 // Finding is a fault in the source.
@@ -41,7 +43,11 @@ func escape(text, allowed string) string {
 }
 
 func (r *run) report(d analysis.Diagnostic) {
-	r.findings = append(r.findings, Finding{Position: r.fset.Position(d.Pos), Message: d.Message})
+	list := &r.findings
+	if d.Category == check.Wiring {
+		list = &r.wiring
+	}
+	*list = append(*list, Finding{Position: r.fset.Position(d.Pos), Message: d.Message})
 }
 
 func (r *run) reportFile(path, message, diff string) {
@@ -50,7 +56,8 @@ func (r *run) reportFile(path, message, diff string) {
 
 // sortedFindings drops repeats: a file is read once for each platform that needs it.
 func (r *run) sortedFindings() []Finding {
-	slices.SortFunc(r.findings, func(a, b Finding) int {
+	all := slices.Concat(r.findings, r.wiring)
+	slices.SortFunc(all, func(a, b Finding) int {
 		return cmp.Or(
 			cmp.Compare(a.Position.Filename, b.Position.Filename),
 			cmp.Compare(a.Position.Line, b.Position.Line),
@@ -58,5 +65,5 @@ func (r *run) sortedFindings() []Finding {
 			cmp.Compare(a.Message, b.Message),
 		)
 	})
-	return slices.Compact(r.findings)
+	return slices.Compact(all)
 }

@@ -29,14 +29,15 @@ type Config struct {
 }
 
 // Generate brings the packages' output up to date. If it returns findings, it
-// has changed no file.
+// has changed no file, unless they are all about a bare value that is yet to be
+// wrapped: the code that wraps it needs the output.
 func Generate(ctx context.Context, config Config) ([]Finding, error) {
 	r, changes, err := plan(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	for _, root := range r.roots {
-		check.Package(root.model, check.Local, nil, r.report)
+		check.Package(root.model, check.Local, r.report)
 	}
 	if len(r.findings) > 0 {
 		return r.sortedFindings(), nil
@@ -46,7 +47,7 @@ func Generate(ctx context.Context, config Config) ([]Finding, error) {
 			return nil, err
 		}
 	}
-	return nil, nil
+	return r.sortedFindings(), nil
 }
 
 // Check writes nothing. It returns the findings of [Generate], and also stale
@@ -60,15 +61,13 @@ func Check(ctx context.Context, config Config) ([]Finding, error) {
 	if len(r.findings) == 0 {
 		r.reportStale(changes)
 	}
+	if err := r.reportSkipped(config.Tags); err != nil {
+		return nil, err
+	}
 	program := check.Program{Whole: slices.ContainsFunc(config.Patterns, isWildcard), TxElsewhere: r.txElsewhere}
-	var interfaces []*types.TypeName
 	for _, root := range r.roots {
 		program.Packages = append(program.Packages, root.model)
 		program.Whole = program.Whole || root.Name == "main"
-		interfaces = append(interfaces, check.Interfaces(root.model, root.model.Types)...)
-	}
-	for _, root := range r.roots {
-		check.Package(root.model, check.Full, interfaces, r.report)
 	}
 	program.Check(r.report)
 	return r.sortedFindings(), nil

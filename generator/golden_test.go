@@ -25,7 +25,7 @@ func TestGolden(t *testing.T) {
 		}
 		for _, root := range r.roots {
 			if strings.Contains(root.PkgPath, "/accepted/") {
-				check.Package(root.model, check.Full, nil, r.report)
+				check.Package(root.model, check.Full, r.report)
 			}
 		}
 		for _, finding := range r.sortedFindings() {

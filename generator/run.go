@@ -22,7 +22,8 @@ import (
 type run struct {
 	fset     *token.FileSet
 	findings []Finding
-	header   string // what every file of output begins with; empty to keep each file's own
+	wiring   []Finding // those that do not keep the output from being written
+	header   string    // what every file of output begins with; empty to keep each file's own
 
 	roots       []root             // as loaded for the go command's own platform
 	outputs     map[string]*output // by import path
@@ -49,7 +50,7 @@ func (r *run) load(ctx context.Context, request load.Request) error {
 	if err != nil {
 		return err
 	}
-	r.txElsewhere = r.txElsewhere || program.ImportedBeyondRoots(check.SQLStorePackage)
+	r.txElsewhere = r.txElsewhere || program.ImportedBeyondRoots(check.TxPackages, check.RuntimeModule)
 	for _, pkg := range program.Packages {
 		checked, err := r.readPackage(pkg)
 		if err != nil {
@@ -57,7 +58,7 @@ func (r *run) load(ctx context.Context, request load.Request) error {
 		}
 		if request.Target != nil {
 			if pkg.Root && checked != nil {
-				check.Package(checked, check.Local, nil, r.report)
+				check.Package(checked, check.Local, r.report)
 			}
 			continue
 		}

@@ -43,7 +43,7 @@ func run(pass *analysis.Pass) (any, error) {
 	// Most packages of a build have nothing to do with locks.
 	if len(pass.AllObjectFacts()) > 0 {
 		check.Stale(p, pass.Report)
-		check.Package(p, check.Full, nil, pass.Report)
+		check.Package(p, check.Full, pass.Report)
 	}
 	return nil, nil
 }

@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"regexp"
 	"slices"
 
 	"golang.org/x/tools/go/ast/inspector"
@@ -46,8 +47,10 @@ func (b *body) held() *model.Guard {
 	if guard := b.Summary(owner).Guard(b.function.Name()); guard != nil || owner == nil {
 		return guard
 	}
-	_, guard := b.interfaceGuard(model.Named(owner.Type()), b.function.Name())
-	return guard
+	if entry, ok := b.implementationOf(owner.Type(), b.function); ok {
+		return b.Summary(entry.of).Guard(b.function.Name())
+	}
+	return nil
 }
 
 // scan notes the assignments, the first time that they are needed.
@@ -74,8 +77,22 @@ func (b *body) scan() {
 			if node.Op == token.AND {
 				b.assign([]ast.Expr{node.X}, nil)
 			}
+		case *ast.SelectorExpr:
+			if b.takesAddress(node) && isBasic(b.Info.TypeOf(node.X)) {
+				b.assign([]ast.Expr{node.X}, nil)
+			}
 		}
 	}
+}
+
+// takesAddress reports whether x.M is short for (&x).M.
+func (b *body) takesAddress(selector *ast.SelectorExpr) bool {
+	selection := b.Info.Selections[selector]
+	if selection == nil || selection.Kind() != types.MethodVal {
+		return false
+	}
+	inValue, _, _ := types.LookupFieldOrMethod(selection.Recv(), false, selection.Obj().Pkg(), selection.Obj().Name())
+	return inValue == nil
 }
 
 func (b *body) assign(targets, values []ast.Expr) {
@@ -143,11 +160,15 @@ func (b *body) term(e ast.Expr) exprkey.Term {
 	return exprkey.Term{}
 }
 
-// callTerm knows getters, and conversions between kinds of string.
+// callTerm knows getters, also those like c.Param("id"), and conversions between kinds of string.
 func (b *body) callTerm(call *ast.CallExpr) exprkey.Term {
 	switch {
-	case len(call.Args) == 0:
-		return b.term(call.Fun).Call()
+	case !b.Info.Types[call.Fun].IsType() && !slices.ContainsFunc(call.Args, func(arg ast.Expr) bool { return b.Info.Types[arg].Value == nil }):
+		var constants []exprkey.Term
+		for _, arg := range call.Args {
+			constants = append(constants, b.term(arg))
+		}
+		return b.term(call.Fun).Call(constants...)
 	case b.Info.Types[call.Fun].IsType() && b.isString(call) && b.isString(call.Args[0]):
 		return b.term(call.Args[0])
 	}
@@ -159,9 +180,14 @@ func (b *body) isString(e ast.Expr) bool {
 	return t != nil && t.Underlying() == types.Typ[types.String]
 }
 
-// changes reports whether the function writes to something that key is made of.
-func (b *body) changes(key exprkey.Term) bool {
+// writesTo reports whether the function assigns to something that key is made of.
+func (b *body) writesTo(key exprkey.Term) bool {
 	b.scan()
+	for object := range b.reassigned {
+		if object != nil && key.Overlaps(exprkey.GlobalTerm(object)) {
+			return true
+		}
+	}
 	return slices.ContainsFunc(b.written, func(target ast.Expr) bool {
 		// A write to *p or to s[i] may change anything reached through p or s.
 		for {
@@ -180,4 +206,54 @@ func (b *body) changes(key exprkey.Term) bool {
 			}
 		}
 	})
+}
+
+// lends reports whether, before a position, the function lets other code reach
+// what key is read from: it passes it, calls a method of it, or copies a pointer to it.
+// A write to a field of the same name counts too, since two pointers may be equal.
+func (b *body) lends(key exprkey.Term, before token.Pos) bool {
+	for cursor := range b.declared[b.function].source.Preorder((*ast.Ident)(nil), (*ast.SelectorExpr)(nil)) {
+		e := cursor.Node().(ast.Expr)
+		if e.Pos() >= before {
+			break
+		}
+		if _, isField := e.(*ast.SelectorExpr); isField && slices.Contains(b.written, e) && key.Selects(nameOf(e).Name) {
+			return true
+		}
+		if !b.Info.Types[e].IsValue() || isBasic(b.Info.TypeOf(e)) || !key.Contains(b.term(e)) {
+			continue
+		}
+		switch selector, _ := cursor.Parent().Node().(*ast.SelectorExpr); {
+		case selector == nil:
+			if sharesKey(b.Info.TypeOf(e), key) {
+				return true
+			}
+		case b.Info.Selections[selector] == nil, b.Info.Selections[selector].Kind() == types.FieldVal:
+		case getter.MatchString(selector.Sel.Name), b.isPartOfKey(cursor.Parent(), key):
+		case b.takesAddress(selector), sharesKey(b.Info.TypeOf(e), key):
+			return true
+		}
+	}
+	return false
+}
+
+func (b *body) isPartOfKey(method inspector.Cursor, key exprkey.Term) bool {
+	_, call := called(method)
+	return call != nil && key.Contains(b.term(call))
+}
+
+// getter matches the methods that are trusted to change nothing.
+var getter = regexp.MustCompile(`^(?:Get\p{Lu}.*|String|Context)$`)
+
+// sharesKey reports whether a copy of a value of type t can change the original's part of key.
+func sharesKey(t types.Type, key exprkey.Term) bool {
+	switch t := t.Underlying().(type) {
+	case *types.Basic, *types.Signature:
+		return false
+	case *types.Array:
+		return sharesKey(t.Elem(), key)
+	case *types.Struct:
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(field *types.Var) bool { return key.Selects(field.Name()) && sharesKey(field.Type(), key) })
+	}
+	return model.CarriageOf(t) != model.PlainContext
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"go/ast"
 	"go/types"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -34,12 +33,20 @@ func (c *checker) checkNested(u *use) {
 		d.Message = fmt.Sprintf("%s writes under the key that %s holds for reading, which always fails: remove mode=read from %[2]s, or make the call after it has returned", u.title(), caller)
 	case u.guard.NoContext:
 		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds: give it a context.Context parameter, so that it can re-enter", u.title(), caller)
+	case held.Carrier < 0:
+		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because no parameter of %[2]s can take the lock's context: give it a context.Context parameter, and pass that", u.title(), caller)
 	case u.guard.Carrier >= 0 && u.guard.Carrier < len(u.call.Args):
-		fresh := u.body.freshContext(u.call.Args[u.guard.Carrier])
-		if fresh == nil {
+		own := u.body.ownContext(held)
+		root := u.body.rootContext(u.call.Args[u.guard.Carrier])
+		if u.takesPlainContext() && u.body.isFrameworksContext(root, held) {
+			d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because %s does not carry the lock: pass %s", u.title(), caller, types.ExprString(root), own)
+			d.SuggestedFixes = finding.Replace("Pass the request's context", root.Pos(), root.End(), own)
+			break
+		}
+		fresh, _ := root.(*ast.CallExpr)
+		if fresh == nil || !u.body.isContextCall(fresh) || len(fresh.Args) > 0 {
 			return
 		}
-		own := u.body.ownContext(held)
 		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because %s does not carry the lock: ", u.title(), caller, types.ExprString(fresh))
 		if own == "" {
 			d.Message += "give " + caller + " a named context.Context parameter, and pass that"
@@ -56,35 +63,34 @@ func (c *checker) checkNested(u *use) {
 	c.flag(u.cursor, d)
 }
 
-// freshContext returns the context.Background() or TODO() from which e is
-// certainly derived, or nil.
-func (b *body) freshContext(e ast.Expr) *ast.CallExpr {
-	call, ok := b.resolve(e).(*ast.CallExpr)
-	if !ok || !b.isContextCall(call) {
-		return nil
+// rootContext returns the context from which e is certainly derived.
+func (b *body) rootContext(e ast.Expr) ast.Expr {
+	if call, ok := b.resolve(e).(*ast.CallExpr); ok && b.isContextCall(call) && strings.HasPrefix(b.callee(call).Name(), "With") && len(call.Args) > 0 {
+		return b.rootContext(call.Args[0])
 	}
-	switch name := b.callee(call).Name(); {
-	case name == "Background" || name == "TODO":
-		return call
-	case strings.HasPrefix(name, "With") && len(call.Args) > 0:
-		return b.freshContext(call.Args[0])
-	}
-	return nil
+	return b.resolve(e)
+}
+
+func (u *use) takesPlainContext() bool {
+	signature, ok := u.body.Info.TypeOf(u.call.Fun).(*types.Signature)
+	return ok && u.guard.Carrier < signature.Params().Len() && model.IsContext(signature.Params().At(u.guard.Carrier).Type())
+}
+
+// isFrameworksContext reports whether e is a context of the framework's own
+// making: gin's c, or c.Context() in fiber 2. The lock is not in that one.
+func (b *body) isFrameworksContext(e ast.Expr, held *model.Guard) bool {
+	v := b.function.Signature().Params().At(held.Carrier)
+	carriage, term := model.CarriageOf(v.Type()), exprkey.VariableTerm(held.Carrier)
+	return carriage.Getter() != "" && b.term(e).Equal(term) || carriage == model.UserContext && b.term(e).Equal(term.Select("Context").Call())
 }
 
 // ownContext returns the expression for the context that carries the body's lock, or "".
 func (b *body) ownContext(held *model.Guard) string {
-	if held.Carrier < 0 {
+	v := b.function.Signature().Params().At(held.Carrier)
+	if v.Name() == "" || v.Name() == "_" {
 		return ""
 	}
-	switch v := b.function.Signature().Params().At(held.Carrier); {
-	case v.Name() == "" || v.Name() == "_":
-		return ""
-	case model.IsRequest(v.Type()):
-		return v.Name() + ".Context()"
-	default:
-		return v.Name()
-	}
+	return model.CarriageOf(v.Type()).Context(v.Name())
 }
 
 // nesting is a call that waits for one kind of key while it holds another.
@@ -116,17 +122,16 @@ func hasShape(guard *model.Guard, shape string) bool {
 func (c *checker) checkOrder() {
 	for i, second := range c.nestings {
 		j := slices.IndexFunc(c.nestings[:i], func(first nesting) bool {
-			return first.opposes(second) && !waived(c.Package, first.call.Pos())
+			return first.opposes(second) && !c.Waived(first.call.Pos())
 		})
 		if j < 0 {
 			continue
 		}
 		first := c.nestings[j]
-		at := c.Fset.Position(first.call.Pos())
 		c.flag(second.cursor, analysis.Diagnostic{
 			Pos: second.call.Pos(), End: second.call.End(),
-			Message: fmt.Sprintf("%s takes %q and then %q, and %s (%s:%d) takes them the other way round, so the two can deadlock: take both at once with key=[a, b]",
-				model.Title(second.body.function), second.outer, second.inner, model.Title(first.body.function), filepath.Base(at.Filename), at.Line),
+			Message: fmt.Sprintf("%s takes %q and then %q, and %s (%s) takes them the other way round, so the two can deadlock: take both at once with key=[a, b]",
+				model.Title(second.body.function), second.outer, second.inner, model.Title(first.body.function), c.Line(first.call.Pos())),
 		})
 	}
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"go/ast"
+	"go/token"
 	"go/types"
 	"slices"
 
@@ -32,39 +33,51 @@ func (u *use) title() string {
 	return u.owner.Name() + "." + u.guard.Method
 }
 
+// newUse returns the use at a whole name, without its owner and guard.
+func (s site) newUse() *use {
+	u := &use{selected: s.selection(), body: s.bodyAt(s.Cursor)}
+	if u.selected != nil && u.selected.Kind() == types.MethodVal {
+		u.receiver = s.Node().(*ast.SelectorExpr).X
+	}
+	u.cursor, u.call = called(s.Cursor)
+	return u
+}
+
 // classify returns the use of function at a name, or nil if no lock is involved.
 func (c *checker) classify(cursor inspector.Cursor, function *types.Func) *use {
-	u := &use{owner: model.Owner(function)}
-	if u.owner == nil || types.IsInterface(u.owner.Type()) {
-		return nil // the value in an interface may well be the wrapper
+	owner, method := model.Owner(function), function.Name()
+	if owner == nil || c.Summary(owner) == nil && c.Wrapped(owner) == nil && c.implementations[function.Origin()] == nil {
+		return nil
 	}
 	if cursor.ParentEdgeKind() == edge.SelectorExpr_Sel {
 		cursor = cursor.Parent()
-		selector := cursor.Node().(*ast.SelectorExpr)
-		if u.selected = c.Info.Selections[selector]; u.selected != nil && u.selected.Kind() == types.MethodVal {
-			u.receiver = selector.X
-		}
 	}
-	u.cursor, u.call = called(cursor)
-	u.body = c.bodyAt(cursor)
-
-	method := function.Name()
-	if wrapped := c.Wrapped(u.owner); wrapped != nil {
+	u := c.at(cursor).newUse()
+	u.owner = owner
+	switch wrapped := c.Wrapped(owner); {
+	case isAbstract(function):
+		// By the rule, a value that was not followed here as a bare one is the wrapper.
+		if c.bareCalls[c.at(cursor)] {
+			return nil
+		}
+		u.wrapped = true
+	case wrapped != nil && u.selected == nil:
+		// Of LockedF(locks)(ctx, id), the second call is the one that locks.
+		if _, isFunction := wrapped.(*types.Func); !isFunction || u.call == nil {
+			return nil
+		}
+		u.owner, u.wrapped, method = wrapped, true, wrapped.Name()
+		u.cursor, u.call = called(u.cursor.Parent())
+	case wrapped != nil:
 		u.owner, u.wrapped = wrapped, true
-		if u.selected == nil {
-			// Of LockedF(locks)(ctx, id), the second call is the one that locks.
-			_, isFunction := wrapped.(*types.Func)
-			if !isFunction || u.call == nil {
-				return nil
-			}
-			method = wrapped.Name()
-			u.cursor, u.call = called(u.cursor.Parent())
+	case c.Summary(owner).Guard(method) == nil && u.selected != nil:
+		entry, ok := c.implementationOf(u.selected.Recv(), function)
+		if !ok || c.at(cursor).isGeneratedWith(owner.Type()) {
+			return nil
 		}
+		u.owner = entry.of
 	}
-	if u.guard = c.Summary(u.owner).Guard(method); u.guard == nil && !u.wrapped && u.selected != nil && u.body.isMethodOf(u.selected.Recv()) {
-		u.owner, u.guard = c.interfaceGuard(model.Named(u.selected.Recv()), method)
-	}
-	if u.guard == nil {
+	if u.guard = c.Summary(u.owner).Guard(method); u.guard == nil {
 		return nil
 	}
 	return u
@@ -105,11 +118,40 @@ func (u *use) keys() []exprkey.Term {
 	keys := make([]exprkey.Term, len(u.guard.Keys))
 	for i, key := range u.guard.Keys {
 		keys[i] = key.Substitute(u.argument)
-		if u.body.changes(keys[i]) {
+		if u.body.writesTo(keys[i]) {
 			keys[i] = exprkey.Term{}
 		}
 	}
 	return keys
+}
+
+// readsKeyAt returns the position by which all the parts of the call's keys
+// have been read. In a loop or a closure, that can be after any later statement of it.
+func (u *use) readsKeyAt() (last token.Pos) {
+	for position := exprkey.ReceiverPosition; position < len(u.call.Args); position++ {
+		if !u.guard.UsesParameter(position) {
+			continue
+		}
+		if position >= 0 && isBasic(u.body.Info.TypeOf(u.call.Args[position])) {
+			last = max(last, u.body.resolve(u.call.Args[position]).Pos())
+		} else {
+			last = max(last, u.call.Pos())
+		}
+	}
+	last = min(last, u.call.Pos())
+	for cursor := range u.cursor.Enclosing((*ast.ForStmt)(nil), (*ast.RangeStmt)(nil), (*ast.FuncLit)(nil), (*ast.DeferStmt)(nil)) {
+		switch node := cursor.Node(); node.(type) {
+		case *ast.DeferStmt:
+			if within(last, node) {
+				return u.body.decl.End()
+			}
+		default:
+			if within(last, node) {
+				last = node.End()
+			}
+		}
+	}
+	return last
 }
 
 func (u *use) argument(position int) exprkey.Term {

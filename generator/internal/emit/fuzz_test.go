@@ -148,7 +148,7 @@ func (c *compiler) compile(t *testing.T, options string) (accepted bool) {
 	if err != nil {
 		t.Fatalf("%s\n%v\n%s", options, err, output)
 	}
-	check.Package(model.Read(source, refuse), check.Full, nil, func(analysis.Diagnostic) {})
+	check.Package(model.Read(source, refuse), check.Full, func(analysis.Diagnostic) {})
 	return accepted
 }
 

@@ -158,11 +158,12 @@ func hasDirective(text []byte) bool {
 	return false
 }
 
-// ImportedBeyondRoots reports whether a package that the roots depend on, but
-// that is not one of them, imports path.
-func (p *Program) ImportedBeyondRoots(path string) bool {
+// ImportedBeyondRoots reports whether one of paths is imported by a package that
+// the roots depend on, but that is neither a root nor in the module except.
+func (p *Program) ImportedBeyondRoots(paths []string, except string) bool {
 	for listed := range packages.Postorder(p.roots) {
-		if listed.Imports[path] != nil && !slices.Contains(p.roots, listed) {
+		imports := slices.ContainsFunc(paths, func(path string) bool { return listed.Imports[path] != nil })
+		if imports && !slices.Contains(p.roots, listed) && (listed.Module == nil || listed.Module.Path != except) {
 			return true
 		}
 	}

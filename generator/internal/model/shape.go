@@ -76,7 +76,7 @@ func isStream(t types.Type) bool {
 	case *types.Chan:
 		return true
 	case *types.Signature:
-		return isIterator(u)
+		return IsIterator(u)
 	}
 	reads := movesBytes(t, "Read") && !isFrom(t, "bytes", "strings")
 	isCursor := hasMethods(t, "Next") && hasAnyMethod(t, "Close", "Stop", "Err", "PageInfo")
@@ -84,7 +84,8 @@ func isStream(t types.Type) bool {
 	return reads || isCursor || isRow || hasAnyMethod(t, "Recv", "RecvMsg") || isTransaction(t)
 }
 
-func isIterator(function *types.Signature) bool {
+// IsIterator reports whether a range loop can run over function.
+func IsIterator(function *types.Signature) bool {
 	if function.Params().Len() != 1 || function.Results().Len() != 0 {
 		return false
 	}

@@ -29,6 +29,11 @@ type Guard struct {
 	Beyond     string // an option whose work holding the keys does not do, if any
 }
 
+// UsesParameter reports whether a key is made from the parameter at a position, or from the receiver.
+func (g *Guard) UsesParameter(position int) bool {
+	return slices.ContainsFunc(g.Keys, func(key exprkey.Term) bool { return key.Contains(exprkey.VariableTerm(position)) })
+}
+
 // AFact marks Summary as an analysis.Fact.
 func (*Summary) AFact() {}
 

@@ -48,5 +48,5 @@ func main() {
 
 	fmt.Println(bare, fmt.Stringer(bare), orders.LockedExport(locks)(ctx))
 	register(bare) //lock:direct it is only listed
-	_, _, _ = newLockedShipping(&logic.Server{}, locks), newLockedDerived(&derived{}, locks), lockedPay(locks)
+	fmt.Println(newLockedShipping(&logic.Server{}, locks), newLockedDerived(&derived{}, locks), lockedPay(locks)(ctx, "1", wrapped))
 }

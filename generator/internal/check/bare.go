@@ -1,0 +1,248 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"go/ast"
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/analysis"
+	"golang.org/x/tools/go/ast/edge"
+
+	"github.com/lockgen/lockgen/generator/internal/model"
+)
+
+// origin is a place where a value that may be bare goes into an interface, and
+// so where its type stops showing what it is.
+type origin struct {
+	value
+	from, to types.Type
+	start    func(*walk)
+
+	// A value that a library returns in an interface may well be a wrapper. It
+	// counts as bare only if the program wraps it.
+	uncertain bool
+}
+
+// checkBareValues follows each origin, once for each annotated method.
+// It also learns which types are implementations.
+func (p *program) checkBareValues() {
+	var walks []*walk
+	for _, c := range p.checkers {
+		for cursor := range c.root.Preorder() {
+			for _, o := range c.at(cursor).origins() {
+				walks = append(walks, o.follow()...)
+			}
+		}
+	}
+	for _, c := range p.checkers {
+		c.noteSoleImplementations()
+	}
+	// One argument can be an origin twice: as a value, and through a type argument.
+	reported := map[string]bool{}
+	for _, w := range walks {
+		if d, found := w.finding(); found {
+			at := w.origin.Fset.Position(d.Pos)
+			if line := fmt.Sprint(at.Filename, at.Line, w.origin.from); !reported[line] {
+				reported[line] = true
+				w.origin.flag(w.origin.Cursor, d)
+			}
+		}
+	}
+}
+
+func (s site) origins() (found []origin) {
+	e, ok := s.Node().(ast.Expr)
+	if !ok {
+		return nil
+	}
+	if name, ok := e.(*ast.Ident); ok {
+		found = s.typeArguments(name)
+	}
+	known := s.Info.Types[e]
+	if !known.IsValue() || isBasic(known.Type) && typeName(known.Type) == nil {
+		return found
+	}
+	results := 1
+	if tuple, several := known.Type.(*types.Tuple); several {
+		results = tuple.Len()
+	}
+	for i := range results {
+		found = append(found, value{s, i}.origins()...)
+	}
+	return found
+}
+
+func (v value) origins() (found []origin) {
+	o := origin{value: v, from: v.typ(), to: v.typ(), start: func(w *walk) { w.move(v, path{}) }}
+	if types.IsInterface(o.from) {
+		o.uncertain = v.comesFromLibrary()
+		if o.uncertain || v.isWrappersField() {
+			return []origin{o}
+		}
+		return nil
+	}
+	if o.to = v.destination(); o.to == nil || !types.IsInterface(o.to) && !v.isGenericArgument() {
+		return nil
+	}
+	provided := o.from
+	if provider, ok := o.from.(*types.Signature); ok {
+		provided = typeAt(provider.Results(), 0)
+	}
+	for _, as := range v.providedAs() {
+		if provided != nil && !types.IsInterface(provided) {
+			found = append(found, origin{value: v, from: provided, to: as, start: func(w *walk) { w.supply(as, path{}) }})
+		}
+	}
+	return append(found, o)
+}
+
+func (v value) comesFromLibrary() bool {
+	call, ok := v.Node().(*ast.CallExpr)
+	if !ok || len(v.candidatesOf(v.typ())) == 0 {
+		return false
+	}
+	callee, ok := v.Info.Uses[nameOf(call.Fun)].(*types.Func)
+	return ok && !v.isDispatched(callee) && !v.function(callee).seen() && callee.Signature().TypeParams() == nil
+}
+
+// isWrappersField reports whether v is the value that a wrapper embeds.
+func (v value) isWrappersField() bool {
+	selection := v.selection()
+	if selection == nil || selection.Kind() != types.FieldVal {
+		return false
+	}
+	holder := selection.Recv()
+	if field := v.embeddedField(); field != nil {
+		holder = field.Type()
+	}
+	return typeName(holder) != nil && v.Wrapped(typeName(holder)) != nil
+}
+
+func (v value) isGenericArgument() bool {
+	if v.ParentEdgeKind() != edge.CallExpr_Args {
+		return false
+	}
+	callee, ok := v.Info.Uses[nameOf(v.parent().call().Fun)].(*types.Func)
+	if !ok {
+		return false
+	}
+	_, declared := parameter(callee.Origin().Signature(), v.parent().call(), v.position())
+	return isTypeParameter(declared)
+}
+
+// typeArguments treats each as a conversion to its constraint.
+func (s site) typeArguments(name *ast.Ident) (found []origin) {
+	instance, ok := s.Info.Instances[name]
+	if !ok || s.Info.Uses[name] == nil {
+		return nil
+	}
+	generic, ok := s.Info.Uses[name].Type().(interface{ TypeParams() *types.TypeParamList })
+	for i := 0; ok && i < min(instance.TypeArgs.Len(), generic.TypeParams().Len()); i++ {
+		argument, parameter := instance.TypeArgs.At(i), generic.TypeParams().At(i)
+		if types.IsInterface(argument) {
+			continue
+		}
+		found = append(found, origin{value: s.value(), from: argument, to: parameter.Constraint(), start: func(w *walk) {
+			switch object := s.Info.Uses[name]; {
+			case !has(parameter, w.method):
+			case w.sees(object.Pkg()):
+				w.spread(func(t types.Type) bool { return holds(t, func(t types.Type) bool { return t == parameter }) }, path{})
+			default:
+				w.escapeTo(object, s, path{})
+			}
+		}})
+	}
+	return found
+}
+
+func (o origin) follow() (walks []*walk) {
+	candidates := o.candidatesOf(o.from)
+	if len(candidates) == 0 || o.isGeneratedWith(o.from) && o.Summary(typeName(o.from)) == nil {
+		return nil
+	}
+	for _, c := range candidates {
+		if object, _, _ := types.LookupFieldOrMethod(o.from, false, c.method.Pkg(), c.method.Name()); object == nil || o.adaptsDecorator(c.method) {
+			continue
+		}
+		w := newWalk(o, c)
+		w.meet(o.to)
+		switch {
+		case o.isDropped():
+		case c.owner != nil && types.IsInterface(o.to) && has(o.to, c.method):
+			// The constructor takes the struct itself, so this value can never reach it.
+			w.leaks = []leak{{at: o.site}}
+			return []*walk{w}
+		default:
+			o.start(w)
+		}
+		walks = append(walks, w)
+	}
+	return walks
+}
+
+// wrapper returns the annotated type whose directive the walk's method has, or nil.
+func (w *walk) wrapper() types.Object {
+	switch entry, implemented := w.implementationOf(w.origin.from, w.method); {
+	case w.owner != nil:
+		return w.owner
+	case w.origin.uncertain && !w.wrapped:
+		return nil
+	case types.IsInterface(w.origin.from):
+		return cmp.Or(w.met, w.usableAs[0])
+	case implemented:
+		return cmp.Or(w.met, entry.of)
+	}
+	return nil
+}
+
+func (w *walk) finding() (analysis.Diagnostic, bool) {
+	o, wrapper := w.origin, w.wrapper()
+	if wrapper == nil || w.depth == Local && wrapper.Pkg() != o.Types {
+		return analysis.Diagnostic{}, false
+	}
+	i := slices.IndexFunc(w.leaks, func(l leak) bool { return !l.isCall || !w.isUnderLock(l.at, wrapper) })
+	if i < 0 {
+		return analysis.Diagnostic{}, false
+	}
+	l, name := w.leaks[i], func(t types.Type) string { return types.TypeString(pointee(t), o.packageName) }
+	subject, fix := "this bare "+name(o.from), "wrap it with "+model.ConstructorName(wrapper)
+	if o.isWrappersField() {
+		subject, fix = "the bare "+name(o.from)+" inside the wrapper", "use the wrapper itself"
+	}
+	if l.via.IsValid() {
+		subject += ", which comes out at " + o.Line(l.via) + ","
+	}
+	var what string
+	switch {
+	case l.isCall:
+		what = fmt.Sprintf("has %s called without its lock at %s", w.method.Name(), o.Line(l.at.pos()))
+	case l.to != "":
+		what = fmt.Sprintf("goes to %s at %s, which can call %s without its lock", l.to, o.Line(l.at.pos()), w.method.Name())
+	default:
+		what = fmt.Sprintf("is used as %s, through which %s runs without its lock", name(o.to), w.method.Name())
+	}
+	return analysis.Diagnostic{Pos: o.pos(), End: o.Node().End(), Category: Wiring, Message: subject + " " + what + ": " + fix + orWaive}, true
+}
+
+// isUnderLock reports whether a call on the bare value is made by a function that holds its keys.
+func (w *walk) isUnderLock(call site, wrapper types.Object) bool {
+	u := call.newUse()
+	if u.guard = call.Summary(wrapper).Guard(w.method.Name()); u.body == nil || u.guard == nil {
+		return false
+	}
+	held := u.body.held()
+	if receiver := u.body.function.Signature().Recv(); held == nil && receiver != nil && w.isHolder(receiver.Type()) {
+		held = call.Summary(wrapper).Guard(u.body.function.Name()) // the holder must be wrapped in its turn
+	}
+	_, safe := u.underLock(held)
+	return safe
+}
+
+func (c *checker) packageName(pkg *types.Package) string {
+	if pkg == c.Types {
+		return ""
+	}
+	return pkg.Name()
+}

@@ -1,0 +1,135 @@
+package check
+
+import (
+	"go/ast"
+	"go/types"
+
+	"golang.org/x/tools/go/ast/edge"
+	"golang.org/x/tools/go/ast/inspector"
+
+	"github.com/lockgen/lockgen/generator/internal/model"
+)
+
+// index says where each thing of the program is declared and mentioned.
+type index struct {
+	// mentions holds whole names, such as s.repo and pkg.F. A return without
+	// values mentions the results, and a promoted method of an interface
+	// mentions the embedded field that it comes from.
+	mentions map[types.Object][]site
+	declared map[*types.Func]function
+	methods  map[string][]*types.Func // those with a body, by name
+
+	dispatches     map[string][]site // mentions of methods of interfaces and wrappers, by name
+	indirectCalls  []site            // calls of function values
+	functionValues []site            // functions and literals that are not called on the spot
+	assertions     []site            // the operands of type assertions and type switches
+
+	populated []site // the arguments of a container's Populate
+
+	initial  map[*types.Var]site // the first values of the packages' variables
+	resolved map[site][]function
+}
+
+func (p *program) buildIndex() {
+	p.index = index{
+		mentions: map[types.Object][]site{}, declared: map[*types.Func]function{}, methods: map[string][]*types.Func{},
+		dispatches: map[string][]site{}, resolved: map[site][]function{}, initial: map[*types.Var]site{},
+	}
+	for _, c := range p.checkers {
+		c.root = inspector.New(c.Written).Root()
+		for cursor := range c.root.Preorder() {
+			p.add(c.at(cursor))
+		}
+	}
+}
+
+func (x *index) add(s site) {
+	switch node := s.Node().(type) {
+	case *ast.Ident:
+		x.addName(s, s.Info.Uses[node])
+	case *ast.FuncDecl:
+		if object, ok := s.Info.Defs[node.Name].(*types.Func); ok && node.Body != nil {
+			x.declared[object] = function{object, s}
+			if node.Recv != nil {
+				x.methods[object.Name()] = append(x.methods[object.Name()], object)
+			}
+		}
+	case *ast.FuncLit:
+		x.addFunction(s)
+	case *ast.CallExpr:
+		if _, named := s.Info.Uses[nameOf(node.Fun)].(*types.Func); !named && s.Info.Types[node.Fun].IsValue() {
+			x.indirectCalls = append(x.indirectCalls, s)
+		}
+		if name := nameOf(node.Fun); name != nil && name.Name == "Populate" {
+			for i := range node.Args {
+				x.populated = append(x.populated, s.nth(edge.CallExpr_Args, i))
+			}
+		}
+	case *ast.ValueSpec:
+		for i, name := range node.Names {
+			if v := s.variable(name); v != nil && !isLocal(v) && len(node.Values) == len(node.Names) {
+				x.initial[v] = s.nth(edge.ValueSpec_Values, i)
+			}
+		}
+	case *ast.TypeAssertExpr:
+		x.assertions = append(x.assertions, s.child(edge.TypeAssertExpr_X))
+	case *ast.ReturnStmt:
+		if len(node.Results) == 0 {
+			for result := range s.enclosingFunction().signature().Results().Variables() {
+				x.mentions[result] = append(x.mentions[result], s)
+			}
+		}
+	}
+}
+
+func (x *index) addName(s site, object types.Object) {
+	if s.ParentEdgeKind() == edge.SelectorExpr_Sel {
+		s = s.parent()
+	}
+	switch object := object.(type) {
+	case *types.Var:
+		isFieldName := object.IsField() && s.ParentEdgeKind() == edge.KeyValueExpr_Key && s.selection() == nil
+		if !isBasic(object.Origin().Type()) && !isFieldName {
+			x.mentions[object.Origin()] = append(x.mentions[object.Origin()], s)
+		}
+	case *types.Func:
+		x.addFunction(s)
+		x.mentions[object.Origin()] = append(x.mentions[object.Origin()], s)
+		if s.isDispatched(object) {
+			x.dispatches[object.Name()] = append(x.dispatches[object.Name()], s)
+		}
+		if field := s.embeddedField(); field != nil && isAbstract(object) {
+			x.mentions[field] = append(x.mentions[field], s)
+		}
+	}
+}
+
+func (x *index) addFunction(s site) {
+	if whole, call := called(s.Cursor); call == nil {
+		x.functionValues = append(x.functionValues, s.at(whole))
+	}
+}
+
+// isDispatched reports whether a call of method goes on to another of the same name.
+func (c *checker) isDispatched(method *types.Func) bool {
+	return isAbstract(method) || method.Signature().Recv() != nil && c.Wrapped(model.Owner(method)) != nil
+}
+
+func (s site) selection() *types.Selection {
+	selector, _ := s.Node().(*ast.SelectorExpr)
+	return s.Info.Selections[selector]
+}
+
+// embeddedField returns the field from which a selection is promoted, or nil.
+func (s site) embeddedField() (field *types.Var) {
+	selection := s.selection()
+	if selection == nil {
+		return nil
+	}
+	holder := selection.Recv()
+	for _, i := range selection.Index()[:len(selection.Index())-1] {
+		field = fieldsOf(holder)[i]
+		holder, field = field.Type(), field.Origin()
+	}
+	return field
+}

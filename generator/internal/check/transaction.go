@@ -1,0 +1,100 @@
+package check
+
+import (
+	"go/ast"
+	"go/types"
+	"slices"
+
+	"github.com/lockgen/lockgen/generator/internal/directive"
+	"github.com/lockgen/lockgen/generator/internal/model"
+)
+
+// RuntimeModule is the path of what services import.
+const RuntimeModule = "github.com/lockgen/lockgen/runtime"
+
+// TxPackages are the stores whose Tx and DB give a body its transaction.
+var TxPackages = []string{RuntimeModule + "/sqlstore", RuntimeModule + "/pgxstore"}
+
+func isOfStore(object types.Object, name string) bool {
+	return slices.ContainsFunc(TxPackages, func(path string) bool { return model.Is(object, path, name) })
+}
+
+// checkTransactions reports each tx=true whose body cannot write in its transaction.
+func (p *program) checkTransactions() {
+	if p.joinsTransactions() {
+		return
+	}
+	for _, c := range p.checkers {
+		for _, annotated := range c.Annotated() {
+			lock := c.Locks[annotated]
+			if !lock.Is(directive.Tx, "true") || c.Waived(annotated.Pos()) {
+				continue
+			}
+			for _, f := range p.bodiesOf(annotated) {
+				if !f.usesTx(map[function]bool{}) && !p.waivedAt(f.object.Pos()) {
+					p.report.At(lock.Setting(directive.Tx).Pos,
+						"%s never uses its transaction, so its writes are outside it: give your data layer the store's DB(), write through Tx(ctx) of sqlstore or pgxstore, or remove tx",
+						model.Title(f.object))
+				}
+			}
+		}
+	}
+}
+
+// joinsTransactions reports whether the program has a handle that finds the
+// transaction in a statement's context. Which statements go through it cannot be told.
+func (p *program) joinsTransactions() bool {
+	for object := range p.mentions {
+		if _, isFunction := object.(*types.Func); isFunction && isOfStore(object, "DB") {
+			return true
+		}
+	}
+	// It may be the user's own, whose methods only a library calls.
+	return slices.ContainsFunc(slices.Concat(p.methods["ExecContext"], p.methods["Exec"]), func(method *types.Func) bool {
+		return len(p.callers(p.declared[method], true)) == 0 && p.declared[method].usesTx(map[function]bool{})
+	})
+}
+
+// bodiesOf returns the functions that run under the directive of annotated.
+func (p *program) bodiesOf(annotated *types.Func) (found []function) {
+	if f := p.function(annotated); f.seen() {
+		return []function{f}
+	}
+	for _, method := range p.methods[annotated.Name()] {
+		if slices.ContainsFunc(p.implementations[method], func(entry implementation) bool {
+			return methodOf(entry.of.Type(), annotated.Pkg(), annotated.Name()) == annotated
+		}) {
+			found = append(found, p.declared[method])
+		}
+	}
+	// Beside one that uses it, another may be a fake that has no database.
+	if slices.ContainsFunc(found, func(f function) bool { return f.usesTx(map[function]bool{}) }) {
+		return nil
+	}
+	return found
+}
+
+// usesTx reports whether f can come to a call of a store's Tx.
+func (f function) usesTx(visited map[function]bool) bool {
+	if !f.seen() || visited[f] {
+		return f.object != nil && isOfStore(f.object, "Tx")
+	}
+	visited[f] = true
+	for cursor := range f.source.Preorder((*ast.Ident)(nil), (*ast.CallExpr)(nil)) {
+		var next []function
+		switch s := f.source.at(cursor); node := s.Node().(type) {
+		case *ast.CallExpr:
+			if s.Info.Types[node.Fun].IsValue() {
+				next = s.callees()
+			}
+		case *ast.Ident:
+			if _, isFunction := s.Info.Uses[node].(*types.Func); isFunction {
+				next = s.functions()
+			}
+		}
+		if slices.ContainsFunc(next, func(f function) bool { return f.usesTx(visited) }) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,160 @@
+package check
+
+import (
+	"go/ast"
+	"go/types"
+	"slices"
+
+	"github.com/lockgen/lockgen/generator/internal/model"
+)
+
+func underlying(t types.Type) types.Type {
+	if t == nil {
+		return nil
+	}
+	return t.Underlying()
+}
+
+func pointee(t types.Type) types.Type {
+	if pointer, ok := types.Unalias(t).(*types.Pointer); ok {
+		return types.Unalias(pointer.Elem())
+	}
+	return types.Unalias(t)
+}
+
+// element returns what a pointer, slice, array, map or channel holds, or nil.
+func element(t types.Type) types.Type {
+	if container, ok := t.Underlying().(interface{ Elem() types.Type }); ok {
+		return container.Elem()
+	}
+	return nil
+}
+
+// holds reports whether t matches, or an element, key or type argument of it does.
+func holds(t types.Type, match func(types.Type) bool) bool {
+	const maxDepth = 4 // a type may be its own element
+	var search func(types.Type, int) bool
+	search = func(t types.Type, depth int) bool {
+		if t == nil || depth == maxDepth {
+			return false
+		}
+		inner := []types.Type{element(t)}
+		if keyed, ok := t.Underlying().(*types.Map); ok {
+			inner = append(inner, keyed.Key())
+		}
+		if named, ok := types.Unalias(t).(*types.Named); ok && !types.IsInterface(t) {
+			inner = slices.AppendSeq(inner, named.TypeArgs().Types())
+		}
+		return match(t) || slices.ContainsFunc(inner, func(t types.Type) bool { return search(t, depth+1) })
+	}
+	return search(t, 0)
+}
+
+func typeAt(list *types.Tuple, i int) types.Type {
+	if i >= list.Len() {
+		return nil
+	}
+	return list.At(i).Type()
+}
+
+// parameter returns the parameter that takes an argument, and the type that the argument must have.
+func parameter(signature *types.Signature, call *ast.CallExpr, position int) (*types.Var, types.Type) {
+	last := signature.Params().Len() - 1
+	switch {
+	case signature.Variadic() && position >= last && !call.Ellipsis.IsValid():
+		return signature.Params().At(last), element(signature.Params().At(last).Type())
+	case position < 0 || position > last:
+		return nil, nil
+	}
+	return signature.Params().At(position), signature.Params().At(position).Type()
+}
+
+// typeName returns the name of the type T or *T, or nil.
+func typeName(t types.Type) types.Object {
+	if named := model.Named(t); named != nil {
+		return named.Obj()
+	}
+	return nil
+}
+
+func isTypeParameter(t types.Type) bool {
+	_, ok := types.Unalias(t).(*types.TypeParam)
+	return ok
+}
+
+func isAny(t types.Type) bool {
+	methods, ok := underlying(t).(*types.Interface)
+	return ok && methods.Empty() && !isTypeParameter(t)
+}
+
+func isBasic(t types.Type) bool {
+	_, ok := underlying(t).(*types.Basic)
+	return ok
+}
+
+// methodOf returns the declaration of a method of t or *t, or nil.
+func methodOf(t types.Type, pkg *types.Package, name string) *types.Func {
+	if t == nil {
+		return nil
+	}
+	object, _, _ := types.LookupFieldOrMethod(pointee(t), true, pkg, name)
+	if method, ok := object.(*types.Func); ok {
+		return method.Origin()
+	}
+	return nil
+}
+
+// has reports whether t or *t has a method that can stand for wanted.
+func has(t types.Type, wanted *types.Func) bool {
+	found := methodOf(t, wanted.Pkg(), wanted.Name())
+	return found != nil && sameShape(found.Signature(), wanted.Origin().Signature())
+}
+
+// implements reports whether t or *t implements an interface, for some type arguments.
+func implements(t, abstract types.Type) bool {
+	for wanted := range abstract.Underlying().(*types.Interface).Methods() {
+		if !has(t, wanted) {
+			return false
+		}
+	}
+	return true
+}
+
+// sameShape lets a type parameter match any type.
+func sameShape(a, b *types.Signature) bool {
+	same := func(a, b *types.Tuple) bool {
+		for i := range min(a.Len(), b.Len()) {
+			if x, y := a.At(i).Type(), b.At(i).Type(); !types.Identical(x, y) && !isGeneric(x) && !isGeneric(y) {
+				return false
+			}
+		}
+		return a.Len() == b.Len()
+	}
+	return same(a.Params(), b.Params()) && same(a.Results(), b.Results())
+}
+
+// isGeneric reports whether t has a type parameter in it.
+func isGeneric(t types.Type) bool {
+	return holds(t, func(t types.Type) bool {
+		switch t := types.Unalias(t).(type) {
+		case *types.Signature:
+			variables := slices.AppendSeq(slices.Collect(t.Params().Variables()), t.Results().Variables())
+			return slices.ContainsFunc(variables, func(v *types.Var) bool { return isGeneric(v.Type()) })
+		case *types.Named:
+			return slices.ContainsFunc(slices.Collect(t.TypeArgs().Types()), isGeneric)
+		}
+		return isTypeParameter(t)
+	})
+}
+
+func isAbstract(method *types.Func) bool {
+	receiver := method.Signature().Recv()
+	return receiver != nil && types.IsInterface(receiver.Type())
+}
+
+func fieldsOf(t types.Type) []*types.Var {
+	if structure, ok := pointee(t).Underlying().(*types.Struct); ok {
+		return slices.Collect(structure.Fields())
+	}
+	return nil
+}

@@ -1,0 +1,252 @@
+package check
+
+import (
+	"cmp"
+	"go/ast"
+	"go/token"
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ast/edge"
+)
+
+// assign follows the value into the target of an assignment. target may be nil.
+func (w *walk) assign(at site, target ast.Expr, p path) {
+	switch target := ast.Unparen(target).(type) {
+	case *ast.IndexExpr:
+		w.fill(at, target.X, p)
+	case *ast.StarExpr:
+		w.fill(at, target.X, p)
+	case *ast.UnaryExpr:
+		w.fill(at, target.X, p)
+	case *ast.SelectorExpr:
+		v, selection := at.variable(target), at.Info.Selections[target]
+		switch {
+		case v == nil:
+		case selection == nil:
+			w.storeField(at, nil, v, p) // another package's variable
+		default:
+			if w.decorates(selection.Recv(), v) {
+				w.hold(selection.Recv())
+				w.fill(at, target.X, p)
+			}
+			w.storeField(at, selection.Recv(), v, p)
+		}
+	case *ast.Ident:
+		if v := at.variable(target); v != nil {
+			w.store(v, at, p)
+		}
+	}
+}
+
+// fill follows the value into a container or through a pointer. If the function
+// was given that, it could be any of its type.
+func (w *walk) fill(at site, container ast.Expr, p path) {
+	v := at.variable(container)
+	switch {
+	case v == nil:
+	case v.Kind() == types.ParamVar || v.Kind() == types.RecvVar:
+		w.spread(func(t types.Type) bool {
+			return types.Identical(pointee(t), pointee(v.Type())) && !types.IsInterface(t)
+		}, p)
+		w.fillArguments(at, v, p)
+	case v.IsField():
+		w.assign(at, container, p)
+	default:
+		// Whoever has the container already sees the value too.
+		w.meet(element(v.Type()))
+		w.reachMentions(v, slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return isLocal(v) && isReplaced(v, at, use) }), p)
+	}
+}
+
+// fillArguments follows a write through a pointer parameter to the x of each &x that is passed.
+func (w *walk) fillArguments(at site, v *types.Var, p path) {
+	f := at.enclosingFunction()
+	position := slices.Index(slices.Collect(f.signature().Params().Variables()), v)
+	if position < 0 || !f.seen() {
+		return
+	}
+	for _, call := range w.callers(f, true) {
+		if arguments := call.call().Args; position < len(arguments) {
+			if address, ok := arguments[position].(*ast.UnaryExpr); ok {
+				w.assign(call, address.X, path{via: p.via})
+			}
+		}
+	}
+}
+
+// spread follows the value into every variable whose type matches.
+func (w *walk) spread(match func(types.Type) bool, p path) {
+	var found []*types.Var
+	for object := range w.mentions {
+		if v, ok := object.(*types.Var); ok && match(v.Type()) {
+			found = append(found, v)
+		}
+	}
+	slices.SortFunc(found, func(a, b *types.Var) int { return cmp.Compare(a.Pos(), b.Pos()) })
+	for _, v := range found {
+		w.reachMentions(v, w.mentions[v], path{via: p.via})
+	}
+}
+
+// storeField follows the value into a field of holder, which may be nil.
+func (w *walk) storeField(at site, holder types.Type, field *types.Var, p path) {
+	w.meet(field.Type())
+	if holder != nil && embeds(holder, "Out") {
+		w.supply(field.Type(), p)
+	}
+	if !w.sees(field.Pkg()) && (holder == nil || !w.isHolder(holder)) {
+		w.escapeInto(field, field.Type(), at, p)
+	}
+	w.store(field.Origin(), at, p)
+}
+
+func isLocal(v *types.Var) bool { return !v.IsField() && v.Kind() != types.PackageVar }
+
+// store follows the value from a statement that puts it in v, or from the
+// start of the function that has v as a parameter.
+func (w *walk) store(v *types.Var, at site, p path) {
+	w.meet(v.Type())
+	if isLocal(v) {
+		w.reachMentions(v, slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return !mayFollow(v, at, use) || isReplaced(v, at, use) }), p)
+		return
+	}
+	type write struct {
+		*types.Var
+		site
+	}
+	if !w.firstVisit(write{v, at}) {
+		return
+	}
+	// After "s.repo = NewLockedRepo(s.repo, locks)", the field's other readers get the wrapper.
+	rewrites := slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return !use.rewrites(v, at) })
+	if len(rewrites) == 0 || !w.endsAt(func(w *walk) { w.reachMentions(v, rewrites, p) }) {
+		w.reachMentions(v, w.mentions[v], p)
+	}
+}
+
+func (w *walk) reachMentions(v *types.Var, mentions []site, p path) {
+	if !isLocal(v) {
+		p.frame = nil
+	}
+	for _, use := range mentions {
+		_, isReturn := use.Node().(*ast.ReturnStmt)
+		switch selection := use.selection(); {
+		case isReturn:
+			f := use.enclosingFunction()
+			w.leave(f, slices.Index(slices.Collect(f.signature().Results().Variables()), v), p)
+		case selection != nil && selection.Kind() != types.FieldVal:
+			if w.fits(v.Type()) {
+				w.selected(use, p)
+			}
+		default:
+			w.reach(use.value(), p)
+		}
+	}
+}
+
+// rewrites reports whether s reads v for a call whose result goes back into v,
+// under no condition but those that hold at the write.
+func (s site) rewrites(v *types.Var, write site) bool {
+	for branch := range s.Enclosing((*ast.IfStmt)(nil), (*ast.CaseClause)(nil)) {
+		if !within(write.pos(), branch.Node()) {
+			return false
+		}
+	}
+	result := s
+	for result.ParentEdgeKind() == edge.CallExpr_Args && !s.Info.Types[result.parent().call().Fun].IsBuiltin() {
+		result = result.parent()
+	}
+	switch result.ParentEdgeKind() {
+	case edge.AssignStmt_Rhs:
+		return result != s && s.variable(result.value().target()) == v
+	case edge.KeyValueExpr_Value:
+		_, field := result.literal()
+		return result != s && field != nil && field.Origin() == v
+	default:
+		return false
+	}
+}
+
+// since returns the position from which a variable has the value that at gives it.
+func since(at site) token.Pos {
+	switch node := at.Node().(type) {
+	case *ast.FuncDecl, *ast.FuncLit:
+		return node.Pos()
+	default:
+		return node.End()
+	}
+}
+
+// mayFollow reports whether use can run after at, while v lives.
+func mayFollow(v *types.Var, at, use site) bool {
+	for cursor := range use.Enclosing((*ast.ForStmt)(nil), (*ast.RangeStmt)(nil), (*ast.FuncLit)(nil)) {
+		if !within(v.Pos(), cursor.Node()) {
+			return true
+		}
+	}
+	return use.pos() >= since(at)
+}
+
+// isReplaced reports whether v always gets another value between at and use, as
+// it does in "svc = NewLockedService(svc, locks)".
+func isReplaced(v *types.Var, at, use site) bool {
+	for _, end := range []site{at, use} {
+		for block := range end.Enclosing((*ast.BlockStmt)(nil), (*ast.CaseClause)(nil), (*ast.FuncLit)(nil)) {
+			if _, isFunction := block.Node().(*ast.FuncLit); isFunction && end == at {
+				break // its return does not end the function that has v
+			}
+			for child := range block.Children() {
+				statement, ok := child.Node().(ast.Stmt)
+				if ok && since(at) <= statement.Pos() && statement.End() <= use.pos() && use.replaces(statement, v) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// replaces reports whether no run gets past statement with the value that v had before.
+func (c *checker) replaces(statement ast.Stmt, v *types.Var) bool {
+	some := func(list []ast.Stmt) bool {
+		return slices.ContainsFunc(list, func(statement ast.Stmt) bool { return c.replaces(statement, v) })
+	}
+	switch statement := statement.(type) {
+	case *ast.AssignStmt:
+		return slices.ContainsFunc(statement.Lhs, func(target ast.Expr) bool {
+			name, ok := target.(*ast.Ident)
+			return ok && c.variable(name) == v
+		})
+	case *ast.ReturnStmt:
+		return true
+	case *ast.BlockStmt:
+		return some(statement.List)
+	case *ast.IfStmt:
+		return some(statement.Body.List) && c.replaces(statement.Else, v)
+	case *ast.SwitchStmt:
+		hasDefault := false
+		for _, clause := range statement.Body.List {
+			clause := clause.(*ast.CaseClause)
+			hasDefault = hasDefault || clause.List == nil
+			if !some(clause.Body) {
+				return false
+			}
+		}
+		return hasDefault
+	case *ast.RangeStmt:
+		return c.rewritesAll(statement.Body, v, c.variable(statement.X) == v)
+	case *ast.ForStmt:
+		return c.rewritesAll(statement.Body, v, false)
+	}
+	return false
+}
+
+// rewritesAll knows two loops: one that applies a list of middleware to v, and
+// one that replaces each element of v.
+func (c *checker) rewritesAll(loop *ast.BlockStmt, v *types.Var, overElements bool) bool {
+	return slices.ContainsFunc(loop.List, func(statement ast.Stmt) bool {
+		assignment, ok := statement.(*ast.AssignStmt)
+		return ok && c.variable(assignment.Lhs[0]) == v && (overElements || c.refersTo(assignment.Rhs[0], v))
+	})
+}
