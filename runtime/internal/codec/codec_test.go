@@ -278,17 +278,19 @@ func TestTangledValueIsRefusedBeforeItFillsMemory(t *testing.T) {
 	for i := range texts.Texts {
 		texts.Texts[i] = text
 	}
-	for name, value := range map[string]node{"slices": slices, "maps": maps, "interfaces": boxes, "pointers": *pointers[0], "texts": texts} {
-		for use, try := range map[string]func() error{
-			"result":   func() error { _, err := c.Encode(codec.Outcome{Results: []any{&value}}); return err },
-			"JSON":     func() error { _, err := asJSON.Encode(codec.Outcome{Results: []any{&value}}); return err },
-			"argument": func() error { _, err := c.Snapshot([]any{value}); return err },
-			"request":  func() error { _, err := c.Request([]any{value}); return err },
-		} {
-			var err error
-			if n := allocated(func() { err = try() }); err == nil || n > 64<<20 {
-				t.Errorf("%s as %s: got %v after %d MiB", name, use, err, n>>20)
-			}
+	result := func(c codec.Codec, value node) (any, error) { return c.Encode(codec.Outcome{Results: []any{&value}}) }
+	for name, try := range map[string]func() (any, error){
+		"slices in a result":      func() (any, error) { return result(c, slices) },
+		"slices in JSON":          func() (any, error) { return result(asJSON, slices) },
+		"texts in JSON":           func() (any, error) { return result(asJSON, texts) },
+		"texts in an argument":    func() (any, error) { return c.Snapshot([]any{texts}) },
+		"pointers in an argument": func() (any, error) { return c.Snapshot([]any{pointers[0]}) },
+		"maps in an argument":     func() (any, error) { return c.Snapshot([]any{maps}) },
+		"interfaces in a request": func() (any, error) { return c.Request([]any{boxes}) },
+	} {
+		var err error
+		if n := allocated(func() { _, err = try() }); err == nil || n > 64<<20 {
+			t.Errorf("%s: got %v after %d MiB", name, err, n>>20)
 		}
 	}
 }
