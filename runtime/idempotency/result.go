@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
@@ -81,7 +82,9 @@ func (o *operation) restore(stored payload) error {
 	case stored.tag == tagOutcome:
 		arguments := make([]codec.Argument, len(o.Arguments))
 		for i, value := range o.Arguments {
-			compared := slices.ContainsFunc(o.Same, func(same any) bool { return reflect.DeepEqual(same, value) })
+			compared := sync.OnceValue(func() bool {
+				return slices.ContainsFunc(o.Same, func(same any) bool { return reflect.DeepEqual(same, value) })
+			})
 			arguments[i] = codec.Argument{Value: value, AsFound: compared}
 		}
 		return o.codec.Decode(stored.content, o.Results, arguments)

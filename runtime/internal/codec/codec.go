@@ -88,9 +88,9 @@ func (c Codec) Encode(o Outcome) (data []byte, err error) {
 type Argument struct {
 	Value any
 
-	// AsFound says that the argument is known to equal the first call's. Without
+	// AsFound reports that the argument is known to equal the first call's. Without
 	// that, a change of versionPlain is repeated only in a place that is zero.
-	AsFound bool
+	AsFound func() bool
 }
 
 // Decode fills in what results point to, and repeats each stored change to the

@@ -34,19 +34,8 @@ func (e *encoder) error(err error, withValues bool) {
 	if e.err != nil {
 		return
 	}
-	t, text, inner := reflect.TypeOf(err), errtree.Text(err), errtree.Wrapped(err)
-	wrapped, value := len(inner), ""
-	if withValues {
-		value = encodeFields(err, func(field error) int {
-			i := slices.IndexFunc(inner, func(known error) bool { return errtree.Try(func() bool { return known == field }) }) //nolint:errorlint // identity is meant
-			if i < 0 {
-				i, inner = len(inner), append(inner, field)
-			}
-			return i
-		})
-		noteType(t)
-	}
-	put(e, kindError, typeName(t), text, 3)
+	name, value, inner, wrapped := takeApart(err, withValues)
+	put(e, kindError, name, errtree.Text(err), 3)
 	put(e, kindText, "", value, 0)
 	for _, list := range [...][]error{inner[:wrapped], inner[wrapped:]} {
 		put(e, kindList, "", "", len(list))
@@ -54,6 +43,31 @@ func (e *encoder) error(err error, withValues bool) {
 			e.error(err, withValues)
 		}
 	}
+}
+
+// takeApart returns the parts of a [storedError].
+//
+//nolint:errorlint // each error of a chain is taken by itself
+func takeApart(err error, withValue bool) (name, value string, inner []error, wrapped int) {
+	if replayed, ok := err.(*storedError); ok { // a nested call's, which the body has passed on
+		if withValue {
+			value = replayed.value
+		}
+		return replayed.typeName, value, replayed.innerErrors(nil), replayed.wrapped
+	}
+	inner = errtree.Wrapped(err)
+	wrapped = len(inner)
+	noteType(reflect.TypeOf(err))
+	if withValue {
+		value = encodeFields(err, func(field error) int {
+			i := slices.IndexFunc(inner, func(known error) bool { return errtree.Try(func() bool { return known == field }) })
+			if i < 0 {
+				i, inner = len(inner), append(inner, field)
+			}
+			return i
+		})
+	}
+	return typeName(reflect.TypeOf(err)), value, inner, wrapped
 }
 
 // encodeFields returns the nodes of an error's own value, or "" if it has none to store.

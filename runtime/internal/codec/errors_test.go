@@ -132,3 +132,11 @@ func TestAwkwardErrorsKeepTheirText(t *testing.T) {
 		t.Error("a long text was not cut")
 	}
 }
+
+func TestReplayedErrorSurvivesBeingStoredByAnEnclosingCall(t *testing.T) {
+	inner := elsewhere(&httpError{Code: 402, Internal: errDeclined})
+	outer := elsewhere(fmt.Errorf("checkout: %w", inner), inner, errNotFound)
+	if got, ok := errors.AsType[*httpError](outer); !ok || got.Code != 402 || !errors.Is(outer, errDeclined) {
+		t.Errorf("got %#v", outer)
+	}
+}

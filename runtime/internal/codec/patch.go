@@ -10,7 +10,7 @@ import (
 // A patcher repeats the first call's changes to one argument of a later call.
 type patcher struct {
 	*decoder
-	asFound bool
+	asFound func() bool
 }
 
 // changes reads the patch of the list of arguments.
@@ -129,7 +129,7 @@ func (p patcher) replacement(n node, v reflect.Value, s *shape) (_ node, due boo
 	if n.kind == kindChange {
 		due, n = current == n.data, p.next()
 	} else { // versionPlain does not say what was there
-		due = p.asFound || n.kind != kindPatch && (current == digestZero || current == digestAbsent)
+		due = p.asFound != nil && p.asFound() || n.kind != kindPatch && (current == digestZero || current == digestAbsent)
 	}
 	if !due {
 		p.skip(n)
