@@ -83,7 +83,7 @@ func declareResolve(flags *flag.FlagSet, a *app) action {
 		if err != nil {
 			return err
 		}
-		shown, err := lookupUnknown(ctx, m, key)
+		shown, err := lookupFor(ctx, m, key, verdict.outcome)
 		if err != nil {
 			return err
 		}
@@ -108,10 +108,11 @@ func declareResolve(flags *flag.FlagSet, a *app) action {
 	}
 }
 
-func lookupUnknown(ctx context.Context, m *lock.Manager, key string) (idempotency.Record, error) {
+// lookupFor fails unless outcome can decide the record, so that no idle question is asked.
+func lookupFor(ctx context.Context, m *lock.Manager, key string, outcome idempotency.Outcome) (idempotency.Record, error) {
 	r, err := lookup(ctx, m, key)
 	switch {
-	case err != nil || r.State == driver.Unknown:
+	case err != nil || outcome.Decides(r.State):
 		return r, err
 	case r.State == driver.Processing:
 		return r, exitErrorf(exitBusy, "the attempt may still be running: its lock is held, or it was heard from within its lease")

@@ -122,3 +122,13 @@ func TestRecordsAreListedAPageAtATime(t *testing.T) {
 		t.Errorf("the table has %d headings and %d rows", headings, rows)
 	}
 }
+
+func TestNotDoneClearsAStoredError(t *testing.T) {
+	t.Parallel()
+	store, url := onRedis(t)
+	m := newManager(t, store)
+	_ = pay(t, m, "pay:1", func(context.Context) error { return errors.New("the gateway refused the connection") })
+	lockctl(t, exitNotDone, url, "resolve", "pay:1", "done").says("is errored").omits("[y/N]")
+	lockctl(t, 0, url, "resolve", "pay:1", "not-done", "-yes")
+	check(t, pay(t, m, "pay:1", func(context.Context) error { return nil }))
+}

@@ -18,7 +18,7 @@ import (
 const keepResolved = 30 * 24 * time.Hour
 
 // ErrNotUnknown says that there was nothing for [Resolve] to decide.
-var ErrNotUnknown = errors.New("only an unknown outcome can be resolved")
+var ErrNotUnknown = errors.New("only an unknown outcome can be resolved, or an error as not done")
 
 // A Record is what an operator may see of an idempotent call.
 type Record struct {
@@ -119,8 +119,13 @@ type Outcome struct {
 	codec   codec.Codec
 }
 
-// NotDone says that the attempt had no effect. A retry runs.
+// NotDone says that the attempt had no effect. A retry runs. It also clears a stored error.
 func NotDone() Outcome { return Outcome{} }
+
+// Decides reports whether [Resolve] applies o to a record in this state.
+func (o Outcome) Decides(state driver.State) bool {
+	return state == driver.Unknown || state == driver.Errored && !o.done
+}
 
 // Done says that the attempt had its effect. A retry does not run, and gets
 // results: those of the method, in order and without the error. If they are left
@@ -170,7 +175,7 @@ func (o Outcome) encode() (driver.State, payload, error) {
 // [ErrNotUnknown] if the record is absent, decided or another attempt's.
 func Resolve(ctx context.Context, m *lock.Manager, key, attempt string, outcome Outcome) error {
 	c, record, err := find(ctx, m, "idempotency.Resolve", key)
-	if err == nil && record.Revision == (driver.Revision{Attempt: attempt, State: driver.Unknown}) {
+	if err == nil && record.Attempt == attempt && outcome.Decides(record.State) {
 		var resolved bool
 		if record, resolved, err = c.resolve(ctx, record, outcome); resolved {
 			return nil
@@ -181,13 +186,13 @@ func Resolve(ctx context.Context, m *lock.Manager, key, attempt string, outcome 
 		return err
 	case record.State == driver.Absent:
 		return fmt.Errorf("there is no record %q: %w", key, ErrNotUnknown)
-	case record.State == driver.Unknown, record.State == driver.Processing:
+	case outcome.Decides(record.State), record.State == driver.Processing:
 		return fmt.Errorf("another attempt has run: record %q is that of %s, not %q: %w", key, record.Attempt, attempt, ErrNotUnknown)
 	}
 	return fmt.Errorf("record %q is %s: %w", key, record.State, ErrNotUnknown)
 }
 
-// resolve replaces an unknown record, and returns the record that is there afterwards.
+// resolve replaces a record, and returns the record that is there afterwards.
 func (c *recordClient) resolve(ctx context.Context, record driver.Record, outcome Outcome) (_ driver.Record, resolved bool, _ error) {
 	state, stored, err := outcome.encode()
 	// The attempt's id stays, so that one that was only paused can still report its success.
@@ -202,7 +207,8 @@ func (c *recordClient) resolve(ctx context.Context, record driver.Record, outcom
 		return record, false, fmt.Errorf("the result for %q cannot be stored: %w", c.key, err)
 	}
 	attempt, ok := parsePending(record.Result)
-	if reportedItsEnd := ok && attempt.attemptKey == ""; !outcome.done && !reportedItsEnd {
+	reportedItsEnd := record.State == driver.Errored || ok && attempt.attemptKey == ""
+	if !outcome.done && !reportedItsEnd {
 		if err := c.checkSilence(ctx, record); err != nil {
 			return record, false, err
 		}

@@ -228,3 +228,12 @@ func TestOperatorOnTheWrongLockStoreLeavesARunningAttemptAlone(t *testing.T) {
 		}, 1, nil)
 	})
 }
+
+func TestNotDoneClearsAStoredError(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.expect(payCall(), failWith(errDown), 1, errDown)
+		f.check(resolve(f.Context(), f.m, idempotency.Done(77)), idempotency.ErrNotUnknown)
+		f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil)
+		f.expect(payCall(), succeed, 2, nil)
+	})
+}
