@@ -43,9 +43,10 @@ func (w *LockedShop) ApplyDeposit(ctx context.Context, d Deposit) (err error) {
 			Lease: lock.Watchdog,
 			Tx:    true,
 		},
-		Key:  "deposit:" + d.ID,
-		Keep: 168 * time.Hour,
-		Same: []any{d},
+		Key:          "deposit:" + d.ID,
+		Keep:         168 * time.Hour,
+		Same:         []any{d},
+		KeysFromSame: true,
 	}, func(ctx context.Context) error {
 		return w.Shop.ApplyDeposit(ctx, d)
 	})
@@ -112,10 +113,11 @@ func (w *LockedShop) Pay(ctx context.Context, req PayRequest) (receipt *Receipt,
 			BusyError: func() error { return ErrBusy },
 			Tx:        true,
 		},
-		Key:     "pay:" + req.UserID + ":" + req.RequestID,
-		Keep:    24 * time.Hour,
-		Same:    []any{req},
-		Results: []any{&receipt},
+		Key:          "pay:" + req.UserID + ":" + req.RequestID,
+		Keep:         24 * time.Hour,
+		Same:         []any{req},
+		KeysFromSame: true,
+		Results:      []any{&receipt},
 	}, func(ctx context.Context) (err error) {
 		receipt, err = w.Shop.Pay(ctx, req)
 		return err
@@ -141,9 +143,10 @@ func (w *LockedShop) Transfer(ctx context.Context, req TransferRequest) (err err
 			Lease: lock.Watchdog,
 			Tx:    true,
 		},
-		Key:  "transfer:" + req.From + ":" + req.RequestID,
-		Keep: 24 * time.Hour,
-		Same: []any{req},
+		Key:          "transfer:" + req.From + ":" + req.RequestID,
+		Keep:         24 * time.Hour,
+		Same:         []any{req},
+		KeysFromSame: true,
 	}, func(ctx context.Context) error {
 		return w.Shop.Transfer(ctx, req)
 	})

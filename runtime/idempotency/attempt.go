@@ -57,7 +57,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	if a.unread && (len(calls) > 1 || a.Lock.Tx) {
 		return a.yieldTo(nil)
 	}
-	keyHoldsBackDuplicates := a.Lock.Tx && a.SameKeys && lastsAsLongAsTheCall(ctx, a.Lock, a.attemptKey)
+	keyHoldsBackDuplicates := a.Lock.Tx && (a.SameKeys || a.KeysFromSame) && lastsAsLongAsTheCall(ctx, a.Lock, a.attemptKey)
 	var hold *lock.Hold
 	for i, call := range calls {
 		call.Wait = a.records.waitLeft()

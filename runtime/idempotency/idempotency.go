@@ -36,12 +36,13 @@ type Call struct {
 	Rerun        bool // run again after an attempt whose outcome is unknown
 	RerunOnError bool // treat every ordinary error as [lock.Retryable]
 
-	Same      []any    // what a repeat must have in common with the first call
-	SameKeys  bool     // and the keys of its lock
-	Arguments []any    // those that the body may write through
-	Results   []any    // pointers to where the body puts its results
-	Format    Format   // of the stored results
-	Messages  Messages // needed if Same, Arguments or Results hold a protobuf message
+	Same         []any    // what a repeat must have in common with the first call
+	SameKeys     bool     // and the keys of its lock
+	KeysFromSame bool     // Same decides the keys, so they are part of the request without SameKeys
+	Arguments    []any    // those that the body may write through
+	Results      []any    // pointers to where the body puts its results
+	Format       Format   // of the stored results
+	Messages     Messages // needed if Same, Arguments or Results hold a protobuf message
 
 	NeedsTicket bool
 	Ticket      string // from Issue

@@ -41,6 +41,8 @@ func (f *function) recordedCall(w *exprkey.Writer) (before []jen.Code, _ jen.Cod
 		f.setFlag(&call, "RerunOnError", l.Is(directive.OnError, "rerun"))
 		call.setUnlessEmpty("Same", same)
 		f.setFlag(&call, "SameKeys", l.SameKeys)
+		// It spares a transaction its second lock.
+		f.setFlag(&call, "KeysFromSame", l.Is(directive.Tx, "true") && l.Has(directive.Key) && !l.Has(directive.Same) && !l.SameKeys)
 		call.setUnlessEmpty("Arguments", anyList(f, l.Writable, f.Variable))
 		call.setUnlessEmpty("Results", anyList(f, f.results, func(r result) string { return "&" + r.name }))
 		if format := l.Setting(directive.Result); format != nil {

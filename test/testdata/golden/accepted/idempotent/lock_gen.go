@@ -99,6 +99,29 @@ func (w *LockedBooking) Cancel(ctx context.Context, request string) (result stri
 	return result, err
 }
 
+// LockedCharge returns a function that calls Charge under its directive:
+//
+//	idempotent="charge:"+id
+func LockedCharge(locks *lock.Manager) func(ctx context.Context, id string, cents int64, gateway Gateway) error {
+	return func(ctx context.Context, id string, cents int64, gateway Gateway) (err error) {
+		if id == "" {
+			return generated.BadKey(ctx, locks, "Charge", "id is empty")
+		}
+		return idempotency.Do(ctx, locks, idempotency.Call{
+			Lock: lock.Call{
+				Name:  "Charge",
+				Wait:  5 * time.Second,
+				Lease: lock.Watchdog,
+			},
+			Key:  "charge:" + id,
+			Keep: 24 * time.Hour,
+			Same: []any{id, cents, gateway},
+		}, func(ctx context.Context) error {
+			return Charge(ctx, id, cents, gateway)
+		})
+	}
+}
+
 // LockedEcho returns a function that calls Echo under its directive:
 //
 //	idempotent="echo:"+in.Value
@@ -413,4 +436,33 @@ func (w *LockedShop) Notify(ctx context.Context, id string) (stringer fmt.String
 		return err
 	})
 	return stringer, err
+}
+
+// LockedWithdraw returns a function that calls Withdraw under its directive:
+//
+//	key="account:"+account tx=true idempotent="withdraw:"+account+":"+id
+func LockedWithdraw(locks *lock.Manager) func(ctx context.Context, account, id string, cents int64) error {
+	return func(ctx context.Context, account, id string, cents int64) (err error) {
+		if account == "" {
+			return generated.BadKey(ctx, locks, "Withdraw", "account is empty")
+		}
+		if id == "" {
+			return generated.BadKey(ctx, locks, "Withdraw", "id is empty")
+		}
+		return idempotency.Do(ctx, locks, idempotency.Call{
+			Lock: lock.Call{
+				Name:  "Withdraw",
+				Key:   "account:" + account,
+				Wait:  5 * time.Second,
+				Lease: lock.Watchdog,
+				Tx:    true,
+			},
+			Key:          "withdraw:" + account + ":" + id,
+			Keep:         24 * time.Hour,
+			Same:         []any{account, id, cents},
+			KeysFromSame: true,
+		}, func(ctx context.Context) error {
+			return Withdraw(ctx, account, id, cents)
+		})
+	}
 }

@@ -20,6 +20,9 @@ func TestLockgenOutputIsCurrent(t *testing.T) {
 }
 
 const lockgenDeclarations = `
+//lock:idempotent="charge:"+id
+func Charge(ctx context.Context, id string, cents int64, gateway Gateway) error
+
 //lock:idempotent="command:"+id
 func (p *Payments) Apply(ctx context.Context, id string, command any) error
 
@@ -34,6 +37,9 @@ func (s *Shop) Notify(ctx context.Context, id string) (fmt.Stringer, error)
 
 //lock:idempotent="refund:"+id keep=168h onunknown=rerun
 func (p *Payments) Refund(_ context.Context, id string, cents int64, receipt *Receipt) error
+
+//lock:key="account:"+account tx=true idempotent="withdraw:"+account+":"+id
+func Withdraw(ctx context.Context, account, id string, cents int64) error
 
 //lock:key="booking:"+b.ID idempotent="cancel:"+request
 func (b *Booking) Cancel(ctx context.Context, request string) (string, error)

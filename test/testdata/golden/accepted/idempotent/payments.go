@@ -3,11 +3,14 @@ package idempotent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/lockgen/lockgen/runtime/lock"
 )
 
 type PayRequest struct {
@@ -114,3 +117,21 @@ func (s *Shop) Notify(ctx context.Context, id string) (fmt.Stringer, error) {
 	s.Runs++
 	return time.Second, s.Err
 }
+
+//lock:key="account:"+account tx=true
+//lock:idempotent="withdraw:"+account+":"+id
+func Withdraw(ctx context.Context, account, id string, cents int64) error { return nil }
+
+//lock:idempotent="charge:"+id
+func Charge(ctx context.Context, id string, cents int64, gateway Gateway) error {
+	if cents <= 0 {
+		return lock.Retryable(ErrBadAmount)
+	}
+	return gateway.Charge(ctx, cents)
+}
+
+var ErrBadAmount = errors.New("bad amount")
+
+type Gateway struct{ URL string }
+
+func (Gateway) Charge(context.Context, int64) error { return nil }
