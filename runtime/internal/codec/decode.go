@@ -18,18 +18,18 @@ type decoder struct {
 	pointers []reflect.Value // those that lead to the current value
 	depth    int
 
-	lost   []lostField // stored fields that were not zero, and have no place now
-	gained bool        // some struct has a field that was not stored
+	lost   []lostFieldError // stored fields that were not zero, and have no place now
+	gained bool             // some struct has a field that was not stored
 
 	inner []error // for salvage: what kindInner refers to
 }
 
-type lostField struct {
+type lostFieldError struct {
 	owner reflect.Type
 	name  string
 }
 
-func (f lostField) Error() string {
+func (f lostFieldError) Error() string {
 	return fmt.Sprintf("type %s no longer has the stored field %s", f.owner, f.name)
 }
 
@@ -197,7 +197,7 @@ func (d *decoder) structure(n node, v reflect.Value, s *shape) error {
 			f = s.field(kid.name)
 		}
 		if f == nil || f.tagged {
-			if lost := (lostField{s.typ, kid.name}); f == nil && kid.kind != kindZero && !slices.Contains(d.lost, lost) {
+			if lost := (lostFieldError{s.typ, kid.name}); f == nil && kid.kind != kindZero && !slices.Contains(d.lost, lost) {
 				d.lost = append(d.lost, lost)
 			}
 			d.skip(kid)

@@ -105,7 +105,8 @@ func (r *reader) text() string {
 
 // length reads a count that cannot exceed the bytes that are left.
 func (r *reader) length() int {
-	n, size := uint64(0), 0
+	var n uint64
+	var size int
 	if r.rest != "" && r.rest[0] < 0x80 {
 		n, size = uint64(r.rest[0]), 1
 	} else {

@@ -71,7 +71,7 @@ func (p patcher) applyToPart(n node, v reflect.Value, s *shape) error {
 	case reflect.Struct:
 		f := s.field(n.name)
 		if f == nil {
-			return lostField{s.typ, n.name}
+			return lostFieldError{s.typ, n.name}
 		}
 		if !f.tagged {
 			return p.apply(n, f.of(v), f.shape)

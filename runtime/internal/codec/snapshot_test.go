@@ -134,6 +134,8 @@ func TestAnyChangeToAnArgumentIsRepeated(t *testing.T) {
 }
 
 // The race detector objects if the codec looks inside.
+//
+//nolint:unused // the mutexes only have to be there
 func TestFieldsBehindAMutexAreNotRead(t *testing.T) {
 	type base struct{ mu sync.RWMutex }
 	type direct struct {

@@ -14,8 +14,11 @@ func Try[T any](f func() T) (result T) {
 
 // Text returns err's text, or "<nil>" if its Error method panics.
 func Text(err error) (text string) {
-	text = "<nil>"
-	defer func() { _ = recover() }()
+	defer func() {
+		if recover() != nil {
+			text = "<nil>"
+		}
+	}()
 	return err.Error()
 }
 
