@@ -8,3 +8,10 @@ import "time"
 func WithWallClock(now func() time.Time) Option {
 	return func(m *Manager) { m.wallClock = now }
 }
+
+// KeysInMemory counts the entries that m keeps for single keys.
+func (m *Manager) KeysInMemory() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.writers) + len(m.readers) + len(m.watchdog.leases)
+}

@@ -32,6 +32,9 @@ func TestRenewalsShareRoundsAndNoGoroutines(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		time.Sleep(time.Minute)
+		if n := r.count(lock.Renewed); n < 5*1000 {
+			r.Errorf("%d renewals of 1000 leases in a minute", n)
+		}
 		if rounds := r.store.renewed.Load(); rounds > 12 {
 			r.Errorf("%d rounds of renewals in a minute", rounds)
 		}
@@ -76,6 +79,9 @@ func TestFailedRenewalsLoseNothing(t *testing.T) {
 		r.want(r.Do(r.Context(), "k", func(ctx context.Context) error {
 			r.store.fail(errDown)
 			time.Sleep(25 * time.Second)
+			if tries := r.store.renewed.Load(); tries < 2 {
+				r.Errorf("%d renewals were tried during the outage", tries)
+			}
 			r.store.fail(nil)
 			time.Sleep(time.Minute)
 			return ctx.Err()
