@@ -125,3 +125,22 @@ func TestSuiteCatchesBugs(t *testing.T) {
 		})
 	}
 }
+
+func TestOrderIsCheckedWithoutAnInspector(t *testing.T) {
+	if os.Getenv("STORETEST_CHILD") != "" {
+		storetest.Run(t, storetest.Harness{InProcess: true, NewBackend: func(*testing.T) storetest.Backend {
+			store := struct{ driver.Store }{memstore.New()}
+			return storetest.Backend{
+				Open:      func(*testing.T, storetest.Client) driver.Store { return store },
+				Leftovers: func(context.Context) ([]string, error) { return nil, nil },
+			}
+		}})
+		return
+	}
+	t.Parallel()
+	child := exec.Command(os.Args[0], "-test.v", "-test.run="+t.Name()+"/(InOrder|HoldsBack|LeavesTheQueue)")
+	child.Env = append(os.Environ(), "STORETEST_CHILD=1")
+	if out, err := child.CombinedOutput(); err != nil || strings.Count(string(out), "    --- PASS") != 4 {
+		t.Errorf("want four cases to pass:\n%s", out)
+	}
+}

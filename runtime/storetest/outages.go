@@ -47,7 +47,7 @@ func (w *world) wantUnavailable(err error) {
 
 func silenceDuringWaitIsNotBusy(w *world) {
 	a, b := w.process(), w.process()
-	w.inspector()
+	w.hasInspector() // connects now, so that awaitQueue is quick
 	a.hold(key)
 	const wait = 2 * time.Second
 	start := time.Now()

@@ -11,9 +11,6 @@ import (
 )
 
 func processesAreServedInOrder(w *world) {
-	if w.Polls {
-		w.Skip("the store polls")
-	}
 	hold := w.process().hold(key)
 	var waiters []*waiter
 	for i := range 4 {
@@ -77,9 +74,6 @@ func lostNotification(w *world) {
 	if took > time.Second+slack {
 		w.Errorf("with its notification lost, the waiter entered after %v", took)
 	}
-	if w.Polls {
-		return
-	}
 
 	// A slow poll cannot be this quick three times running.
 	const quick = 100 * time.Millisecond
@@ -103,11 +97,7 @@ func waitersAreQuiet(mode driver.Mode) func(*world) {
 			})
 		}
 
-		const window = 3 // seconds
-		perSecond := 10
-		if w.Polls {
-			perSecond = 40 // a poll may be a transaction of several statements
-		}
+		const window, perSecond = 3, 10 // seconds, and requests in each
 		// Joining the queue is not quiet, and may take a while.
 		for start := time.Now(); ; {
 			time.Sleep(time.Second)

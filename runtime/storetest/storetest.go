@@ -32,10 +32,6 @@ type Harness struct {
 	// faults between the manager and the store.
 	InProcess bool
 
-	// Polls says that waiters are not notified, and so are served only roughly
-	// in order.
-	Polls bool
-
 	// Sessions says that locks and places in the queue end with the session of
 	// their process. See [Client.Lease].
 	Sessions bool
@@ -53,7 +49,7 @@ type Backend struct {
 	// Leftovers names what the backend still keeps for single keys: holders,
 	// queue entries, empty parents. It leaves out what has expired, and marks
 	// that block nobody and expire by themselves. Every case must end with
-	// none. If it is nil, the store's [driver.Inspector] is asked.
+	// none. It may be nil only if the store is a [driver.Inspector].
 	Leftovers func(ctx context.Context) ([]string, error)
 
 	// PlantForeign, if set, puts another application's data where the lock for

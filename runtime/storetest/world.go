@@ -41,17 +41,22 @@ func newWorld(t *testing.T, h Harness) *world {
 	return w
 }
 
-// inspector skips the case if the store has none.
-func (w *world) inspector() driver.Inspector {
-	w.Helper()
+// hasInspector opens the operator's store if need be, and reports whether it can be inspected.
+func (w *world) hasInspector() bool {
 	if w.operator == nil {
 		w.operator = w.process()
 	}
-	inspector, ok := w.operator.opened.(driver.Inspector)
-	if !ok {
+	_, ok := w.operator.opened.(driver.Inspector)
+	return ok
+}
+
+// inspector skips the case if the store has none.
+func (w *world) inspector() driver.Inspector {
+	w.Helper()
+	if !w.hasInspector() {
 		w.Skip("the store is no driver.Inspector")
 	}
-	return inspector
+	return w.operator.opened.(driver.Inspector)
 }
 
 func (w *world) inspect(key string) driver.Lock {
@@ -76,8 +81,8 @@ func (w *world) evictHolder(key string) {
 // awaitQueue waits until n claims are queued for key in the store.
 func (w *world) awaitQueue(key string, n int) {
 	w.Helper()
-	if w.Polls {
-		time.Sleep(300 * time.Millisecond) // there may be no queue to look at
+	if !w.hasInspector() {
+		time.Sleep(500 * time.Millisecond) // the queue cannot be seen, so the claims get time to join it
 		return
 	}
 	w.eventually(func() error {
@@ -90,8 +95,8 @@ func (w *world) awaitQueue(key string, n int) {
 
 func (w *world) wantNothingLeft() {
 	w.Helper()
-	if w.backend.Leftovers == nil {
-		w.inspector()
+	if w.backend.Leftovers == nil && !w.hasInspector() {
+		w.Fatal("a store that is not a driver.Inspector needs Backend.Leftovers")
 	}
 	for _, p := range w.processes {
 		p.link.Heal()
