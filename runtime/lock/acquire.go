@@ -148,10 +148,10 @@ func (m *Manager) take(h *Hold, key string, t params) error {
 
 	var err error
 	switch {
-	case f.parent != nil:
-		err = m.reenter(f, t)
 	case m.closed && !h.nested:
 		h.closed, err = true, ErrClosed
+	case f.parent != nil:
+		err = m.reenter(f, t)
 	default:
 		h.state = waiting
 		if err = m.takeNew(f, key, t); errors.Is(err, errNowOwned) {

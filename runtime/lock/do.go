@@ -72,9 +72,14 @@ func Fail(err error) CallOption {
 	return func(c Call) Call { c.BusyError = func() error { return err }; return c }
 }
 
-// Shared takes a read lock, which other readers share.
+// Shared takes a read lock, which other readers share. With [Permits], their limit applies.
 func Shared() CallOption {
-	return func(c Call) Call { c.Mode = Read; return c }
+	return func(c Call) Call {
+		if c.Mode == Write {
+			c.Mode = Read
+		}
+		return c
+	}
 }
 
 // Permits lets at most n calls hold the key at once, in all processes together.

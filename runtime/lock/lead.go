@@ -8,8 +8,8 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// standAgainAfter is the pause of a candidate that found the store unavailable.
-const standAgainAfter = 500 * time.Millisecond
+// leadRetryPause is how long Lead waits after it has failed to get its key.
+const leadRetryPause = 500 * time.Millisecond
 
 // Lead runs fn on one instance at a time. It waits for key for as long as that takes,
 // through outages of the store, and then calls fn, which should run until its
@@ -20,11 +20,15 @@ const standAgainAfter = 500 * time.Millisecond
 // which also ends fn's context. If fn returns by itself, Lead frees the key and
 // returns fn's error. A bad key or a refused set-up is returned at once.
 //
-// Of the options, [Wait] and [SkipIfBusy] do not apply, and [InTransaction] is refused.
+// With [Permits], that many instances lead at once. [Wait], [SkipIfBusy] and [Shared]
+// do not apply, and [InTransaction] is refused.
 func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context) error, opts ...CallOption) error {
 	call := newCall("Lead", key, opts)
 	if call.Tx {
 		return m.fail(ctx, newError(ErrRefused, m.names.own(call.Name), "", errNeedsDo))
+	}
+	if call.Mode == Read {
+		call.Mode = Write
 	}
 	call.Wait, call.SkipIfBusy, call.leader = Forever, false, true
 	for ctx.Err() == nil {
@@ -36,8 +40,8 @@ func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context)
 			}
 		case !errors.As(err, &e):
 			return err
-		case errors.Is(e.Kind, ErrUnavailable), errors.Is(e.Kind, ErrLost):
-			_ = driver.Sleep(ctx, standAgainAfter) // the loop sees the end of ctx
+		case errors.Is(e.Kind, ErrUnavailable), errors.Is(e.Kind, ErrLost), errors.Is(e.Kind, ErrBusy):
+			_ = driver.Sleep(ctx, leadRetryPause) // the loop sees the end of ctx
 		default:
 			return m.mapError(e)
 		}

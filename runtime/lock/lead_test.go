@@ -62,6 +62,30 @@ func TestLeadReturns(t *testing.T) {
 	})
 }
 
+func TestLeaderIsAloneDespiteShared(t *testing.T) {
+	withRig(t, func(r *rig) {
+		leader := start(func() error { return r.other().Lead(r.Context(), "k", sleep(time.Minute), lock.Shared()) })
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		r.want(r.Lead(ctx, "k", r.mustNotRun, lock.Shared()), context.DeadlineExceeded)
+		r.want(leader(), nil)
+	})
+}
+
+func TestCloseEndsALeaderThatReenters(t *testing.T) {
+	withRig(t, func(r *rig) {
+		terms := 0
+		r.want(r.Do(r.Context(), "k", func(ctx context.Context) error {
+			return r.Lead(ctx, "k", func(context.Context) error {
+				if terms++; terms > 1 {
+					return errors.New("a term began after Close")
+				}
+				return r.Close()
+			})
+		}), lock.ErrClosed)
+	})
+}
+
 func TestLockAndUnlock(t *testing.T) {
 	withRig(t, func(r *rig) {
 		hold, err := r.Lock(r.Context(), "k")

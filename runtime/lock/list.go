@@ -127,21 +127,19 @@ func (m *Manager) requestAll(h *Hold, keys []string, t params) error {
 	return err
 }
 
-// restartLeases renews those of h's keys whose leases must count from now. A list
-// with a fixed lease was renewed while it waited, and now gets that whole lease.
-// A key that is re-entered with atleast must last that long even if the process
-// dies. The caller holds m.mu, which restartLeases lets go of while it waits.
+// restartLeases renews those of h's keys whose fixed lease or atleast must count from
+// now, even if the process dies. They are the keys of a list, which the watchdog has
+// renewed while the list waited, and those that are re-entered with atleast. The
+// caller holds m.mu, which restartLeases lets go of while it waits.
 func (m *Manager) restartLeases(h *Hold, t params) error {
 	var frames []*frame
 	var renewals []driver.Renewal
 	for _, f := range h.frames {
-		l, length := f.lease, f.lease.asked
-		if f.parent != nil && t.atLeast > 0 {
-			length = max(t.atLeast, l.wanted(m.now()))
-		} else if f.parent != nil || !t.fixed || len(h.keys) == 1 {
-			continue
+		reentered := f.parent != nil
+		if reentered && t.atLeast > 0 || !reentered && len(h.keys) > 1 && (t.fixed || t.atLeast > 0) {
+			frames = append(frames, f)
+			renewals = append(renewals, driver.Renewal{Claim: f.lease.claim, Lease: max(t.atLeast, f.lease.wanted(m.now()))})
 		}
-		frames, renewals = append(frames, f), append(renewals, driver.Renewal{Claim: l.claim, Lease: length})
 	}
 	if len(frames) == 0 {
 		return nil
@@ -166,7 +164,7 @@ func (m *Manager) restartLeases(h *Hold, t params) error {
 	}
 
 	for i, f := range frames {
-		if l, term := f.lease, renewals[i].Term; l.state == held && f.parent == nil {
+		if l, term := f.lease, renewals[i].Term; l.state == held && f.parent == nil && t.fixed {
 			l.fixedEnd = m.instantOf(term.Start).add(t.lease)
 			l.setTerm(m.instantOf(term.Start), term.Length)
 			m.watch(l)

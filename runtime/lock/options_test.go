@@ -144,3 +144,16 @@ func TestAtLeastOnReentryOutlivesTheProcess(t *testing.T) {
 		}), lock.ErrLost)
 	})
 }
+
+func TestAtLeastOfAListThatWaitedOutlivesTheProcess(t *testing.T) {
+	withRig(t, func(r *rig) {
+		blocker := holdFor(r.Context(), r.other(), "b", time.Minute)
+		r.want(r.Do(r.Context(), "a", func(context.Context) error {
+			r.store.fail(errDown) // as if the process had died
+			time.Sleep(59 * time.Minute)
+			r.wantTaken("a", true)
+			return nil
+		}, lock.AlsoKeys("b"), lock.AtLeast(time.Hour), lock.Wait(lock.Forever)), lock.ErrLost)
+		r.want(blocker(), nil)
+	})
+}

@@ -9,25 +9,20 @@ package lock
 // takeShared lets go of while it waits.
 func (m *Manager) takeShared(f *frame, key string, t params) error {
 	h := f.hold
-	for {
-		l := m.readers[key]
-		switch {
-		case l != nil && l.state == held && m.isFresh(l, h, m.now()):
-			l.enter(f)
-			return nil
-		case l == nil || l.state != requested:
-			return m.requestShared(f, key, t)
-		case l.name != h.name || h.wait == 0:
-			return m.request(f, newLease(key, h), t)
-		}
-		switch w := m.waitInQueue(l, f, t); {
-		case f.active || w.err != nil:
+	switch l := m.readers[key]; {
+	case l != nil && l.state == held && m.isFresh(l, h, m.now()):
+		l.enter(f)
+		return nil
+	case l == nil || l.state != requested:
+		return m.requestShared(f, key, t)
+	case l.name == h.name && h.wait != 0:
+		if w := m.waitInQueue(l, f, t); f.active || w.err != nil {
 			return w.err
-		case !w.served:
-			// Even with no time left, since only the store can tell busy from an outage.
-			return m.request(f, newLease(key, h), t)
 		}
 	}
+	// A reader relies on another only once. Each one that gives up loses its place in
+	// the store's queue, so a series of short waits would never get to the front.
+	return m.request(f, newLease(key, h), t)
 }
 
 // requestShared asks the store for a lease, and lets in the readers that have waited for it.
@@ -45,7 +40,7 @@ func (m *Manager) requestShared(f *frame, key string, t params) error {
 }
 
 // stopSharing is for a read lease that has ended, or was never granted. Those who
-// waited for it start again. The caller holds m.mu.
+// waited for it ask the store themselves. The caller holds m.mu.
 func (m *Manager) stopSharing(l *lease) {
 	if m.readers[l.key] == l {
 		delete(m.readers, l.key)

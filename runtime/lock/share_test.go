@@ -5,6 +5,7 @@ package lock_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -54,6 +55,44 @@ func TestReadersOutwaitTheOneThatAsks(t *testing.T) {
 		r.want(hasty(), lock.ErrBusy)
 		r.want(asker(), lock.ErrBusy)
 		r.want(errors.Join(patient(), writer()), nil)
+	})
+}
+
+// Four writers keep the store's queue 0.4 s long, so a reader that waits for 0.1 s
+// never gets to its front, and neither does one that relies on such a reader.
+func TestHastyReadersStarveNoPatientOne(t *testing.T) {
+	withRig(t, func(r *rig) {
+		ctx, stop := context.WithCancel(r.Context())
+		var callers sync.WaitGroup
+		for range 4 {
+			other := r.other()
+			callers.Go(func() {
+				for ctx.Err() == nil {
+					_ = other.Do(ctx, "k", sleep(100*time.Millisecond))
+				}
+			})
+		}
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				time.Sleep(5 * time.Millisecond)
+				callers.Go(func() { _ = r.Do(ctx, "k", nothing, lock.Shared(), lock.Wait(100*time.Millisecond)) })
+			}
+		})
+		for range 5 {
+			time.Sleep(120 * time.Millisecond)
+			r.want(r.Do(ctx, "k", nothing, lock.Shared(), lock.Wait(time.Second)), nil)
+		}
+		stop()
+		callers.Wait()
+	})
+}
+
+func TestSharedKeepsTheLimitOfPermits(t *testing.T) {
+	withRig(t, func(r *rig) {
+		holder := holdFor(r.Context(), r.other(), "k", time.Minute, lock.Permits(1))
+		r.want(r.Do(r.Context(), "k", r.mustNotRun, lock.Shared(), lock.Permits(1)), lock.ErrBusy)
+		r.want(r.Do(r.Context(), "k", r.mustNotRun, lock.Permits(1), lock.Shared()), lock.ErrBusy)
+		r.want(holder(), nil)
 	})
 }
 

@@ -43,6 +43,17 @@ func payment(id string, tx bool) idempotency.Call {
 	return idempotency.Call{Lock: lock.Call{Name: "Pay", Wait: time.Minute, Lease: lock.Watchdog, Tx: tx}, Key: id, Keep: time.Minute}
 }
 
+func TestLeaderStandsByWhileItsKeyIsBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		locks, began := locktest.New(t), time.Now()
+		time.AfterFunc(time.Minute, locks.Busy("job"))
+		want(t, locks.Lead(t.Context(), "job", nothing), nil)
+		if took := time.Since(began); took < time.Minute {
+			t.Errorf("the leader waited for %v", took)
+		}
+	})
+}
+
 func TestBusyAndDown(t *testing.T) {
 	withoutWaiting(t, func(t *testing.T, locks *locktest.Locks) {
 		ctx := t.Context()
