@@ -40,9 +40,13 @@ func Retry(ctx context.Context, deadline time.Time, limit time.Duration, try fun
 		if !deadline.IsZero() {
 			left = min(left, deadline.Sub(now))
 		}
-		// A try that has used up the grace was not stopped by a stale connection.
-		inGrace := min(now.Sub(began), -left) < DeadlineGrace/2
-		if left <= 0 && (failures >= staleRetries || !inGrace) || Sleep(ctx, min(Backoff(failures), left)) != nil {
+		// Once the time is over, only what may be a stale connection is tried again:
+		// a try that failed quickly, or one that ended soon after the time did.
+		maybeStale := failures < staleRetries && min(now.Sub(began), -left) < DeadlineGrace/2
+		if left <= 0 && !maybeStale {
+			return err
+		}
+		if Sleep(ctx, min(Backoff(failures), left)) != nil {
 			return err
 		}
 	}

@@ -28,14 +28,14 @@ func (m *Manager) Acquire(ctx context.Context, call Call) (*Hold, error) {
 }
 
 // acquire takes the keys of a call. more says that they are further keys of the
-// call that ctx comes from, whose body has not started. With a mark it neither
-// waits nor reports a failure that is not the store's, and then returns no hold.
+// call that ctx comes from, whose body has not started. With a mark, acquire does not
+// wait, and for any failure but the store's it returns no hold and no error.
 func (m *Manager) acquire(ctx context.Context, call *Call, more bool, mark *mark) (*Hold, error) {
 	if m == nil {
 		panic("lock: the wrapper of " + call.Name + " was given a nil *lock.Manager")
 	}
 	h := &Hold{m: m, outer: holdOf(ctx), name: m.names.own(call.Name), mode: call.Mode, wait: call.wait(), since: m.now(), mark: mark, leader: call.leader}
-	t, e := m.prepare(ctx, h, call)
+	p, e := m.prepare(ctx, h, call)
 	switch {
 	case e != nil && mark != nil:
 		return nil, nil
@@ -47,33 +47,33 @@ func (m *Manager) acquire(ctx context.Context, call *Call, more bool, mark *mark
 	h.ctx.hold = h
 	h.ctx.Context, h.cancel = context.WithCancelCause(ctx)
 
-	if key, err := m.takeAll(h, t, more); err != nil {
+	if key, err := m.takeAll(h, p, more); err != nil {
 		return m.giveUp(ctx, h, call, key, err)
 	}
 	return h, nil
 }
 
 // prepare checks a call, and fills in h's keys.
-func (m *Manager) prepare(ctx context.Context, h *Hold, call *Call) (t params, _ *Error) {
+func (m *Manager) prepare(ctx context.Context, h *Hold, call *Call) (p params, _ *Error) {
 	prefix, err := m.keyPrefix(ctx)
 	if err == nil {
 		h.keys, err = call.sortedKeys(h.oneKey[:0], prefix)
 	}
 	if err != nil {
-		return t, newError(ErrBadKey, h.name, "", err)
+		return p, newError(ErrBadKey, h.name, "", err)
 	}
-	if t, err = m.paramsOf(h, call); err != nil {
-		return t, newError(ErrRefused, h.name, h.keys[0], err)
+	if p, err = m.paramsOf(h, call); err != nil {
+		return p, newError(ErrRefused, h.name, h.keys[0], err)
 	}
 	if call.Tx {
 		txCall := *call // a copy, so that a call without Tx stays on the stack
 		h.tx = &txCall
 	}
-	return t, nil
+	return p, nil
 }
 
 func (m *Manager) paramsOf(h *Hold, call *Call) (params, error) {
-	t := params{
+	p := params{
 		deadline:  h.since.deadlineAfter(h.wait),
 		lease:     call.Lease,
 		atLeast:   max(call.AtLeast, 0),
@@ -81,31 +81,31 @@ func (m *Manager) paramsOf(h *Hold, call *Call) (params, error) {
 		fixed:     call.Lease != Watchdog,
 		noReentry: call.NoReentry,
 	}
-	if !t.fixed {
-		t.lease = m.watchdogLease
+	if !p.fixed {
+		p.lease = m.watchdogLease
 	}
-	if len(h.keys) == 1 && !t.fixed && t.atLeast == 0 {
-		t.canHandOff, t.canShare = h.mode == Write, h.mode == Read
+	if len(h.keys) == 1 && !p.fixed && p.atLeast == 0 {
+		p.canHandOff, p.canShare = h.mode == Write, h.mode == Read
 	}
 	switch {
-	case t.lease < time.Millisecond:
-		return t, fmt.Errorf("the lease is %v, and must be at least 1ms", t.lease)
-	case h.mode == Permit && (t.permits < 1 || t.permits > driver.MaxPermits):
-		return t, fmt.Errorf("the number of permits is %d, and must be from 1 to %d", t.permits, driver.MaxPermits)
+	case p.lease < time.Millisecond:
+		return p, fmt.Errorf("the lease is %v, and must be at least 1ms", p.lease)
+	case h.mode == Permit && (p.permits < 1 || p.permits > driver.MaxPermits):
+		return p, fmt.Errorf("the number of permits is %d, and must be from 1 to %d", p.permits, driver.MaxPermits)
 	case h.mode == Permit && !m.store.Capabilities().Permits:
-		return t, errors.New("this store has no permits")
-	case t.atLeast > 0 && !m.store.Capabilities().AtLeast:
-		return t, errors.New("this store cannot keep a key after its call has returned, as atleast needs")
+		return p, errors.New("this store has no permits")
+	case p.atLeast > 0 && !m.store.Capabilities().AtLeast:
+		return p, errors.New("this store cannot keep a key after its call has returned, as atleast needs")
 	case call.Tx && m.transactor == nil:
-		return t, errors.New("tx=true needs a manager made with lock.WithTransactions")
+		return p, errors.New("tx=true needs a manager made with lock.WithTransactions")
 	case call.Tx:
-		return t, m.transactor.CheckLocks(m.store)
+		return p, m.transactor.CheckLocks(m.store)
 	}
-	return t, nil
+	return p, nil
 }
 
 // takeAll takes h's keys and starts the hold, or says which key failed.
-func (m *Manager) takeAll(h *Hold, t params, more bool) (key string, err error) {
+func (m *Manager) takeAll(h *Hold, p params, more bool) (key string, err error) {
 	m.mu.Lock()
 	m.link(h)
 	if more {
@@ -113,8 +113,8 @@ func (m *Manager) takeAll(h *Hold, t params, more bool) (key string, err error) 
 	} else {
 		h.nested = h.insideBody() && !h.leader
 	}
-	if key, err = m.takeInOrder(h, t); err == nil {
-		err = m.restartLeases(h, t)
+	if key, err = m.takeInOrder(h, p); err == nil {
+		err = m.restartLeases(h, p)
 	}
 	if err != nil {
 		m.mu.Unlock()
@@ -126,7 +126,7 @@ func (m *Manager) takeAll(h *Hold, t params, more bool) (key string, err error) 
 	err = h.ctx.Err()
 	waited := now.since(h.since)
 	if err == nil {
-		h.start(now, t.atLeast)
+		h.start(now, p.atLeast)
 	}
 	m.mu.Unlock()
 
@@ -139,7 +139,7 @@ func (m *Manager) takeAll(h *Hold, t params, more bool) (key string, err error) 
 
 // take gives h a frame on key. The caller holds m.mu, which take lets go of
 // while it waits.
-func (m *Manager) take(h *Hold, key string, t params) error {
+func (m *Manager) take(h *Hold, key string, p params) error {
 	if err := h.ctx.Err(); err != nil {
 		return err
 	}
@@ -151,11 +151,11 @@ func (m *Manager) take(h *Hold, key string, t params) error {
 	case m.closed && !h.nested:
 		h.closed, err = true, ErrClosed
 	case f.parent != nil:
-		err = m.reenter(f, t)
+		err = m.reenter(f, p)
 	default:
 		h.state = waiting
-		if err = m.takeNew(f, key, t); errors.Is(err, errNowOwned) {
-			return m.take(h, key, t)
+		if err = m.takeNew(f, key, p); errors.Is(err, errNowOwned) {
+			return m.take(h, key, p)
 		}
 	}
 	if err == nil {

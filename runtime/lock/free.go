@@ -39,7 +39,8 @@ func (m *Manager) free(leases []*lease, o *outcome) (stored bool) {
 	ctx := m.releases.get(m.now(), releaseTimeout)
 	if o != nil {
 		m.mu.Unlock()
-		if errs := m.batcher.ReleaseAll(ctx, claimsOf(leases), o.swap); o.swap.Done() {
+		errs := m.batcher.ReleaseAll(ctx, claimsOf(leases), o.swap)
+		if o.swap.Done() {
 			_ = r.note(errs) // what failed is tried again below
 		}
 		r.tried = o.swap.Sent
@@ -49,7 +50,7 @@ func (m *Manager) free(leases []*lease, o *outcome) (stored bool) {
 	}
 	r.run(ctx, leases)
 	for _, l := range r.gone {
-		// Any later, the lease may just have run out while the release travelled.
+		// After lossAt the lease may have run out while the release travelled, which is no loss.
 		if m.now() < l.lossAt {
 			l.state, l.err = lost, driver.ErrLost
 		}

@@ -113,7 +113,8 @@ func (h *Hold) insideBody() bool {
 
 // link adds h to the manager's calls. The caller holds m.mu.
 func (m *Manager) link(h *Hold) {
-	if h.next = m.calls; h.next != nil {
+	h.next = m.calls
+	if h.next != nil {
 		h.next.prev = h
 	}
 	m.calls = h

@@ -18,7 +18,8 @@ const leadRetryPause = 500 * time.Millisecond
 //
 // Lead returns the error of ctx when that ends, and [ErrClosed] after [Manager.Close],
 // which also ends fn's context. If fn returns by itself, Lead frees the key and
-// returns fn's error. A bad key or a refused set-up is returned at once.
+// returns fn's error. A bad key, or a set-up that is refused from the start, is returned
+// at once. A later refusal counts as an outage: a failover may leave a server read-only for a while.
 //
 // With [Permits], that many instances lead at once. [Wait], [SkipIfBusy] and [Shared]
 // do not apply, and [InTransaction] is refused.
@@ -31,7 +32,7 @@ func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context)
 		call.Mode = Write
 	}
 	call.Wait, call.SkipIfBusy, call.leader = Forever, false, true
-	for ctx.Err() == nil {
+	for began := time.Now(); ctx.Err() == nil; {
 		var e *Error
 		switch h, err := m.Acquire(ctx, call); {
 		case err == nil:
@@ -40,7 +41,8 @@ func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context)
 			}
 		case !errors.As(err, &e):
 			return err
-		case errors.Is(e.Kind, ErrUnavailable), errors.Is(e.Kind, ErrLost), errors.Is(e.Kind, ErrBusy):
+		case errors.Is(e.Kind, ErrUnavailable), errors.Is(e.Kind, ErrLost), errors.Is(e.Kind, ErrBusy),
+			errors.Is(e.Kind, ErrRefused) && time.Since(began) > driver.MaxReplyTimeout:
 			_ = driver.Sleep(ctx, leadRetryPause) // the loop sees the end of ctx
 		default:
 			return m.mapError(e)

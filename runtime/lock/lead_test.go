@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -42,6 +43,28 @@ func TestLeaderStandsAgainAfterALossAndAnOutage(t *testing.T) {
 		r.want(<-causes, context.Canceled)
 		r.wantTaken("k", false)
 	}, lock.WithErrorMapper(hideKinds))
+}
+
+func TestLeaderOutlastsAServerThatIsReadOnlyForAWhile(t *testing.T) {
+	withRig(t, func(r *rig) {
+		readOnly := driver.Refuse("the database is read-only")
+		r.store.fail(readOnly)
+		r.want(r.Lead(r.Context(), "k", r.mustNotRun), lock.ErrRefused)
+
+		r.store.fail(nil)
+		terms := 0
+		r.want(r.Lead(r.Context(), "k", func(ctx context.Context) error {
+			if terms++; terms == 1 {
+				r.store.fail(readOnly)
+				time.AfterFunc(time.Minute, func() { r.store.fail(nil) })
+				<-ctx.Done()
+			}
+			return nil
+		}), nil)
+		if terms != 2 {
+			r.Errorf("%d terms, want 2", terms)
+		}
+	})
 }
 
 func TestLeadReturns(t *testing.T) {

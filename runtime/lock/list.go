@@ -24,37 +24,39 @@ var errNotAtOnce = fmt.Errorf("the keys cannot be taken at once: %w", driver.Err
 // takeInOrder gives h a frame on each of its keys. It asks for as many as it can
 // together, and waits only for the first one that is busy. The caller holds m.mu,
 // which takeInOrder lets go of while it waits.
-func (m *Manager) takeInOrder(h *Hold, t params) (key string, err error) {
+func (m *Manager) takeInOrder(h *Hold, p params) (key string, err error) {
 	if h.mark != nil {
 		if len(m.uncontended(h)) < len(h.keys) {
 			return h.keys[0], errNotAtOnce
 		}
-		return h.keys[0], m.requestAll(h, h.keys, t)
+		return h.keys[0], m.requestAll(h, h.keys, p)
 	}
 	for limit := never; ; {
-		if key, err = m.takeNext(h, t); err != nil || len(h.frames) == len(h.keys) {
+		if key, err = m.takeNext(h, p); err != nil || len(h.frames) == len(h.keys) {
 			return key, err
 		}
-		// A slow first answer is the store's doing, but each further one is the list's.
+		// The first key may take as long as a single one would. The rest must follow
+		// within the grace, or a long list on a distant store would overrun its wait.
 		now := m.now()
-		if limit = min(limit, max(t.deadline, now).add(driver.DeadlineGrace)); now > limit {
+		limit = min(limit, max(p.deadline, now).add(driver.DeadlineGrace))
+		if now > limit {
 			return key, fmt.Errorf("the store granted only %d of %d keys within the wait", len(h.frames), len(h.keys))
 		}
 	}
 }
 
 // takeNext takes at least one more of h's keys, or fails.
-func (m *Manager) takeNext(h *Hold, t params) (key string, err error) {
+func (m *Manager) takeNext(h *Hold, p params) (key string, err error) {
 	if len(h.keys)-len(h.frames) > 1 {
 		if keys := m.uncontended(h); len(keys) > 1 {
-			err = m.requestAll(h, keys, t)
-			if !errors.Is(err, driver.ErrBusy) || m.now() >= t.deadline {
+			err = m.requestAll(h, keys, p)
+			if !errors.Is(err, driver.ErrBusy) || m.now() >= p.deadline {
 				return h.keys[min(len(h.frames), len(h.keys)-1)], err
 			}
 		}
 	}
 	key = h.keys[len(h.frames)]
-	return key, m.take(h, key, t)
+	return key, m.take(h, key, p)
 }
 
 // uncontended returns h's next keys, as far as they can go to the store in one
@@ -74,12 +76,12 @@ func (m *Manager) uncontended(h *Hold) []string {
 
 // requestAll asks the store for keys without waiting, and keeps those before the
 // first that is busy. To keep a later one while waiting for that could deadlock.
-func (m *Manager) requestAll(h *Hold, keys []string, t params) error {
+func (m *Manager) requestAll(h *Hold, keys []string, p params) error {
 	h.state = waiting
 	leases, claims := make([]*lease, len(keys)), make([]driver.Claim, len(keys))
 	for i, key := range keys {
 		leases[i] = m.firstLease(key, h)
-		leases[i].length, leases[i].asked = t.lease, t.asked()
+		leases[i].length, leases[i].asked = p.lease, p.asked()
 	}
 	var swap *driver.Swap
 	if h.mark != nil {
@@ -88,12 +90,12 @@ func (m *Manager) requestAll(h *Hold, keys []string, t params) error {
 
 	m.mu.Unlock()
 	for i, l := range leases {
-		l.claim = m.store.Claim(m.requestFor(l, t))
+		l.claim = m.store.Claim(m.requestFor(l, p))
 		claims[i] = l.claim
 	}
 	var grants []driver.Grant
 	var inDoubt bool // a try that failed may have taken any of the keys
-	err := driver.Retry(h.ctx.Context, m.timeOf(t.deadline), driver.RetryLimit, func() (err error) {
+	err := driver.Retry(h.ctx.Context, m.timeOf(p.deadline), driver.RetryLimit, func() (err error) {
 		grants, err = m.batcher.AcquireAll(h.ctx.Context, claims, swap)
 		inDoubt = inDoubt || err != nil && !errors.Is(err, errors.ErrUnsupported)
 		return err
@@ -112,7 +114,7 @@ func (m *Manager) requestAll(h *Hold, keys []string, t params) error {
 		}
 		if err == nil {
 			f := h.nextFrame()
-			if err = m.accept(f, l, grants[i], t); err == nil {
+			if err = m.accept(f, l, grants[i], p); err == nil {
 				h.frames = append(h.frames, f)
 				continue
 			}
@@ -131,14 +133,14 @@ func (m *Manager) requestAll(h *Hold, keys []string, t params) error {
 // now, even if the process dies. They are the keys of a list, which the watchdog has
 // renewed while the list waited, and those that are re-entered with atleast. The
 // caller holds m.mu, which restartLeases lets go of while it waits.
-func (m *Manager) restartLeases(h *Hold, t params) error {
+func (m *Manager) restartLeases(h *Hold, p params) error {
 	var frames []*frame
 	var renewals []driver.Renewal
 	for _, f := range h.frames {
 		reentered := f.parent != nil
-		if reentered && t.atLeast > 0 || !reentered && len(h.keys) > 1 && (t.fixed || t.atLeast > 0) {
+		if reentered && p.atLeast > 0 || !reentered && len(h.keys) > 1 && (p.fixed || p.atLeast > 0) {
 			frames = append(frames, f)
-			renewals = append(renewals, driver.Renewal{Claim: f.lease.claim, Lease: max(t.atLeast, f.lease.wanted(m.now()))})
+			renewals = append(renewals, driver.Renewal{Claim: f.lease.claim, Lease: max(p.atLeast, f.lease.wanted(m.now()))})
 		}
 	}
 	if len(frames) == 0 {
@@ -146,7 +148,7 @@ func (m *Manager) restartLeases(h *Hold, t params) error {
 	}
 
 	m.mu.Unlock()
-	deadline := m.timeOf(t.deadline)
+	deadline := m.timeOf(p.deadline)
 	err := driver.Retry(h.ctx.Context, deadline, driver.RetryLimit, func() error {
 		ctx, cancel := context.WithTimeout(h.ctx.Context, driver.ReplyTimeout(deadline))
 		defer cancel()
@@ -164,8 +166,8 @@ func (m *Manager) restartLeases(h *Hold, t params) error {
 	}
 
 	for i, f := range frames {
-		if l, term := f.lease, renewals[i].Term; l.state == held && f.parent == nil && t.fixed {
-			l.fixedEnd = m.instantOf(term.Start).add(t.lease)
+		if l, term := f.lease, renewals[i].Term; l.state == held && f.parent == nil && p.fixed {
+			l.fixedEnd = m.instantOf(term.Start).add(p.lease)
 			l.setTerm(m.instantOf(term.Start), term.Length)
 			m.watch(l)
 		}

@@ -84,7 +84,8 @@ func (l *eventLog) spend(message string) (suppressed int, ok bool) {
 	if time.Since(b.since) >= logWindow {
 		b.since, b.written = time.Now(), 0
 	}
-	if ok = b.written < logBurst; ok {
+	ok = b.written < logBurst
+	if ok {
 		b.written++
 		suppressed, b.suppressed = b.suppressed, 0
 	} else {

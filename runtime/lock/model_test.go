@@ -69,7 +69,7 @@ type modelBody struct {
 	ctx       context.Context
 	call      lock.Call
 	outer     *modelBody
-	reentered map[string]bool
+	reentered map[string]bool // the keys that an outer call may have had, or its transaction kept
 }
 
 func (b *modelBody) isInside(outer *modelBody) bool {
@@ -104,7 +104,8 @@ func (w *model) runProcess(lease time.Duration, batches bool) {
 	if batches {
 		store = flakyBatcher{link}
 	}
-	m := lock.NewManager(store, lock.WithWatchdogLease(lease), lock.WithObserver(w), lock.WithLogger(slog.New(slog.DiscardHandler)))
+	db := &fakeDatabase{commit: func() error { time.Sleep(w.upTo(2)); return nil }}
+	m := lock.NewManager(store, lock.WithWatchdogLease(lease), lock.WithTransactions(db), lock.WithObserver(w), lock.WithLogger(slog.New(slog.DiscardHandler)))
 	var callers sync.WaitGroup
 	for range 5 {
 		callers.Go(func() {
@@ -126,7 +127,7 @@ func (w *model) runProcess(lease time.Duration, batches bool) {
 }
 
 func (w *model) call(ctx context.Context, m *lock.Manager, outer *modelBody) (err error) {
-	call := lock.Call{Mode: lock.Mode(w.intN(3)), Permits: modelPermits, Wait: w.upTo(3) * 50, Lease: lock.Watchdog, NoReentry: w.oneIn(10)}
+	call := lock.Call{Mode: lock.Mode(w.intN(3)), Permits: modelPermits, Wait: w.upTo(3) * 50, Lease: lock.Watchdog, NoReentry: w.oneIn(10), Tx: w.oneIn(4)}
 	for len(call.Keys) == 0 || w.oneIn(4) {
 		call.Keys = append(call.Keys, strconv.Itoa(w.intN(4)))
 	}
@@ -150,15 +151,20 @@ func (w *model) call(ctx context.Context, m *lock.Manager, outer *modelBody) (er
 	var nested sync.WaitGroup
 	defer nested.Wait() // after the release, so that a nested call may outlive this one
 	defer hold.Release(&err)
-	for w.oneIn(4) {
-		ctx := body.ctx
+	run := func(ctx context.Context) error {
 		if w.oneIn(2) {
 			ctx = context.WithoutCancel(ctx)
 		}
-		nested.Go(func() { _ = w.call(ctx, m, body) })
+		for w.oneIn(3) {
+			nested.Go(func() { _ = w.call(ctx, m, body) })
+		}
+		time.Sleep(w.upTo(30))
+		return nil
 	}
-	time.Sleep(w.upTo(30))
-	return nil
+	if call.Tx {
+		return hold.Transact(run)
+	}
+	return run(body.ctx)
 }
 
 // enter checks a body that starts against all whose contexts are live.
@@ -171,7 +177,7 @@ func (w *model) enter(b *modelBody) {
 	}
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(b.call.Keys))) {
 		for outer := b.outer; outer != nil; outer = outer.outer {
-			b.reentered[key] = b.reentered[key] || slices.Contains(outer.call.Keys, key)
+			b.reentered[key] = b.reentered[key] || outer.call.Tx || slices.Contains(outer.call.Keys, key)
 		}
 		permits := 0
 		for _, other := range w.bodies {

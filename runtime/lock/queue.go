@@ -10,7 +10,8 @@ import (
 
 // Of the calls in one process that want a key, one writer at a time deals with
 // the store. The rest wait in the local queue of its lease, in order, at no cost
-// to the store. Readers and permits leave that queue together, and no writer queues behind them.
+// to the store. Readers leave that queue together, and no writer queues behind them.
+// Permits go straight to the store, since leaving together would mix up their order.
 //
 // A held key is handed straight to the next local waiter, within these bounds,
 // after which other processes get their turn.
@@ -35,35 +36,34 @@ type waiter struct {
 
 // takeNew gives f a lease of its own on key. The caller holds m.mu, which
 // takeNew lets go of while it waits.
-func (m *Manager) takeNew(f *frame, key string, t params) error {
+func (m *Manager) takeNew(f *frame, key string, p params) error {
 	ahead := m.writers[key]
-	if ahead == nil {
-		if t.canShare {
-			return m.takeShared(f, key, t)
+	if ahead == nil || f.mode == Permit {
+		if p.canShare {
+			return m.takeShared(f, key, p)
 		}
-		return m.request(f, m.firstLease(key, f.hold), t)
+		return m.request(f, m.firstLease(key, f.hold), p)
 	}
 
 	var w waiter
 	if f.hold.wait != 0 {
-		w = m.waitInQueue(ahead, f, t)
+		w = m.waitInQueue(ahead, f, p)
 	}
 	switch writer := m.writers[key]; {
 	case f.active || w.err != nil: // the key was handed to it, or it was sent away
 		return w.err
 	case w.lease != nil:
-		return m.request(f, w.lease, t)
+		return m.request(f, w.lease, p)
 	case !w.served && writer != nil && writer.state == held:
 		return driver.ErrBusy
-	case w.served && t.canShare:
-		return m.takeShared(f, key, t)
+	case w.served && p.canShare:
+		return m.takeShared(f, key, p)
 	}
 	// Even with no time left, since only the store can tell busy from an outage.
-	return m.request(f, newLease(key, f.hold), t)
+	return m.request(f, newLease(key, f.hold), p)
 }
 
-// firstLease returns a lease on a key that no local writer has or waits for.
-// The caller holds m.mu.
+// firstLease returns a lease that waits behind no local writer. The caller holds m.mu.
 func (m *Manager) firstLease(key string, h *Hold) *lease {
 	l := newLease(key, h)
 	if l.mode == Write {
@@ -73,7 +73,7 @@ func (m *Manager) firstLease(key string, h *Hold) *lease {
 }
 
 // waitInQueue returns what became of f's waiter.
-func (m *Manager) waitInQueue(ahead *lease, f *frame, t params) waiter {
+func (m *Manager) waitInQueue(ahead *lease, f *frame, p params) waiter {
 	w, ok := m.waiterPool.Get().(*waiter)
 	if !ok {
 		w = &waiter{ready: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
@@ -82,10 +82,10 @@ func (m *Manager) waitInQueue(ahead *lease, f *frame, t params) waiter {
 		ahead.queue = list.New()
 	}
 	queue, ctx := ahead.queue, f.hold.ctx.Context
-	w.frame, w.canHandOff, w.place = f, t.canHandOff, queue.PushBack(w)
+	w.frame, w.canHandOff, w.place = f, p.canHandOff, queue.PushBack(w)
 
 	m.mu.Unlock()
-	w.timer.Reset(t.deadline.since(m.now()))
+	w.timer.Reset(p.deadline.since(m.now()))
 	select {
 	case <-w.ready:
 	case <-ctx.Done():
@@ -136,7 +136,8 @@ func (l *lease) dismissOwners() {
 	}
 	for place := l.queue.Front(); place != nil; {
 		w := place.Value.(*waiter)
-		if place = place.Next(); w.frame.hold.enclosingFrame(l.key) != nil {
+		place = place.Next()
+		if w.frame.hold.enclosingFrame(l.key) != nil {
 			w.err = errNowOwned
 			l.serve(w)
 		}

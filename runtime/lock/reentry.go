@@ -46,7 +46,7 @@ var errKeptRead = errors.New("an earlier call's shared lock lasts until the tran
 
 // reenter joins f to the lease of its parent, when its turn comes. The caller
 // holds m.mu, which reenter lets go of while it waits.
-func (m *Manager) reenter(f *frame, t params) error {
+func (m *Manager) reenter(f *frame, p params) error {
 	l, h := f.parent.lease, f.hold
 	switch {
 	case l.state == lost:
@@ -56,7 +56,7 @@ func (m *Manager) reenter(f *frame, t params) error {
 		return errKeptRead
 	case !covers(l.mode, f.mode):
 		return ErrUpgrade
-	case t.noReentry && !f.parent.kept:
+	case p.noReentry && !f.parent.kept:
 		return driver.ErrBusy
 	case l.admits(f):
 		l.enter(f)
@@ -70,7 +70,7 @@ func (m *Manager) reenter(f *frame, t params) error {
 	place := l.turns.PushBack(turn{f, ready})
 	h.state = waiting
 	m.mu.Unlock()
-	m.await(h.ctx.Context, ready, t.deadline)
+	m.await(h.ctx.Context, ready, p.deadline)
 	m.mu.Lock()
 	if f.active {
 		return nil

@@ -11,15 +11,15 @@ var errSlowGrant = errors.New("the store's answer took longer than the lease")
 
 // request asks the store for l, and puts f on it. The caller holds m.mu, which
 // request lets go of while it waits.
-func (m *Manager) request(f *frame, l *lease, t params) error {
+func (m *Manager) request(f *frame, l *lease, p params) error {
 	h := f.hold
 	if err := h.ctx.Err(); err != nil {
 		m.promoteNext(l)
 		return err
 	}
-	l.length, l.asked = t.lease, t.asked()
-	req := m.requestFor(l, t)
-	if t.canHandOff && l.nextWaiter() != nil {
+	l.length, l.asked = p.lease, p.asked()
+	req := m.requestFor(l, p)
+	if p.canHandOff && l.nextWaiter() != nil {
 		req.ReservedTokens = maxHandOffs
 	}
 	m.mu.Unlock()
@@ -34,13 +34,13 @@ func (m *Manager) request(f *frame, l *lease, t params) error {
 	switch {
 	case err == nil:
 		l.reservedTokens = uint8(min(grant.ReservedTokens, req.ReservedTokens))
-		err = m.accept(f, l, grant, t)
+		err = m.accept(f, l, grant, p)
 	case errors.Is(err, driver.ErrBusy):
 		m.promoteNext(l)
 		return err
-	case driver.Retryable(err) && h.ctx.Err() == nil && m.now() < t.deadline:
-		// The retries ended before the wait did, so this is an outage. Each local
-		// waiter would take as long again to find that out.
+	case driver.Retryable(err) && h.ctx.Err() == nil && m.now() < p.deadline:
+		// The retries ended before the wait did, so this is an outage. The local waiters
+		// fail with it, or each in turn would take as long again to find that out.
 		l.dismissAll(err)
 	}
 	if err != nil {
@@ -50,26 +50,26 @@ func (m *Manager) request(f *frame, l *lease, t params) error {
 }
 
 // asked is the lease to ask the store for, so that atleast holds even if the process dies.
-func (t params) asked() time.Duration { return max(t.lease, t.atLeast) }
+func (p params) asked() time.Duration { return max(p.lease, p.atLeast) }
 
-func (m *Manager) requestFor(l *lease, t params) driver.Request {
+func (m *Manager) requestFor(l *lease, p params) driver.Request {
 	return driver.Request{
 		Key:      l.key,
 		Name:     l.name,
 		Mode:     l.mode,
-		Permits:  t.permits,
-		Lease:    t.asked(),
-		Deadline: m.timeOf(t.deadline),
-		Fixed:    t.fixed || t.atLeast > 0,
+		Permits:  p.permits,
+		Lease:    p.asked(),
+		Deadline: m.timeOf(p.deadline),
+		Fixed:    p.fixed || p.atLeast > 0,
 	}
 }
 
 // accept puts f on l, which the store has granted. The caller holds m.mu.
-func (m *Manager) accept(f *frame, l *lease, grant driver.Grant, t params) error {
+func (m *Manager) accept(f *frame, l *lease, grant driver.Grant, p params) error {
 	now, start := m.now(), m.instantOf(grant.Start)
 	l.granted, l.token = now, grant.Token
-	if t.fixed && len(f.hold.keys) == 1 {
-		l.fixedEnd = start.add(t.lease)
+	if p.fixed && len(f.hold.keys) == 1 {
+		l.fixedEnd = start.add(p.lease)
 	}
 	l.setTerm(start, grant.Length)
 	if now >= l.lossAt {

@@ -7,29 +7,29 @@ package lock
 
 // takeShared puts f, a reader, on a shared lease. The caller holds m.mu, which
 // takeShared lets go of while it waits.
-func (m *Manager) takeShared(f *frame, key string, t params) error {
+func (m *Manager) takeShared(f *frame, key string, p params) error {
 	h := f.hold
 	switch l := m.readers[key]; {
 	case l != nil && l.state == held && m.isFresh(l, h, m.now()):
 		l.enter(f)
 		return nil
 	case l == nil || l.state != requested:
-		return m.requestShared(f, key, t)
+		return m.requestShared(f, key, p)
 	case l.name == h.name && h.wait != 0:
-		if w := m.waitInQueue(l, f, t); f.active || w.err != nil {
+		if w := m.waitInQueue(l, f, p); f.active || w.err != nil {
 			return w.err
 		}
 	}
 	// A reader relies on another only once. Each one that gives up loses its place in
 	// the store's queue, so a series of short waits would never get to the front.
-	return m.request(f, newLease(key, h), t)
+	return m.request(f, newLease(key, h), p)
 }
 
 // requestShared asks the store for a lease, and lets in the readers that have waited for it.
-func (m *Manager) requestShared(f *frame, key string, t params) error {
+func (m *Manager) requestShared(f *frame, key string, p params) error {
 	l := newLease(key, f.hold)
 	m.readers[key] = l
-	if err := m.request(f, l, t); err != nil {
+	if err := m.request(f, l, p); err != nil {
 		return err
 	}
 	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {

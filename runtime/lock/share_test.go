@@ -5,10 +5,12 @@ package lock_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -105,6 +107,34 @@ func TestLossOfASharedGrantEndsEveryReader(t *testing.T) {
 		r.evict("k")
 		r.want(first(), lock.ErrLost)
 		r.want(second(), lock.ErrLost)
+	})
+}
+
+func TestPermitsKeepTheirOrderBehindALocalWriter(t *testing.T) {
+	withRig(t, func(r *rig) {
+		calls := []func() error{holdFor(r.Context(), r.Manager, "k", time.Second)}
+		// Of requests that set out together, the later ones arrive first.
+		r.store.onAcquire = func(context.Context, driver.Claim) error {
+			time.Sleep(time.Millisecond / time.Duration(r.store.acquires.Load()))
+			return nil
+		}
+		var order []int
+		for i := range 20 {
+			time.Sleep(10 * time.Millisecond)
+			calls = append(calls, start(func() error {
+				return r.Do(r.Context(), "k", func(context.Context) error {
+					order = append(order, i)
+					time.Sleep(time.Millisecond)
+					return nil
+				}, lock.Permits(1))
+			}))
+		}
+		for _, call := range calls {
+			r.want(call(), nil)
+		}
+		if !slices.IsSorted(order) {
+			r.Errorf("the waiters were served in the order %v", order)
+		}
 	})
 }
 

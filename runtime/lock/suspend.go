@@ -35,7 +35,8 @@ func (m *Manager) checkWallClock(now instant) {
 	m.arm()
 }
 
-// distrust is for a lease whose term began before a jump.
+// distrust has l renewed at once, and counts the jump against its term, which began
+// before the jump and so may have ended in the store.
 func (l *lease) distrust(now instant, jump time.Duration) {
 	l.renewAt = now
 	l.lossAt = min(l.lossAt, max(l.lossAt.add(-jump), now.add(confirmWithin)))

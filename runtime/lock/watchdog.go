@@ -139,7 +139,9 @@ func (m *Manager) renew(r renewalBatch) {
 	for i, l := range r.leases {
 		switch answer := &r.renewals[i]; {
 		case l.state == freed && answer.Err == nil && l.keepUntil > now:
-			m.freeLater([]*lease{l}, nil, true) // this may have undone the last renewal, which set the end
+			// The release set the end of the lease for atleast, and this renewal may have
+			// reached the store after it. So the end is set again.
+			m.freeLater([]*lease{l}, nil, true)
 		case l.state != held:
 			// The call ended meanwhile, so a "lost" may be its own release.
 		case errors.Is(answer.Err, driver.ErrLost):

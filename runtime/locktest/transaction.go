@@ -62,7 +62,8 @@ func (s *store) Transact(ctx context.Context, req driver.TxRequest, body func(co
 
 	if outer, ok := ctx.Value(undoLogKey{}).(*undoLog); ok && txscope.Joined(ctx, nil) != nil {
 		if nested, err := txscope.Joined(ctx, nil).Nest(ctx, req, func() error { return nil }, run); nested {
-			if committed = err == nil; committed {
+			committed = err == nil
+			if committed {
 				outer.add(log.swaps...)
 			}
 			return err

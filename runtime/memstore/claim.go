@@ -55,7 +55,7 @@ func (c *claim) canTake(now time.Time) bool {
 	if k == nil || c.holds(now) {
 		return true
 	}
-	c.store.settle(k, now)
+	c.store.serveQueue(k, now)
 	return k.first() == nil && k.admits(c)
 }
 
@@ -99,8 +99,8 @@ func (c *claim) queue(ctx context.Context, k *keyState, now time.Time) error {
 		if err != nil {
 			k.queue.Remove(c.place)
 			c.place = nil
-			s.settle(k, now) // a writer may have held readers back
-			k.nudge()
+			s.serveQueue(k, now) // a writer may have held readers back
+			k.wakeFirst()
 			return err
 		}
 
@@ -111,8 +111,9 @@ func (c *claim) queue(ctx context.Context, k *keyState, now time.Time) error {
 		s.mu.Unlock()
 		c.sleep(ctx, wakeAt)
 		s.mu.Lock()
-		if now = s.now(); c.place != nil {
-			s.settle(k, now)
+		now = s.now()
+		if c.place != nil {
+			s.serveQueue(k, now)
 		}
 	}
 	return nil
@@ -149,6 +150,6 @@ func (s *Store) release(c *claim, now time.Time) {
 	k := c.key
 	k.remove(c)
 	c.key = nil
-	s.settle(k, now)
-	k.nudge()
+	s.serveQueue(k, now)
+	k.wakeFirst()
 }

@@ -20,7 +20,7 @@ func (s *Store) Lock(_ context.Context, key string) (driver.Lock, error) {
 		return lock, nil
 	}
 	now := s.now()
-	s.settle(k, now)
+	s.serveQueue(k, now)
 	for _, c := range k.holders {
 		lock.Holders = append(lock.Holders, driver.Holder{
 			Process:   driver.ThisProcess(),

@@ -28,8 +28,9 @@ func (k *keyState) admits(c *claim) bool {
 	return len(k.holders) == 0 || k.holders[0].req.Mode != driver.Write && c.req.Admits(len(k.holders))
 }
 
-// nudge has the first waiter look again: it is the one that times the holders.
-func (k *keyState) nudge() {
+// wakeFirst has the first waiter set its timer again. Only that waiter watches for
+// the end of the holders' leases.
+func (k *keyState) wakeFirst() {
 	if c := k.first(); c != nil {
 		c.wake()
 	}
@@ -37,7 +38,8 @@ func (k *keyState) nudge() {
 
 // setTerm gives a holder a new term.
 func (k *keyState) setTerm(c *claim, term driver.Term) {
-	if c.term = term; len(k.holders) == 1 || term.End().Before(k.checkAt) {
+	c.term = term
+	if len(k.holders) == 1 || term.End().Before(k.checkAt) {
 		k.checkAt = term.End()
 	}
 }
@@ -71,16 +73,16 @@ func (s *Store) grant(k *keyState, c *claim, now time.Time) {
 	k.setTerm(c, driver.Term{Start: now, Length: c.req.Lease})
 }
 
-// settle drops the leases of k that ran out, serves its queue in order, and
+// serveQueue drops the leases of k that ran out, serves its queue in order, and
 // forgets k if it is free.
-func (s *Store) settle(k *keyState, now time.Time) {
+func (s *Store) serveQueue(k *keyState, now time.Time) {
 	k.dropExpired(now)
 	for c := k.first(); c != nil && k.admits(c); c = k.first() {
 		k.queue.Remove(c.place)
 		c.place = nil
 		s.grant(k, c, now)
 		c.wake()
-		k.nudge()
+		k.wakeFirst()
 	}
 	if len(k.holders) == 0 {
 		delete(s.keys, k.name)

@@ -63,7 +63,7 @@ func (s *Store) Renew(_ context.Context, renewals []driver.Renewal) {
 		}
 		c.key.setTerm(c, driver.Term{Start: now, Length: r.Lease})
 		r.Term, r.Err = c.term, nil
-		c.key.nudge() // the lease may have become shorter
+		c.key.wakeFirst() // the lease may have become shorter
 	}
 }
 
@@ -85,7 +85,7 @@ func (s *Store) sweepLater() {
 		defer s.mu.Unlock()
 		now := s.now()
 		for _, k := range s.keys {
-			s.settle(k, now)
+			s.serveQueue(k, now)
 		}
 		s.sweeping = false
 		s.sweepLater()

@@ -42,7 +42,8 @@ func burstGetsItsAnswers(w *world) {
 		calls.Go(func() { errs[i] = a.wantNoFallback(keys[i%len(keys)]) })
 	}
 	calls.Wait()
-	if errs = slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, lock.ErrBusy) }); len(errs) > 0 {
+	errs = slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, lock.ErrBusy) })
+	if len(errs) > 0 {
 		w.Errorf("%d calls were not told that their key is busy; the first got %v", len(errs), errs[0])
 	}
 }

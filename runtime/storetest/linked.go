@@ -51,7 +51,8 @@ func (s linkedStore) Renew(ctx context.Context, renewals []driver.Renewal) {
 		err = s.link.Receive(ctx)
 	}
 	for i := range renewals {
-		if renewals[i].Err = err; err == nil {
+		renewals[i].Err = err
+		if err == nil {
 			renewals[i].Term, renewals[i].Err = inner[i].Term, inner[i].Err
 		}
 	}

@@ -79,7 +79,8 @@ func lostNotification(w *world) {
 	const quick = 100 * time.Millisecond
 	for streak, deadline := 0, time.Now().Add(patience); streak < 3; streak++ {
 		if took := handOver(func(hold *lock.Hold) { w.must("releasing", release(hold)) }); took > quick {
-			if streak = -1; time.Now().After(deadline) {
+			streak = -1
+			if time.Now().After(deadline) {
 				w.Fatalf("wake-ups are slow ever since a connection broke: the last took %v", took)
 			}
 		}
