@@ -48,7 +48,7 @@ func (c *recordClient) setKey(ctx context.Context, key string) error {
 	case strings.HasPrefix(key, reserved), strings.HasPrefix(full, reserved):
 		err = fmt.Errorf("idempotency keys that begin with %q are reserved", reserved)
 	default:
-		c.key = full
+		c.key = strings.Clone(full) // it may outlive the call, whose caller may reuse its memory
 		return nil
 	}
 	return c.fail(ctx, lock.ErrBadKey, err)

@@ -3,11 +3,13 @@
 package idempotency_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/idempotency"
@@ -235,5 +237,28 @@ func TestNotDoneClearsAStoredError(t *testing.T) {
 		f.check(resolve(f.Context(), f.m, idempotency.Done(77)), idempotency.ErrNotUnknown)
 		f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil)
 		f.expect(payCall(), succeed, 2, nil)
+	})
+}
+
+type lastKey struct{ key *string }
+
+func (l lastKey) Observe(_ context.Context, e lock.Event) {
+	if e.Kind == lock.OutcomeUnknown {
+		*l.key = e.Key
+	}
+}
+
+// Fiber and fasthttp reuse the memory of their strings after a request.
+func TestLookupCopiesItsKey(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.crash(payCall())
+		time.Sleep(2 * lease)
+		var reported string
+		key := bytes.Clone([]byte("pay:1")) // on the heap, or Go would copy it by itself
+		_, err := idempotency.Lookup(f.Context(), lock.NewManager(f.store, quiet, lock.WithObserver(lastKey{&reported})), unsafe.String(&key[0], len(key)))
+		clear(key)
+		if err != nil || reported != "pay:1" {
+			f.Errorf("got error %v, and an event for the key %q", err, reported)
+		}
 	})
 }
