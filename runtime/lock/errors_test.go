@@ -192,7 +192,7 @@ func TestAnothersLossAsTheCauseOfCancellation(t *testing.T) {
 // rootCause is the Cause of github.com/pkg/errors.
 func rootCause(err error) error {
 	for {
-		causer, ok := err.(interface{ Cause() error }) //nolint:errorlint // that package does not unwrap
+		causer, ok := err.(interface{ Cause() error })
 		if !ok {
 			return err
 		}

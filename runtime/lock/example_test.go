@@ -112,8 +112,9 @@ func ExamplePermits() {
 
 	for range 3 {
 		hold, err := locks.Lock(ctx, "gateway", lock.Permits(2), lock.Wait(0))
-		if fmt.Println(err); err == nil {
-			defer hold.Unlock()
+		fmt.Println(err)
+		if err == nil {
+			defer func() { _ = hold.Unlock() }()
 		}
 	}
 	// Output:

@@ -20,7 +20,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/memstore"
 )
 
-var seeds = flag.Int("seeds", 20, "how many runs TestRandomCalls makes")
+var seeds = flag.Int("seeds", 16, "how many runs TestRandomCalls makes")
 
 const modelPermits = 2
 
@@ -33,6 +33,7 @@ func TestRandomCalls(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := &model{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), store: memstore.New(), tokens: map[string]int64{}, outcomes: outcomes}
+				w.keys = []int{4, 40}[seed/2%2]
 				// Under the long lease, a key that was not released is still there at the end.
 				lease := []time.Duration{300 * time.Millisecond, time.Hour}[seed%2]
 				var processes sync.WaitGroup
@@ -57,6 +58,7 @@ func TestRandomCalls(t *testing.T) {
 type model struct {
 	*testing.T
 	store *memstore.Store
+	keys  int
 
 	mu       sync.Mutex
 	random   *rand.Rand
@@ -128,8 +130,8 @@ func (w *model) runProcess(lease time.Duration, batches bool) {
 
 func (w *model) call(ctx context.Context, m *lock.Manager, outer *modelBody) (err error) {
 	call := lock.Call{Mode: lock.Mode(w.intN(3)), Permits: modelPermits, Wait: w.upTo(3) * 50, Lease: lock.Watchdog, NoReentry: w.oneIn(10), Tx: w.oneIn(4)}
-	for len(call.Keys) == 0 || w.oneIn(4) {
-		call.Keys = append(call.Keys, strconv.Itoa(w.intN(4)))
+	for len(call.Keys) == 0 || w.oneIn(3) {
+		call.Keys = append(call.Keys, strconv.Itoa(w.intN(w.keys)))
 	}
 	if w.oneIn(8) {
 		call.Lease = time.Millisecond + w.upTo(60)

@@ -46,6 +46,37 @@ func TestOptionsInPairs(t *testing.T) {
 			p.wantRun(p.Context())
 			p.wantReleased()
 		},
+		"beside a reader": func(p pair) {
+			reader := holdFor(p.Context(), p.other(), "k", time.Minute, lock.Shared())
+			if p.has("read") || p.has("permits") {
+				p.wantRun(p.Context())
+			} else {
+				p.wantBusy(p.Context(), !p.has("wait0") && !p.has("skip"))
+			}
+			p.want(reader(), nil)
+		},
+		"no permit left": func(p pair) {
+			first := holdFor(p.Context(), p.other(), "k", time.Minute, lock.Permits(2))
+			second := holdFor(p.Context(), p.other(), "k", time.Minute, lock.Permits(2))
+			if p.has("read") && !p.has("permits") {
+				p.wantRun(p.Context())
+			} else {
+				p.wantBusy(p.Context(), !p.has("wait0") && !p.has("skip"))
+			}
+			p.want(errors.Join(first(), second()), nil)
+		},
+		"long body": func(p pair) {
+			_ = p.Do(p.Context(), "k", func(ctx context.Context) error {
+				time.Sleep(11 * time.Second)
+				if ended := ctx.Err() != nil; ended != p.has("lease") {
+					p.Errorf("after 11 s, the body's context has ended: %v", ended)
+				}
+				return nil
+			}, p.opts...)
+			if p.count(lock.Acquired) != 1 {
+				p.Error("the body did not run")
+			}
+		},
 		"busy": func(p pair) {
 			holder := holdFor(p.Context(), p.other(), "k", time.Minute)
 			p.wantBusy(p.Context(), !p.has("wait0") && !p.has("skip"))
@@ -76,8 +107,8 @@ func TestOptionsInPairs(t *testing.T) {
 			}
 		},
 	}
-	for i, a := range callOptions {
-		for _, b := range callOptions[i+1:] {
+	for _, a := range callOptions {
+		for _, b := range callOptions {
 			for name, situation := range situations {
 				t.Run(a.name+"+"+b.name+"/"+name, func(t *testing.T) {
 					db := &fakeDatabase{commit: func() error { return nil }}

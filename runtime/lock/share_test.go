@@ -89,15 +89,6 @@ func TestHastyReadersStarveNoPatientOne(t *testing.T) {
 	})
 }
 
-func TestSharedKeepsTheLimitOfPermits(t *testing.T) {
-	withRig(t, func(r *rig) {
-		holder := holdFor(r.Context(), r.other(), "k", time.Minute, lock.Permits(1))
-		r.want(r.Do(r.Context(), "k", r.mustNotRun, lock.Shared(), lock.Permits(1)), lock.ErrBusy)
-		r.want(r.Do(r.Context(), "k", r.mustNotRun, lock.Permits(1), lock.Shared()), lock.ErrBusy)
-		r.want(holder(), nil)
-	})
-}
-
 func TestLossOfASharedGrantEndsEveryReader(t *testing.T) {
 	withRig(t, func(r *rig) {
 		read := func() error {
