@@ -10,7 +10,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/lockgen/lockgen/runtime/internal/txscope"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
@@ -31,8 +30,7 @@ func New(pool *pgxpool.Pool, options ...sqlstore.Option) *Store {
 	if pool == nil {
 		panic("pgxstore: the *pgxpool.Pool is nil")
 	}
-	db := stdlib.OpenDBFromPool(pool)
-	db.SetMaxOpenConns(int(pool.Config().MaxConns))
+	db := openDB(pool)
 	return &Store{sqlstore.New(db, sqlstore.Postgres, options...), DB{pool, db}}
 }
 

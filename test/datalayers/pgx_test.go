@@ -19,6 +19,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/pgxstore"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/runtime/storetest"
+	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 )
 
 // dbtx is the most that sqlc's generated code asks of its database.
@@ -206,6 +207,23 @@ func TestPgxBodiesThatFillThePoolKeepTheirLocks(t *testing.T) {
 		})
 	}
 	callers.Wait()
+}
+
+func TestPgxTellsASilentServerFromAFullPool(t *testing.T) {
+	t.Parallel()
+	s, source := newShop(t, sqlstore.Postgres)
+	link := faultnet.NewLink()
+	t.Cleanup(link.Cut)
+	store, pool := openPgx(t, source, 2, func(config *pgxpool.Config) { config.ConnConfig.DialFunc = link.Dial })
+	first, errFirst := pool.Acquire(t.Context())
+	second, errSecond := pool.Acquire(t.Context())
+	s.must(errors.Join(errFirst, errSecond))
+	if err := store.Monitor("k").Check(t.Context()); errors.Is(err, driver.ErrDown) {
+		t.Errorf("a full pool passed for an outage: %v", err)
+	}
+	s.must(errors.Join(first.Hijack().Close(t.Context()), second.Hijack().Close(t.Context())))
+	link.Stall()
+	s.want(store.Monitor("k").Check(t.Context()), driver.ErrDown)
 }
 
 func TestPgxRecords(t *testing.T) {

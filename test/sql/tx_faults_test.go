@@ -224,6 +224,9 @@ func TestTransactionsUnderAStatementBinlog(t *testing.T) {
 }
 
 func TestTransactionsLeaveADemotedPrimary(t *testing.T) {
+	if pgbouncer != "" {
+		t.Skip("a session's settings stand in for the failover, and the pooler keeps none")
+	}
 	on(t, []sqlstore.Dialect{sqlstore.Postgres}, func(t *testing.T, d database) {
 		db := d.open(t, client{})
 		var demoted []*sql.Conn
