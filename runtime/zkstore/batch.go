@@ -47,7 +47,7 @@ func (s *Store) AcquireAll(ctx context.Context, all []driver.Claim, swap *driver
 
 // takeFreePrefix takes the keys up to the first that has a node, and returns the other claims.
 func (s *Store) takeFreePrefix(ctx context.Context, claims []*claim) (rest []*claim, _ error) {
-	if slices.ContainsFunc(claims, func(c *claim) bool { return c.grant.Token != 0 || c.mayHaveNode() }) {
+	if slices.ContainsFunc(claims, (*claim).mayHaveNode) {
 		return claims, nil // a repeat: each claim goes on from where it is
 	}
 	for size := maxTakes; size > 0 && len(claims) > 0; {

@@ -19,11 +19,11 @@ type claim struct {
 	store   *Store
 	request driver.Request
 	dir     string
-	prefix  string // the node's name, up to its sequence number
 
 	// These belong to Acquire, and after it to the goroutine that removes the node.
 	caller
-	node          node // empty if there is none, or its name is unknown
+	prefix        string // the node's name, up to its sequence number
+	node          node   // empty if there is none, or its name is unknown
 	createInDoubt bool
 	reserved      int  // the claim's share of the session's pathBytes
 	alone         bool // when last seen, the key's node had no data and no other child
@@ -106,9 +106,14 @@ func (c *claim) list(ctx context.Context) (queue, *zk.Stat, error) {
 		return nil, nil, driver.Refuse("the node has the child %q, so it is used for something that this lock would not exclude, "+
 			"such as Curator's read/write lock or semaphore: choose another key, or another path with WithRoot", foreign)
 	}
+	// ZooKeeper 3.5 lets the counter wrap, and then a new node sorts ahead of its holder.
+	if nextSequence(dir.Stat) != math.MaxInt32 && slices.ContainsFunc(q, node.isNegative) {
+		return nil, nil, errUsedUp
+	}
 	return q, dir.Stat, nil
 }
 
 func (c *claim) pathOf(n node) string { return c.dir + "/" + string(n) }
 
-func (c *claim) mayHaveNode() bool { return c.node != "" || c.createInDoubt }
+// mayHaveNode looks at the grant first: after that, the end of the lease may be removing the node.
+func (c *claim) mayHaveNode() bool { return c.grant.Token != 0 || c.node != "" || c.createInDoubt }

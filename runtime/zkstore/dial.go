@@ -117,26 +117,29 @@ func (l *link) hangUp() {
 
 // ping serves the [driver.Monitor]. It asks every server on a connection of
 // its own, because a session may be stuck on one server while the others serve.
-func (c *config) ping(ctx context.Context) (err error) {
+//
+// The first server that is not down decides. To wait for the others would let
+// the silence of one dead host pass for the silence of the ensemble.
+func (c *config) ping(ctx context.Context) (down error) {
 	results := make(chan error, len(c.addrs))
 	for _, addr := range c.addrs {
 		go func() { results <- c.pingServer(ctx, addr) }()
 	}
 	for range c.addrs {
-		if result := <-results; result == nil {
-			return nil
-		} else if err == nil || errors.Is(err, driver.ErrDown) {
-			err = result // the ensemble is down only if every server is
+		err := <-results
+		if !errors.Is(err, driver.ErrDown) {
+			return err
 		}
+		down = errors.Join(err, down) // the monitor looks among them for a fault of this machine
 	}
-	return err
+	return down
 }
 
 // pingServer sends srvr, the one four-letter command that a server always allows.
 func (c *config) pingServer(ctx context.Context, addr string) error {
 	conn, err := c.dial(ctx, addr)
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		return err // something listens there, and has hung up on the TLS handshake
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, driver.ErrRefused) {
+		return err // something listens there, though the TLS handshake has failed
 	} else if err != nil {
 		return driver.Down(err)
 	}

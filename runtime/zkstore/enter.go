@@ -18,6 +18,8 @@ import (
 // order. The distance is for clients that keep joining meanwhile, such as Curator.
 const lastSequence = 2_000_000_000
 
+var errUsedUp = driver.Refuse("the node has used up its sequence numbers: delete the node while it has no children")
+
 // enter tries to give the claim a node, and grants the key if it was free.
 func (c *claim) enter(ctx context.Context) error {
 	claims := []*claim{c}
@@ -77,7 +79,7 @@ func (c *claim) join(ctx context.Context) (blocker node, err error) {
 	}
 	switch isFull := nextSequence(dir) > lastSequence; {
 	case isFull && dir.DataLength > 0:
-		return "", driver.Refuse("the node has used up its sequence numbers, and has data: delete the node while it has no children")
+		return "", errUsedUp
 	case isFull && len(q) > 0:
 		return q[len(q)-1], nil
 	case isFull:
@@ -159,6 +161,10 @@ func admit[T any](ctx context.Context, claims []*claim, create func() (T, error)
 	return result, err
 }
 
+// reserve names the claims' next nodes, and gives them a session.
+//
+// A claim never uses a name twice. A waiter that took its last node for dead may still
+// have a delete under way, and in a new queue the number and the version can recur.
 func (s *Store) reserve(claims []*claim) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -172,6 +178,7 @@ func (s *Store) reserve(claims []*claim) error {
 		i, s.sessions = len(s.sessions), append(s.sessions, openSession(s))
 	}
 	for _, c := range claims {
+		c.prefix = newNodePrefix(c.request.Mode)
 		c.session, c.reserved = s.sessions[i], 4+len(c.pathOf(node(c.prefix+firstSequence))) // 4 bytes give the length
 		c.session.pathBytes += c.reserved
 	}

@@ -42,6 +42,10 @@ var claimName = regexp.MustCompile(`lock--?[0-9]{10}$`)
 
 func (n node) sequence() string { return string(n[len(n)-len(firstSequence):]) }
 
+func (n node) isNegative() bool {
+	return strings.HasSuffix(string(n[:len(n)-len(firstSequence)]), "--")
+}
+
 func (n node) mode() driver.Mode {
 	if strings.HasSuffix(string(n[:len(n)-len(firstSequence)]), readMark) {
 		return driver.Read

@@ -85,7 +85,7 @@ func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{
 // Claim implements [driver.Store].
 func (s *Store) Claim(request driver.Request) driver.Claim {
 	caller := caller{session: s.first, deadline: request.Deadline}
-	return &claim{store: s, request: request, caller: caller, dir: s.dir(request.Key), prefix: newNodePrefix(request.Mode)}
+	return &claim{store: s, request: request, caller: caller, dir: s.dir(request.Key)}
 }
 
 // dir is the path of the key's node, whose children queue for the key.

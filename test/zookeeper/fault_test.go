@@ -296,3 +296,32 @@ func TestWaiterThatConfirmsAtTheLastMomentKeepsItsKey(t *testing.T) {
 	_, err = s.renew(slow, claim, long)
 	must(t, err)
 }
+
+// A key's node that is made anew numbers its children, and their versions, from zero again.
+func TestLateRemovalOfAWaiterSparesItsNextNode(t *testing.T) {
+	s := newSite(t)
+	slow, slowWire := s.tapped()
+	eager, eagerWire := s.tapped()
+	s.create("/k", "", zk.FlagPersistent)
+	claim := failedClaim(s, slow, slowWire, opCreate)
+
+	decided, proceed := make(chan struct{}), make(chan struct{})
+	eagerWire.before(opDelete, func(*tappedConn) {
+		close(decided)
+		<-proceed
+	})
+	s.enqueue(eager, "k", driver.Write)
+	<-decided
+	for _, name := range s.children("k") {
+		must(t, s.raw.Delete(s.root+"/k/"+name, -1))
+	}
+	must(t, s.raw.Delete(s.root+"/k", -1))
+	slowWire.restore()
+	s.acquire(claim)
+	close(proceed)
+
+	_, err := eager.Lock(t.Context(), "k") // answered after the delete
+	must(t, err)
+	_, err = s.renew(slow, claim, long)
+	must(t, err)
+}

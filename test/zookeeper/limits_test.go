@@ -136,3 +136,14 @@ func dieWithManyKeys(s *site, server *testserver.ZooKeeper) {
 		}
 	}
 }
+
+// The counter of ZooKeeper 3.5 does not stop. It wraps, and then looks young again.
+func TestWrappedCounterIsRefused(t *testing.T) {
+	s := newSite(t)
+	store := s.store()
+	s.create("", "", zk.FlagPersistent)
+	s.create("/k", "", zk.FlagPersistent)
+	s.create(fmt.Sprint("/k/holder-lock-", math.MinInt32), "", zk.FlagEphemeral)
+	_, err := s.claim(store, request("k", driver.Write, long)).Acquire(t.Context())
+	wantRefusal(t, err, "delete the node")
+}

@@ -3,10 +3,12 @@ package zookeeper_test
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -139,5 +141,36 @@ func TestWaitersThatGiveUpLeaveOneWatchBetweenThem(t *testing.T) {
 		must(t, err)
 	case <-time.After(long / 3):
 		t.Error("the shared watch did not wake the waiter")
+	}
+}
+
+// One server's host is gone. The others may well serve, and other processes hold keys there.
+func TestOneDeadServerIsNoOutage(t *testing.T) {
+	t.Parallel()
+	type dialer func(context.Context) (net.Conn, error)
+	hangsUp := func(context.Context) (net.Conn, error) { // as a server does over maxClientCnxns
+		client, server := net.Pipe()
+		return client, server.Close()
+	}
+	silent := func(ctx context.Context) (net.Conn, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	noPorts := func(context.Context) (net.Conn, error) { return nil, syscall.EADDRNOTAVAIL }
+	refuses := func(context.Context) (net.Conn, error) {
+		time.Sleep(50 * time.Millisecond)
+		return nil, syscall.ECONNREFUSED
+	}
+	for name, servers := range map[string]map[string]dialer{
+		"too many connections": {"live:1": hangsUp, "dead:1": silent},
+		"no local ports":       {"live:1": noPorts, "dead:1": refuses},
+	} {
+		store, err := zkstore.Connect([]string{"live:1", "dead:1"}, zkstore.WithDialer(
+			func(ctx context.Context, _, addr string) (net.Conn, error) { return servers[addr](ctx) }))
+		must(t, err)
+		if err := store.Monitor("k").Check(t.Context()); errors.Is(err, driver.ErrDown) {
+			t.Errorf("%s: the ensemble counts as down: %v", name, err)
+		}
+		must(t, store.Close())
 	}
 }
