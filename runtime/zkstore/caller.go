@@ -92,28 +92,47 @@ func (c *caller) get(ctx context.Context, path string) (reading, error) {
 	})
 }
 
-// watch is get, and also sets changed. All who wait for a node share one watch: the
-// library cannot take a watch back, so they would pile up for as long as the node stays.
-func (c *caller) watch(ctx context.Context, path string) (reading, error) {
-	watches := &c.session.watches
-	if shared, found := watches.Load(path); found {
-		n, err := c.get(ctx, path)
-		n.changed = shared.(<-chan zk.Event)
-		return n, err
-	}
+func (c *caller) children(ctx context.Context, path string) (reading, error) {
 	return call(ctx, c, func(conn *zk.Conn) (n reading, err error) {
-		n.data, n.Stat, n.changed, err = conn.GetW(path)
-		if err == nil {
-			watches.Store(path, n.changed)
-			go func() { <-n.changed; watches.CompareAndDelete(path, n.changed) }()
-		}
+		n.children, n.Stat, err = conn.Children(path)
 		return n, err
 	})
 }
 
-func (c *caller) children(ctx context.Context, path string) (reading, error) {
-	return call(ctx, c, func(conn *zk.Conn) (n reading, err error) {
-		n.children, n.Stat, err = conn.Children(path)
+// watch is get, and also sets changed.
+func (c *caller) watch(ctx context.Context, path string) (reading, error) {
+	return c.shareWatch(ctx, path, c.get, func(conn *zk.Conn) (n reading, err error) {
+		n.data, n.Stat, n.changed, err = conn.GetW(path)
+		return n, err
+	})
+}
+
+// watchChildren is children, and also sets changed.
+func (c *caller) watchChildren(ctx context.Context, path string) (reading, error) {
+	return c.shareWatch(ctx, path, c.children, func(conn *zk.Conn) (n reading, err error) {
+		n.children, n.Stat, n.changed, err = conn.ChildrenW(path)
+		return n, err
+	})
+}
+
+// shareWatch calls read if path is watched already, and otherwise readAndWatch. The library
+// cannot take a watch back, so one for each waiter would pile up for as long as the node stays.
+// No path has watches of both kinds: a claim's is on its data, and a key's on its children.
+func (c *caller) shareWatch(ctx context.Context, path string,
+	read func(context.Context, string) (reading, error), readAndWatch func(*zk.Conn) (reading, error),
+) (reading, error) {
+	watches := &c.session.watches
+	if shared, found := watches.Load(path); found {
+		n, err := read(ctx, path)
+		n.changed = shared.(<-chan zk.Event)
+		return n, err
+	}
+	return call(ctx, c, func(conn *zk.Conn) (reading, error) {
+		n, err := readAndWatch(conn)
+		if err == nil {
+			watches.Store(path, n.changed)
+			go func() { <-n.changed; watches.CompareAndDelete(path, n.changed) }()
+		}
 		return n, err
 	})
 }

@@ -82,7 +82,7 @@ func (c *claim) advance(ctx context.Context) error {
 		return c.remove(ctx)
 	}
 	c.alone = len(q) == 1 && dir.DataLength == 0
-	if blocker := q[:position].blocker(c.request.Mode); blocker != "" {
+	if blocker := q[:position].blocker(&c.request); blocker != "" {
 		return c.waitFor(ctx, blocker)
 	}
 

@@ -85,7 +85,7 @@ func (c *claim) join(ctx context.Context) (blocker node, err error) {
 	case isFull:
 		return "", ignore(c.delete(ctx, c.dir, dir.Version), zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion)
 	}
-	if blocker := q.blocker(c.request.Mode); blocker != "" && c.request.Expired(time.Now()) {
+	if blocker := q.blocker(&c.request); blocker != "" && c.request.Expired(time.Now()) {
 		return blocker, nil
 	}
 	created, err := c.create(ctx, c.pathOf(node(c.prefix)), c.label(markerID(c.session)), zk.FlagEphemeralSequential, c.store.acl)
@@ -138,7 +138,7 @@ const (
 	// When a session ends, the leader writes the paths of all its nodes into one
 	// transaction. If that is over the limit of about 1 MB, the whole ensemble stops
 	// (ZOOKEEPER-4306). So a store with many nodes spreads them over several sessions.
-	fullSession = 384 << 10 // the batch that fills it adds at most 267 KB
+	fullSession = 384 << 10 // the batch that fills it adds at most 268 KB
 	maxSessions = 32        // a server allows one host 60 connections by default
 )
 
@@ -178,7 +178,7 @@ func (s *Store) reserve(claims []*claim) error {
 		i, s.sessions = len(s.sessions), append(s.sessions, openSession(s))
 	}
 	for _, c := range claims {
-		c.prefix = newNodePrefix(c.request.Mode)
+		c.prefix = newNodePrefix(&c.request)
 		c.session, c.reserved = s.sessions[i], 4+len(c.pathOf(node(c.prefix+firstSequence))) // 4 bytes give the length
 		c.session.pathBytes += c.reserved
 	}

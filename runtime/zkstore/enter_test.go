@@ -23,7 +23,7 @@ func TestFullSessionsRefuseUntilAKeyIsGone(t *testing.T) {
 	reserve := func() error {
 		var claims []*claim
 		for range maxTakes {
-			claims = append(claims, s.Claim(driver.Request{Key: strings.Repeat("%", driver.MaxKeyLen), Mode: driver.Read}).(*claim))
+			claims = append(claims, s.Claim(driver.Request{Key: strings.Repeat("%", driver.MaxKeyLen), Mode: driver.Permit, Permits: driver.MaxPermits}).(*claim))
 		}
 		err := s.reserve(claims)
 		if err == nil {

@@ -25,11 +25,9 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 		return lock, withPath(dir, err)
 	}
 	q, _ := newQueue(children)
-	for i, n := range q {
-		if q[:i].blocker(n.mode()) != "" {
-			lock.Waiters += len(q) - i
-			break
-		}
+	front := q.front()
+	lock.Waiters = len(q) - len(front)
+	for _, n := range front {
 		seen, err := caller.get(ctx, dir+"/"+string(n))
 		switch label := decodeLabel(seen.data); {
 		case errors.Is(err, zk.ErrNoNode):

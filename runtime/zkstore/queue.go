@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-zookeeper/zk"
@@ -15,24 +16,30 @@ import (
 
 // A node is the name of one claim in a key's queue: _c_<uuid>-lock-<sequence>
 // for a writer, as in Curator, and _c_<uuid>-read-lock-<sequence> for a reader.
-// Curator orders nodes by what follows "lock-", so its mutex waits for both.
+// Curator orders nodes by what follows "lock-", so its mutex waits for all.
+//
+// One of n permits is _c_<uuid>-permit-<n>-read-lock-<sequence>. So a listing alone says
+// who may hold the key, and a client that knows no permits takes the node for a reader.
 type node string
 
 const (
 	writeMark     = "-lock-"
 	readMark      = "-read" + writeMark
+	permitMark    = "-permit-"
 	firstSequence = "0000000000"
 )
 
 // newNodePrefix returns a name that lacks only its sequence number. By its UUID
 // a claim finds its node after a lost reply.
-func newNodePrefix(mode driver.Mode) string {
+func newNodePrefix(r *driver.Request) string {
 	var id [16]byte
 	_, _ = rand.Read(id[:]) // never fails
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
 	mark := writeMark
-	if mode == driver.Read {
+	if r.Mode == driver.Read {
 		mark = readMark
+	} else if r.Mode == driver.Permit {
+		mark = permitMark + strconv.Itoa(r.Permits) + readMark
 	}
 	return fmt.Sprintf("_c_%x-%x-%x-%x-%x%s", id[:4], id[4:6], id[6:8], id[8:10], id[10:], mark)
 }
@@ -40,17 +47,23 @@ func newNodePrefix(mode driver.Mode) string {
 // claimName allows a negative number, which a server gives out when its counter overflows.
 var claimName = regexp.MustCompile(`lock--?[0-9]{10}$`)
 
-func (n node) sequence() string { return string(n[len(n)-len(firstSequence):]) }
+func (n node) prefix() string    { return string(n[:len(n)-len(firstSequence)]) }
+func (n node) sequence() string  { return string(n[len(n)-len(firstSequence):]) }
+func (n node) isNegative() bool  { return strings.HasSuffix(n.prefix(), "--") }
+func (n node) mode() driver.Mode { return n.request().Mode }
 
-func (n node) isNegative() bool {
-	return strings.HasSuffix(string(n[:len(n)-len(firstSequence)]), "--")
-}
-
-func (n node) mode() driver.Mode {
-	if strings.HasSuffix(string(n[:len(n)-len(firstSequence)]), readMark) {
-		return driver.Read
+// request returns the mode and the number of permits that the name stands for.
+func (n node) request() driver.Request {
+	rest, shares := strings.CutSuffix(n.prefix(), readMark)
+	if !shares {
+		return driver.Request{Mode: driver.Write}
 	}
-	return driver.Write
+	_, number, isPermit := strings.Cut(rest, permitMark)
+	if !isPermit {
+		return driver.Request{Mode: driver.Read}
+	}
+	permits, _ := strconv.Atoi(number) // without a number, the claim waits until it is first
+	return driver.Request{Mode: driver.Permit, Permits: permits}
 }
 
 // A queue is the claims on a key, oldest first.
@@ -69,14 +82,32 @@ func newQueue(children []string) (q queue, foreign string) {
 	return q, foreign
 }
 
-// blocker returns the last node that a claim behind q has to wait for, or "".
-func (q queue) blocker(mode driver.Mode) node {
-	for _, ahead := range slices.Backward(q) {
-		if mode == driver.Write || ahead.mode() == driver.Write {
-			return ahead
+// admits reports whether r may hold the key beside q, all of which hold it.
+func (q queue) admits(r *driver.Request) bool {
+	return len(q) == 0 || q[0].mode() != driver.Write && r.Admits(len(q))
+}
+
+// front returns the claims that wait for nobody. Nodes join only at the end
+// of the queue, so a claim that is in the front stays there.
+func (q queue) front() queue {
+	for i, n := range q {
+		if r := n.request(); !q[:i].admits(&r) {
+			return q[:i]
 		}
 	}
-	return ""
+	return q
+}
+
+// blocker returns the last node that r has to wait for if it stands behind q, or "".
+func (q queue) blocker(r *driver.Request) node {
+	front, last := len(q.front()), len(q)-1
+	if front == len(q) && q.admits(r) {
+		return ""
+	}
+	for r.Mode != driver.Write && last >= front && q[last].mode() == driver.Read {
+		last-- // a waiting reader is only as late as what it waits for
+	}
+	return q[last]
 }
 
 // nextSequence is the number that the next child of a node gets. The server counts

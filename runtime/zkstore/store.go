@@ -80,7 +80,7 @@ func (s *Store) addHolds(n int) (open bool) {
 func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
 
 // Capabilities implements [driver.Store].
-func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{} }
+func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{Permits: true} }
 
 // Claim implements [driver.Store].
 func (s *Store) Claim(request driver.Request) driver.Claim {

@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,6 +29,16 @@ func (c *claim) waitFor(ctx context.Context, blocker node) error {
 	waitingIn := decodeLabel(seen.data).WaitingIn
 	if !mayWait && waitingIn == "" {
 		return driver.ErrBusy
+	}
+	// The first in line for a permit gets it when any holder leaves, so it watches them all.
+	// Each of the others watches the waiter ahead, whose grant is a write to its node.
+	if waitingIn == "" && c.node != "" && c.request.Mode != driver.Write && blocker.mode() != driver.Write {
+		dir, err := c.watchChildren(ctx, c.dir)
+		q, _ := newQueue(dir.children)
+		if position := slices.Index(q, c.node); position < 0 || q[:position].blocker(&c.request) != blocker {
+			return ignore(err, zk.ErrNoNode)
+		}
+		seen.changed = dir.changed
 	}
 	c.waited = c.waited || mayWait
 	if !c.request.Deadline.IsZero() {

@@ -69,12 +69,13 @@ func (s *site) tapped(options ...zkstore.Option) (*zkstore.Store, *tap) {
 	return store, wire
 }
 
+// request asks for one of two permits if the mode is Permit.
 func request(key string, mode driver.Mode, wait time.Duration) driver.Request {
-	return driver.Request{Key: key, Name: "Test", Mode: mode, Lease: long, Deadline: time.Now().Add(wait)}
+	return driver.Request{Key: key, Name: "Test", Mode: mode, Permits: 2, Lease: long, Deadline: time.Now().Add(wait)}
 }
 
 // claim returns a claim that is released at the latest when the test ends.
-func (s *site) claim(store *zkstore.Store, r driver.Request) driver.Claim {
+func (s *site) claim(store driver.Store, r driver.Request) driver.Claim {
 	claim := store.Claim(r)
 	s.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)

@@ -17,6 +17,7 @@ const (
 	opGet    = 4
 	opSet    = 5
 	opPing   = 11
+	opList   = 12
 	opMulti  = 14
 )
 

@@ -44,6 +44,8 @@ func TestCurator(t *testing.T) {
 
 	t.Run("the mutex waits for a Go writer", func(t *testing.T) { s.javaWaits(t, "order:1001") })
 	t.Run("the mutex waits for a Go reader", func(t *testing.T) { s.javaWaits(t, "订单 7", lock.Shared()) })
+	t.Run("the mutex waits for a Go permit", func(t *testing.T) { s.javaWaits(t, "exports", lock.Permits(2)) })
+	t.Run("a Go permit waits for the mutex", func(t *testing.T) { s.goWaits(t, "imports", lock.Permits(2)) })
 	t.Run("a Go writer waits for the mutex", func(t *testing.T) { s.goWaits(t, "order:1002") })
 	t.Run("a Go reader waits for the mutex", func(t *testing.T) { s.goWaits(t, "order:1003", lock.Shared()) })
 	t.Run("no update is lost between them", s.count)
