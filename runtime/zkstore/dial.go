@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -18,6 +19,9 @@ import (
 
 // connectTimeout bounds the dial and the handshake, each.
 const connectTimeout = 2 * time.Second
+
+// pingGrace is how long a ping waits for a server that serves, once another has given an unclear answer.
+const pingGrace = 200 * time.Millisecond
 
 func (c *config) dial(ctx context.Context, addr string) (net.Conn, error) {
 	conn, err := c.dialer(ctx, "tcp", addr)
@@ -117,22 +121,30 @@ func (l *link) hangUp() {
 
 // ping serves the [driver.Monitor]. It asks every server on a connection of
 // its own, because a session may be stuck on one server while the others serve.
-//
-// The first server that is not down decides. To wait for the others would let
-// the silence of one dead host pass for the silence of the ensemble.
-func (c *config) ping(ctx context.Context) (down error) {
+func (c *config) ping(ctx context.Context) error {
 	results := make(chan error, len(c.addrs))
 	for _, addr := range c.addrs {
 		go func() { results <- c.pingServer(ctx, addr) }()
 	}
+	var down, unclear error
+	var enough <-chan time.Time
 	for range c.addrs {
-		err := <-results
-		if !errors.Is(err, driver.ErrDown) {
-			return err
+		select {
+		case <-enough:
+			return unclear
+		case err := <-results:
+			switch {
+			case err == nil:
+				return nil
+			case errors.Is(err, driver.ErrDown):
+				down = errors.Join(err, down) // the monitor looks among them for a fault of this machine
+			case unclear == nil:
+				// The ensemble is not down, and a dead host's silence must not make it seem so.
+				unclear, enough = err, time.After(pingGrace)
+			}
 		}
-		down = errors.Join(err, down) // the monitor looks among them for a fault of this machine
 	}
-	return down
+	return cmp.Or(unclear, down)
 }
 
 // pingServer sends srvr, the one four-letter command that a server always allows.

@@ -156,6 +156,7 @@ func TestOneDeadServerIsNoOutage(t *testing.T) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
+	badTLS := func(context.Context) (net.Conn, error) { return nil, errors.New("remote error: tls: bad certificate") }
 	noPorts := func(context.Context) (net.Conn, error) { return nil, syscall.EADDRNOTAVAIL }
 	refuses := func(context.Context) (net.Conn, error) {
 		time.Sleep(50 * time.Millisecond)
@@ -163,6 +164,7 @@ func TestOneDeadServerIsNoOutage(t *testing.T) {
 	}
 	for name, servers := range map[string]map[string]dialer{
 		"too many connections": {"live:1": hangsUp, "dead:1": silent},
+		"a TLS error":          {"live:1": badTLS, "dead:1": silent},
 		"no local ports":       {"live:1": noPorts, "dead:1": refuses},
 	} {
 		store, err := zkstore.Connect([]string{"live:1", "dead:1"}, zkstore.WithDialer(
