@@ -131,10 +131,6 @@ func (s *Store) createPath(ctx context.Context, caller *caller, target string, f
 }
 
 const (
-	// maxEntering calls may ask for a node at once. A server answers in order, so without
-	// a bound a burst of calls would hold up the releases and renewals behind it.
-	maxEntering = 256
-
 	// When a session ends, the leader writes the paths of all its nodes into one
 	// transaction. If that is over the limit of about 1 MB, the whole ensemble stops
 	// (ZOOKEEPER-4306). So a store with many nodes spreads them over several sessions.
@@ -145,7 +141,7 @@ const (
 // admit waits for the claims' turn, and calls create with room for their nodes in one session.
 func admit[T any](ctx context.Context, claims []*claim, create func() (T, error)) (result T, err error) {
 	s := claims[0].store
-	if _, err := driver.Await(ctx, s.monitor, claims[0].deadline, s.monitor, s.slots); err != nil {
+	if err := s.slots.take(ctx, claims[0].deadline); err != nil {
 		return result, err
 	}
 	err = s.reserve(claims)
@@ -157,7 +153,7 @@ func admit[T any](ctx context.Context, claims []*claim, create func() (T, error)
 			c.forgetNode()
 		}
 	}
-	s.slots <- struct{}{}
+	s.slots.put()
 	return result, err
 }
 

@@ -23,8 +23,8 @@ type Store struct {
 	config
 	monitor    *driver.Monitor
 	first      *session
-	slots      chan struct{} // see admit
-	heartbeats sync.Map      // see heartbeat
+	slots      *slots
+	heartbeats sync.Map // see heartbeat
 	open       context.Context
 	stop       context.CancelFunc
 
@@ -42,13 +42,11 @@ func Connect(addrs []string, options ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("zkstore: %w", err)
 	}
-	s := &Store{config: c, monitor: driver.NewMonitor(c.ping), slots: make(chan struct{}, maxEntering)}
+	s := &Store{config: c, monitor: driver.NewMonitor(c.ping)}
+	s.slots = newSlots(s.monitor)
 	s.first = openSession(s)
 	s.sessions = []*session{s.first}
 	s.open, s.stop = context.WithCancel(context.Background())
-	for range maxEntering {
-		s.slots <- struct{}{}
-	}
 	return s, nil
 }
 
