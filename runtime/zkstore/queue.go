@@ -36,9 +36,10 @@ func newNodePrefix(r *driver.Request) string {
 	_, _ = rand.Read(id[:]) // never fails
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
 	mark := writeMark
-	if r.Mode == driver.Read {
+	switch r.Mode {
+	case driver.Read:
 		mark = readMark
-	} else if r.Mode == driver.Permit {
+	case driver.Permit:
 		mark = permitMark + strconv.Itoa(r.Permits) + readMark
 	}
 	return fmt.Sprintf("_c_%x-%x-%x-%x-%x%s", id[:4], id[4:6], id[6:8], id[8:10], id[10:], mark)
