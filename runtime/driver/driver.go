@@ -31,6 +31,18 @@ type Store interface {
 	Capabilities() Capabilities
 }
 
+// A Watcher is a [Store] whose server can forget a key before its term is over,
+// and which therefore keeps an eye on that server between renewals.
+type Watcher interface {
+	// Watch is called every [WatchEvery] or sooner while the caller holds keys, and
+	// must not block. It may call revoke, then or later. That ends each of the
+	// caller's holds for whose claim lost returns an error.
+	Watch(revoke func(lost func(Claim) error))
+}
+
+// WatchEvery is the longest time between two calls of [Watcher.Watch].
+const WatchEvery = 250 * time.Millisecond
+
 // A Claim is one owner's hold on one key, from the wait to the release.
 // Acquire and Release are never called at the same time, but a renewal may be
 // under way during Release.

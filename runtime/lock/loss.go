@@ -1,6 +1,11 @@
 package lock
 
-import "context"
+import (
+	"context"
+	"slices"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
 
 // A loss is a Lost event that waits for m.mu to be let go of.
 type loss struct {
@@ -23,6 +28,19 @@ func (m *Manager) lose(l *lease, why error) loss {
 	}
 	m.promoteNext(l)
 	return loss{l.frames[0].hold.ctx.Context, l.event(Lost, why)}
+}
+
+// revoke loses the leases that a [driver.Watcher] no longer stands by.
+func (m *Manager) revoke(isLost func(driver.Claim) error) {
+	var losses []loss
+	m.mu.Lock()
+	for _, l := range slices.Clone(m.watchdog.leases) {
+		if why := isLost(l.claim); why != nil {
+			losses = append(losses, m.lose(l, why))
+		}
+	}
+	m.mu.Unlock()
+	m.reportLosses(losses)
 }
 
 func (h *Hold) loseTo(l *lease) {

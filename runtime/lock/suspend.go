@@ -3,13 +3,15 @@ package lock
 import (
 	"container/heap"
 	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 // While a virtual machine is suspended, its monotonic clock may stand still, and
 // the timers with it. Leases run on in the store. The only trace is a jump of the
 // wall clock when the machine resumes, so the watchdog looks out for one.
 const (
-	checkWallClockEvery = 250 * time.Millisecond
+	checkWallClockEvery = driver.WatchEvery // one timer serves both
 	minJump             = 250 * time.Millisecond
 
 	// confirmWithin is how long the store gets to confirm a lease that the jump would

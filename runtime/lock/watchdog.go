@@ -110,10 +110,14 @@ func (m *Manager) tick() {
 		heap.Fix(&w.leases, 0)
 	}
 	m.arm()
+	holding := len(w.leases) > 0
 	m.mu.Unlock()
 
 	if len(r.leases) > 0 {
 		go m.renew(r)
+	}
+	if watcher, ok := m.store.(driver.Watcher); ok && holding {
+		watcher.Watch(m.revoke)
 	}
 	m.reportLosses(losses)
 }
