@@ -1,6 +1,6 @@
 # Redis beyond "make test": other servers, and Java on the same keys.
 
-.PHONY: interop interop-tools interop-redisson test-oldest test-redis test-valkey
+.PHONY: interop interop-tools interop-redisson test-oldest test-redis test-redis6 test-valkey
 
 interop: interop-redisson ## Test against Java's lock libraries on the same keys
 
@@ -32,6 +32,12 @@ test-valkey: .tools/valkey ## Run the Redis tests on conda-forge's Valkey; needs
 test-redis test-valkey: test-%:
 	.tools/$*/bin/$*-server --version
 	cd test && LOCKGEN_REDIS_SERVER=$(CURDIR)/.tools/$*/bin/$*-server $(GOTEST) -p=1 ./redis/...
+
+test-redis6: .tools/redis6 ## Run the Redis tests on Redis 6.2; needs micromamba
+	cd test && LOCKGEN_REDIS_SERVER=$(CURDIR)/.tools/redis6/bin/redis-server $(GOTEST) -p=1 ./redis/...
+
+.tools/redis6:
+	micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge redis-server=6.2
 
 # Remove the folder to get a newer version.
 .tools/redis .tools/valkey: .tools/%:

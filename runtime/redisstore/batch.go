@@ -19,7 +19,9 @@ type batch struct {
 	node   *node
 	start  time.Time
 	epoch  int64
+	info   *serverInfo
 	ops    []*op
+	sent   []*op // those of ops that the server may get
 	calls  []scriptCall
 	loaded []*script // by an earlier call
 
@@ -41,7 +43,7 @@ func newBatch(n *node, now time.Time) *batch {
 }
 
 func (b *batch) recycle() {
-	*b = batch{ops: emptied(b.ops), calls: emptied(b.calls), keys: b.keys, args: b.args, commands: emptied(b.commands)}
+	*b = batch{ops: emptied(b.ops), sent: emptied(b.sent), calls: emptied(b.calls), keys: b.keys, args: b.args, commands: emptied(b.commands)}
 	batches.Put(b)
 }
 
@@ -71,43 +73,74 @@ func (b *batch) takeFrom(queue []*op) []*op {
 }
 
 // run sends the batch through client, and sets the reply or the error of every
-// op. It returns one of those errors.
+// op. It returns an error if the connection may lead to the wrong server.
 func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
-	b.group()
-	info := b.node.info.Load()
-	replicas := info.replicas
-	if !slices.ContainsFunc(b.ops, func(o *op) bool { return !o.verb.releases() && o.verb != readRecord }) {
-		replicas = 0
-	}
-	refresh := b.node.infoIsDue(info, b.start)
-
-	var unconfirmed error
-	if first := b.calls[0]; len(b.calls) == 1 && !refresh && replicas == 0 && !first.ops[0].asking {
-		_ = client.Process(ctx, first.cmd) // the command has the error
-	} else {
-		// One pipeline is one connection, which WAIT needs to mean anything.
-		pipe := client.Pipeline()
-		for _, call := range b.calls {
-			if call.ops[0].asking {
-				pipe.Do(ctx, "asking")
-			}
-			_ = pipe.Process(ctx, call.cmd) // only queues
-		}
-		// After the scripts, since go-redis drops a connection to a demoted primary
-		// only if the first command fails.
-		confirm := b.node.askToConfirm(ctx, pipe, info, replicas, refresh)
-		execute(ctx, pipe)
-		unconfirmed = confirm()
-	}
-
-	for _, call := range b.calls {
-		call.distribute(b.node)
+	n, now := b.node, b.start
+	b.info = n.info.Load()
+	// A script is missing after a restart, and must not be loaded for the run before it.
+	if n.mustRefresh(b.info, now) || !b.info.blind && slices.ContainsFunc(b.ops, func(o *op) bool { return o.withSource }) {
+		b.info, err = n.refresh(ctx, client)
+		now = time.Now()
 	}
 	for _, o := range b.ops {
-		o.err = b.node.judge(o, unconfirmed)
+		if o.info, o.err = nil, err; err == nil {
+			o.err = n.admit(o, b.info, now)
+		}
+		if o.err == nil {
+			o.info, o.start, b.sent = b.info, now, append(b.sent, o)
+		}
+	}
+	if len(b.sent) == 0 {
+		return b.ops[0].err
+	}
+
+	b.group()
+	unconfirmed := b.send(ctx, client, now)
+	if unconfirmed == nil && b.info.byWitness && !n.witness.vouches() {
+		unconfirmed = errServerChanged
+	}
+	for _, call := range b.calls {
+		call.distribute(n)
+	}
+	late := b.info.tenure.err() != nil || b.info.watched() && time.Since(now) > freshGrant
+	for _, o := range b.sent {
+		switch {
+		case o.err != nil || !o.needsAcks():
+		case unconfirmed != nil:
+			o.err = unconfirmed
+		case late && o.acquires():
+			o.err = errServerChanged
+		default:
+			n.watch.confirm(now)
+		}
 		err = cmp.Or(err, o.err)
 	}
+	if err = cmp.Or(err, unconfirmed); err != nil {
+		n.infoStale.Store(true) // the node may be another by now
+	}
 	return err
+}
+
+// send makes the round trip, and returns why its writes do not count.
+func (b *batch) send(ctx context.Context, client *redis.Client, now time.Time) error {
+	n := b.node
+	writes := n.confirmsWrites(b.info) && slices.ContainsFunc(b.sent, func(o *op) bool { return !o.verb.releases() && o.verb != readRecord })
+	refresh := !b.info.blind && now.Sub(b.info.taken) > infoEvery
+	if first := b.calls[0]; len(b.calls) == 1 && !refresh && !writes && !first.ops[0].asking {
+		_ = client.Process(ctx, first.cmd) // the command has the error
+		return nil
+	}
+	// One pipeline is one connection, which WAIT needs to mean anything.
+	pipe := client.Pipeline()
+	for _, call := range b.calls {
+		if call.ops[0].asking {
+			pipe.Do(ctx, "asking")
+		}
+		_ = pipe.Process(ctx, call.cmd) // only queues
+	}
+	confirm := n.askToConfirm(ctx, pipe, b.info, writes, refresh)
+	execute(ctx, pipe)
+	return confirm(client)
 }
 
 // execute sends a pipeline, and leaves each command with its reply or its error.
@@ -128,8 +161,8 @@ func (b *batch) group() {
 		}
 		return int(o.names.slot)
 	}
-	slices.SortStableFunc(b.ops, func(x, y *op) int { return cmp.Or(slot(x)-slot(y), int(x.verb)-int(y.verb)) })
-	for rest := b.ops; len(rest) > 0; {
+	slices.SortStableFunc(b.sent, func(x, y *op) int { return cmp.Or(slot(x)-slot(y), int(x.verb)-int(y.verb)) })
+	for rest := b.sent; len(rest) > 0; {
 		first, n := rest[0], 1
 		for n < len(rest) && rest[n].record == nil && slot(rest[n]) == slot(first) && rest[n].asking == first.asking {
 			n++
@@ -152,7 +185,7 @@ func (b *batch) addCall(ops []*op) {
 	default:
 		b.addLocks(ops, false)
 	}
-	script := first.verb.script()
+	script := b.info.scripts.of(first.verb)
 	if !slices.Contains(b.loaded, script) && slices.ContainsFunc(ops, func(o *op) bool { return o.withSource }) {
 		b.loaded = append(b.loaded, script)
 		b.commands = append(b.commands, "eval", &script.source, len(b.keys))
@@ -166,6 +199,7 @@ func (b *batch) addCall(ops []*op) {
 
 // addRenewals appends the keys and arguments of renew.lua.
 func (b *batch) addRenewals(ops []*op) {
+	b.args = append(b.args, letterIf(b.info.guarded, "e"))
 	for _, o := range ops {
 		var mode any = "w"
 		b.keys = append(b.keys, &o.names.lock)
@@ -173,6 +207,9 @@ func (b *batch) addRenewals(ops []*op) {
 			mode, b.keys = "r", append(b.keys, o.names.queue+readersSuffix)
 		}
 		b.args = append(b.args, mode, &o.names.owner, &o.lease)
+	}
+	if scope := b.node.store.scopeOf(ops[0].names.slot); b.info.guarded {
+		b.keys = append(b.keys, &scope.ends, &scope.holders)
 	}
 }
 
@@ -191,14 +228,18 @@ func (b *batch) addLocks(ops []*op, doubt bool) {
 	}
 	scope := s.scopeOf(ops[0].names.slot)
 	b.keys = append(b.keys, &scope.epoch, &scope.fence)
-	if s.cluster != nil {
-		// A cluster must know every key to tell whether a migration has split them.
+	if b.info.guarded {
+		b.keys = append(b.keys, &scope.ends, &scope.holders)
+	}
+	if b.info.declareKeys {
+		// Only where the server insists, since a free key has no use for them. A cluster
+		// must know every key to tell whether a migration has split them.
 		for _, o := range ops {
 			b.keys = append(b.keys, o.names.queue+waitersSuffix, o.names.queue+readersSuffix, o.names.queue+yieldSuffix)
 		}
 	}
 
-	flags := letterIf(s.cluster != nil, "c") + letterIf(s.redisson, "j") + letterIf(doubt, "m") + letterIf(reserve, "s")
+	flags := letterIf(s.cluster != nil, "c") + letterIf(b.info.guarded, "e") + letterIf(s.redisson, "j") + letterIf(doubt, "m") + letterIf(reserve, "s")
 	b.args = append(b.args, flags, &b.epoch, &s.process, len(ops), releases)
 	for _, o := range ops {
 		b.args = append(b.args, &o.names.owner)

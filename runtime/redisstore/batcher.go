@@ -115,7 +115,7 @@ func (q *batcher) sendInline(ctx context.Context, o *op) bool {
 	now, cached, timeout := time.Now(), &q.inline, inlineTimeout
 	if deadline, _ := ctx.Deadline(); o.finishes() && deadline.Sub(now) > inlineReleaseTimeout {
 		cached, timeout = &q.inlineRelease, inlineReleaseTimeout
-	} else if o.finishes() || q.node.info.Load().replicas > 0 { // a WAIT may rightly take longer
+	} else if o.finishes() || q.node.info.Load().replicas > 0 || q.node.infoStale.Load() { // a WAIT may rightly take longer
 		return false
 	}
 	q.mu.Lock()

@@ -1,9 +1,11 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -28,6 +30,7 @@ type claim struct {
 	names      keyNames
 	serial     uint64
 	heartbeats int64
+	tenure     atomic.Pointer[tenure] // of its latest term
 
 	lease    time.Duration
 	deadline time.Time
@@ -113,12 +116,21 @@ func (c *claim) accepts(n notice, o *op, term time.Duration) bool {
 		!c.doubt && // as may one made on an earlier copy of this one
 		!c.fixed &&
 		time.Since(o.start) < term/2 &&
-		o.node.info.Load().replicas == 0
+		o.info.rules == rules{} && // no replica, witness or guard has to know of it
+		(!o.info.watched() || time.Since(o.start) < freshGrant)
 }
 
 func (c *claim) grant(o *op, length time.Duration, token int64) driver.Grant {
 	c.granted = true
-	return driver.Grant{Term: driver.Term{Start: o.start, Length: length}, Token: token, ReservedTokens: int(c.reserved)}
+	return driver.Grant{Term: c.term(o, length), Token: token, ReservedTokens: int(c.reserved)}
+}
+
+// term returns what the answer to o promises.
+func (c *claim) term(o *op, lease time.Duration) driver.Term {
+	term := driver.Term{Start: o.start, Length: o.info.termOf(lease)}
+	c.tenure.Store(o.info.tenure)
+	o.info.tenure.until.advance(term.End())
+	return term
 }
 
 func (c *claim) untilNextHeartbeat(o *op) time.Duration {
@@ -179,8 +191,10 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 	s.runAll(ctx, time.Time{}, ops)
 	for i, o := range ops {
 		r := &renewals[i]
-		if r.Err = o.failure; r.Err == nil && o.reply[0] == replyOK {
-			r.Term = driver.Term{Start: o.start, Length: r.Lease}
+		c := r.Claim.(*claim)
+		// A snapshot may bring back a key that has had another holder since.
+		if r.Err = cmp.Or(c.tenure.Load().err(), o.failure); r.Err == nil && o.reply[0] == replyOK {
+			r.Term = c.term(o, r.Lease)
 		} else if r.Err == nil {
 			r.Err = driver.ErrLost
 		}

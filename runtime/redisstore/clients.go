@@ -52,6 +52,8 @@ type ownConnections struct {
 
 type ownConnection struct {
 	*redis.Client
+	remote net.Addr
+	dialed time.Time
 	closer *time.Timer
 }
 
@@ -60,9 +62,9 @@ func (n *node) onFreeConnection(shared timedClient, use func(context.Context, *r
 	used := false
 	if pool := n.client.PoolStats(); pool.IdleConns == 0 && int(pool.TotalConns) >= n.client.Options().PoolSize {
 		if n.own.batches.Add(1) <= maxOwnConnections {
-			_ = n.onOwnConnection(shared.ctx, func(client *redis.Client) error { // use has noted its error
+			_ = n.onOwnConnection(shared.ctx, func(conn *ownConnection) error { // use has noted its error
 				used = true
-				return use(shared.ctx, client)
+				return use(shared.ctx, conn.Client)
 			})
 		}
 		n.own.batches.Add(-1)
@@ -73,7 +75,7 @@ func (n *node) onFreeConnection(shared timedClient, use func(context.Context, *r
 }
 
 // onOwnConnection calls use with a connection that nothing else holds up.
-func (n *node) onOwnConnection(ctx context.Context, use func(*redis.Client) error) error {
+func (n *node) onOwnConnection(ctx context.Context, use func(*ownConnection) error) (err error) {
 	own, conn := &n.own, (*ownConnection)(nil)
 	own.mu.Lock()
 	if last := len(own.idle) - 1; last >= 0 {
@@ -82,15 +84,13 @@ func (n *node) onOwnConnection(ctx context.Context, use func(*redis.Client) erro
 	}
 	own.mu.Unlock()
 	if conn == nil {
-		client, err := connect(ctx, n.client.WithTimeout(driver.MaxReplyTimeout).Options())
-		if err != nil {
+		if conn, err = connect(ctx, n.client); err != nil {
 			return err
 		}
-		conn = &ownConnection{Client: client}
 	}
 
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err := use(conn.Client)
+	err = use(conn)
 	if open := stop(); err != nil || !open {
 		_ = conn.Close() // it may lead to a former primary
 		return err
@@ -109,9 +109,10 @@ func (n *node) onOwnConnection(ctx context.Context, use func(*redis.Client) erro
 	return nil
 }
 
-// connect changes options, and returns a client with one connection. It dials for
-// the client, which would keep a dial error to itself through several tries.
-func connect(ctx context.Context, options *redis.Options) (*redis.Client, error) {
+// connect returns a client like shared, with one connection. It dials for the client,
+// which would keep a dial error to itself through several tries.
+func connect(ctx context.Context, shared *redis.Client) (*ownConnection, error) {
+	options := shared.WithTimeout(driver.MaxReplyTimeout).Options() // a copy
 	dial, dialed := options.Dialer, make(chan net.Conn, 1)
 	conn, err := dial(ctx, options.Network, options.Addr)
 	if err != nil {
@@ -136,5 +137,5 @@ func connect(ctx context.Context, options *redis.Options) (*redis.Client, error)
 	options.Protocol = 2 // without pushed messages, and so without a cache or maintenance notices
 	options.PoolSize, options.MinIdleConns, options.Limiter, options.MaxRetries = 1, 0, nil, -1
 	options.ContextTimeoutEnabled = true
-	return redis.NewClient(options), nil
+	return &ownConnection{Client: redis.NewClient(options), remote: conn.RemoteAddr(), dialed: time.Now()}, nil
 }

@@ -3,7 +3,9 @@ package redisstore
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +23,7 @@ type cluster struct {
 	client    *redis.ClusterClient
 	mapped    atomic.Bool // the client has a map of the slots, and routes without I/O
 	remapping atomic.Bool
+	scopes    [slots]atomic.Pointer[scope]
 
 	mu      sync.Mutex
 	nodes   map[string]*node // by address
@@ -121,6 +124,13 @@ func (c *cluster) nodeOf(client *redis.Client) *node {
 		c.nodes[addr] = newNode(c.store, client)
 	}
 	return c.nodes[addr]
+}
+
+// known returns the nodes that have been used, whatever their roles are by now.
+func (c *cluster) known() []*node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.nodes))
 }
 
 // nodeAt returns nil for an address that is not known yet.

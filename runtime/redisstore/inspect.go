@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -15,7 +16,13 @@ import (
 
 // Lock implements [driver.Inspector].
 func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
-	locks, err := call(ctx, s, func() ([]driver.Lock, error) { return s.describe(ctx, []string{key}) })
+	locks, err := call(ctx, s, func() ([]driver.Lock, error) {
+		locks, err := s.describe(ctx, []string{key})
+		if err == nil && len(locks[0].Holders) == 0 {
+			locks[0].Holders, err = s.evictedHolders(ctx, key)
+		}
+		return locks, err
+	})
 	if err != nil {
 		return driver.Lock{}, err
 	}
@@ -103,6 +110,28 @@ func (s *Store) describe(ctx context.Context, keys []string) ([]driver.Lock, err
 		}
 	}
 	return locks, nil
+}
+
+// evictedHolders reads the entries of guard.lua, which keep a key after the server has evicted it.
+func (s *Store) evictedHolders(ctx context.Context, key string) (holders []driver.Holder, err error) {
+	names := s.keys.namesOf(key)
+	scope, start := s.scopeOf(names.slot), strconv.Itoa(len(names.lock))+":"+names.lock
+	if exists, err := s.client.Exists(ctx, scope.holders).Result(); exists == 0 {
+		return nil, err
+	}
+	now := s.client.Time(ctx)
+	entries, err := s.client.ZRangeByLex(ctx, scope.holders, &redis.ZRangeBy{Min: "[" + start + "r", Max: "(" + start + "x"}).Result()
+	for _, entry := range entries {
+		end := time.UnixMilli(int64(s.client.ZScore(ctx, scope.ends, entry).Val())) // long past if it has just been released
+		holder := driver.Holder{Owner: entry[len(start)+1:], LeaseLeft: end.Sub(now.Val())}
+		if entry[len(start)] == 'r' {
+			holder.Mode = driver.Read
+		}
+		if holder.LeaseLeft > 0 {
+			holders = append(holders, holder)
+		}
+	}
+	return holders, cmp.Or(now.Err(), err)
 }
 
 // parseHolder reads "v1 since pid host name". Redisson keeps a count there.

@@ -79,26 +79,36 @@ func (k keyspace) userKey(name string) (string, bool) {
 }
 
 func (k keyspace) record(key string) string { return k.prefix + helperMark + "record:" + key }
-func (k keyspace) replicasNote() string     { return k.prefix + helperMark + "replicas" }
+func (k keyspace) note(tag string) string   { return k.prefix + helperMark + tag + "primary" }
+func (k keyspace) unused() string           { return k.prefix + helperMark + "unused" }
 
 // A scope has the names that are shared by all keys that one script call can
 // reach: those of a server, or on a cluster those of a slot.
 type scope struct {
-	fence, epoch string
-	wake         string // the channel on which this store hears of its grants
+	fence, epoch            string
+	ends, holders, expiries string // on a server that evicts; see guard.lua and records.lua
+	witness                 string // the channel that shows where this store listens to sentinels
+	wake                    string // the channel on which this store hears of its grants
 }
 
 func (k keyspace) scope(tag, id string) scope {
 	base := k.prefix + helperMark + tag
-	return scope{fence: base + "fence", epoch: base + "epoch:" + id, wake: base + "wake:" + id}
+	return scope{
+		fence: base + "fence", epoch: base + "epoch:" + id, wake: base + "wake:" + id, witness: base + "witness:" + id,
+		ends: base + "ends", holders: base + "holders", expiries: base + "expiries",
+	}
 }
 
 func (s *Store) scopeOf(slot uint16) *scope {
 	if s.cluster == nil {
 		return &s.scope
 	}
-	scope := s.keys.scope(string(appendTag(nil, slot)), s.id)
-	return &scope
+	known := &s.cluster.scopes[slot]
+	if known.Load() == nil {
+		scope := s.keys.scope(string(appendTag(nil, slot)), s.id)
+		known.Store(&scope)
+	}
+	return known.Load()
 }
 
 // redissonChannel is where Redisson announces that a lock is free.

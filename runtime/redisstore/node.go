@@ -21,6 +21,9 @@ type node struct {
 	calls    batcher
 	renewals batcher // apart, so that a large round of them holds up no call
 	listener listener
+	witness  witness
+	watch    watch
+	sweeping atomic.Bool
 
 	firstPing func() time.Time
 
@@ -34,8 +37,9 @@ func newNode(s *Store, client *redis.Client) *node {
 	for _, q := range []*batcher{&n.calls, &n.renewals} {
 		q.node, q.run = n, q.send
 	}
-	n.monitor, n.listener.node = driver.NewMonitor(n.ping), n
-	n.info.Store(&serverInfo{})
+	n.monitor, n.listener.node, n.witness.node = driver.NewMonitor(n.ping), n, n
+	n.info.Store(&serverInfo{scripts: commonScripts, tenure: new(tenure)})
+	n.infoStale.Store(true)
 	return n
 }
 
@@ -56,7 +60,7 @@ func (n *node) ping(ctx context.Context) error {
 	}
 	defer cancel()
 	result, err := driver.Call(limited, func() (error, error) {
-		return n.onOwnConnection(ctx, func(client *redis.Client) error { return client.Exists(ctx, n.store.scope.fence).Err() }), nil
+		return n.onOwnConnection(ctx, func(conn *ownConnection) error { return conn.Exists(ctx, n.store.scope.fence).Err() }), nil
 	})
 	if err != nil {
 		return errors.New("it is too early to tell whether the sentinels are down or far away")

@@ -28,8 +28,9 @@ type op struct {
 	queued bool  // guarded by the batcher
 	epoch  int64 // in which it was sent; guarded by the batcher
 
-	start time.Time // no later than it was sent
-	reply string    // its line of the script's reply
+	start time.Time   // no later than it was sent
+	info  *serverInfo // under which it was sent; nil if it was not
+	reply string      // its line of the script's reply
 	token int64
 	err   error
 
@@ -54,16 +55,6 @@ const (
 func (v verb) renews() bool   { return v == renewWrite || v == renewRead }
 func (v verb) releases() bool { return v == releaseWrite || v == remove }
 
-func (v verb) script() *script {
-	switch {
-	case v >= readRecord:
-		return recordsScript
-	case v.renews():
-		return renewScript
-	}
-	return locksScript
-}
-
 // The replies of the scripts, by their first letter.
 const (
 	replyGranted = 'g'
@@ -76,6 +67,10 @@ const (
 // finishes reports whether r serves a call that has its keys already.
 func (r *request) finishes() bool {
 	return r.verb.releases() || r.verb.renews() || r.verb == swapRecord && r.record.endsAttempt()
+}
+
+func (r *request) acquires() bool {
+	return r.verb == acquire || r.record != nil && len(r.record.locks) > 0 && r.record.locks[0].verb == acquire
 }
 
 // needsAcks reports whether the answer to o would not survive a failover to a

@@ -73,7 +73,7 @@ func (b *batch) addRecord(o *op) {
 	switch {
 	case o.verb == readRecord:
 		step = "read"
-	case len(r.locks) > 0 && r.locks[0].verb == acquire:
+	case o.acquires():
 		step = "acquire"
 	case len(r.locks) > 0:
 		step = "release"
@@ -81,8 +81,12 @@ func (b *batch) addRecord(o *op) {
 	if len(r.locks) > 0 {
 		b.addLocks(r.locks, o.afterDoubt)
 	}
+	if b.info.guarded {
+		b.keys = append(b.keys, &b.node.store.scopeOf(r.names.slot).expiries)
+		b.node.sweep(r.names.slot)
+	}
 	b.keys = append(b.keys, &r.names.lock)
-	b.args = append(b.args, step, &r.from.Attempt, (*string)(&r.from.State), &r.keep,
+	b.args = append(b.args, letterIf(b.info.guarded, "e"), step, &r.from.Attempt, (*string)(&r.from.State), &r.keep,
 		&r.next.Attempt, (*string)(&r.next.State), &r.next.Name, &r.fingerprint, &r.result)
 }
 
@@ -98,7 +102,7 @@ func (o *op) takeRecord(result any) error {
 		r.current.Result = r.next.Result
 	}
 	for _, lock := range r.locks {
-		lock.start, lock.reply = o.start, string(replyLost)
+		lock.start, lock.info, lock.reply = o.start, o.info, string(replyLost)
 	}
 	if values[0] != "" {
 		if err := distributeLines(r.locks, values[0]); err != nil {
@@ -115,15 +119,22 @@ func (o *op) takeRecord(result any) error {
 // AllRecords implements [driver.Records]. It leaves out the results.
 func (s *Store) AllRecords(ctx context.Context) iter.Seq2[driver.Record, error] {
 	return scan(ctx, s, s.keys.record(""), func(names []string) (records []driver.Record, err error) {
+		now, err := s.client.Time(ctx).Result()
+		if err != nil {
+			return nil, err
+		}
 		pipe, answers := s.client.Pipeline(), make([]*redis.SliceCmd, len(names))
 		for i, name := range names {
-			answers[i] = pipe.HMGet(ctx, name, listedFields...)
+			answers[i] = pipe.HMGet(ctx, name, append([]string{"expires"}, listedFields...)...)
 		}
 		if _, err := pipe.Exec(ctx); err != nil {
 			return nil, err
 		}
 		for i, name := range names {
-			if record := parseRecord(strings.TrimPrefix(name, s.keys.record("")), answers[i].Val()); record.State != driver.Absent {
+			values := answers[i].Val()
+			expires, unset := strconv.ParseInt(fmt.Sprint(values[0]), 10, 64)
+			record := parseRecord(strings.TrimPrefix(name, s.keys.record("")), values[1:])
+			if record.State != driver.Absent && (unset != nil || expires > now.UnixMilli()) {
 				records = append(records, record)
 			}
 		}

@@ -21,19 +21,22 @@ import (
 )
 
 // A Store is a lock store on a go-redis client. It is safe for concurrent use,
-// and needs no closing: it runs goroutines only while calls are under way.
+// and needs no closing: its goroutines and connections end soon after its last call.
 type Store struct {
-	client        redis.UniversalClient
-	keys          keyspace
-	redisson      bool
-	allowEviction bool
-	skipReplicas  bool
-	refusal       error // why no lock can be safe on this client
+	client          redis.UniversalClient
+	keys            keyspace
+	redisson        bool
+	allowEviction   bool
+	skipReplicas    bool
+	managedFailover bool
+	allowRecordLoss bool
+	refusal         error // why no lock can be safe on this client
 
 	id      string // names this store among all others, in owners and channels
 	process string // "pid host"
 	serial  atomic.Uint64
 	epoch   atomic.Int64 // rises when a request is given up on; see shutOut
+	revoked moment       // when a tenure last ended
 
 	single   *node // unless there is a cluster
 	cluster  *cluster
@@ -47,6 +50,7 @@ var (
 	_ driver.Store     = (*Store)(nil)
 	_ driver.Batcher   = (*Store)(nil)
 	_ driver.Records   = (*Store)(nil)
+	_ driver.Watcher   = (*Store)(nil)
 	_ driver.Inspector = (*Store)(nil)
 )
 
@@ -65,8 +69,8 @@ func WithRedisson() Option {
 	return func(s *Store) { s.redisson = true }
 }
 
-// WithEvictionRisk accepts a server that may evict keys. Such a server can drop
-// a held lock or a record without a word.
+// WithEvictionRisk accepts a server with an allkeys-* eviction policy, which can
+// drop a held lock or a record without a word. The volatile-* policies need no option.
 func WithEvictionRisk() Option {
 	return func(s *Store) { s.allowEviction = true }
 }
@@ -75,6 +79,19 @@ func WithEvictionRisk() Option {
 // can then give a held key to a second holder.
 func WithFailoverRisk() Option {
 	return func(s *Store) { s.skipReplicas = true }
+}
+
+// WithManagedFailover lets a primary that has lost its replica go on alone, where
+// there is no Sentinel or cluster to vouch for it. It is safe if whoever promotes
+// a replica stops the old primary first.
+func WithManagedFailover() Option {
+	return func(s *Store) { s.managedFailover = true }
+}
+
+// WithRecordLossRisk keeps idempotency records and tickets on a server that has
+// neither an append-only file nor a replica. After a crash, requests run again.
+func WithRecordLossRisk() Option {
+	return func(s *Store) { s.allowRecordLoss = true }
 }
 
 // New returns a store on client, which is a *redis.Client (also from

@@ -1,132 +1,182 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-const (
-	// replicaTimeout leaves room for an answer within driver.DeadlineGrace.
-	replicaTimeout = 300 * time.Millisecond
+// replicaTimeout leaves room for an answer within driver.DeadlineGrace.
+const replicaTimeout = 300 * time.Millisecond
 
-	// replicaGrace is how long a replica is still waited for after it has gone.
-	// It may have been promoted, and the others take a moment to follow it.
-	replicaGrace = 5 * time.Second
-
-	// maxReplicaLag is the silence, in seconds, after which a replica is gone.
-	maxReplicaLag = 2
-
-	// noteLasts is how long the count of replicas outlives the last process.
-	noteLasts = time.Hour
-)
-
-// errServerChanged is the error of a write that went out before it was known how
-// many replicas it needs. The op is sent again.
-var errServerChanged = errors.New("the server or its replicas have changed")
-
-// askToConfirm adds a WAIT to pipe, with an INFO that shows whether it waits for
-// enough replicas. It returns what says why the writes before them do not count.
-func (n *node) askToConfirm(ctx context.Context, pipe redis.Pipeliner, info *serverInfo, replicas int, refresh bool) func() error {
-	enough := func() bool { return true }
+// askToConfirm adds to pipe a WAIT, and an INFO that shows whether the rules still
+// hold. It returns what says why the writes before them do not count.
+func (n *node) askToConfirm(ctx context.Context, pipe redis.Pipeliner, info *serverInfo, writes, refresh bool) func(*redis.Client) error {
+	check := func(*redis.Client) error { return nil }
 	if refresh {
-		read := n.askForInfo(ctx, pipe)
-		enough = func() bool { return read().replicas <= replicas }
-	} else if replicas > 0 {
+		read := n.askForInfo(ctx, pipe, info.noteKey)
+		check = func(client *redis.Client) error {
+			next, err := read(client, info.declareKeys)
+			if err == nil && (next.rules != info.rules || next.runID != info.runID || next.fault != nil && info.fault == nil || next.note.GrantsFrom != info.note.GrantsFrom) {
+				return errServerChanged
+			}
+			return err
+		}
+	} else if writes {
 		// Since the last refresh a replica may have joined, or the pool may have
 		// come to have connections to both the old primary and the new.
 		reply := pipe.Info(ctx, "replication")
-		enough = func() bool {
-			fields := parseInfo(reply.Val())
-			_, inStep, _ := replicasIn(fields)
-			return inStep <= replicas && fields["master_replid"] == info.replicationID
+		check = func(*redis.Client) error {
+			r := parseInfo(reply.Val()).replication().withJoining(info.note.Joining)
+			if reply.Err() == nil && (r.inStep > info.replicas || r.history != info.history || r.role != info.role) {
+				return errServerChanged
+			}
+			return reply.Err()
 		}
 	}
-	acks := redis.NewIntResult(0, nil)
-	if replicas > 0 {
-		acks = redis.NewIntCmd(ctx, "wait", replicas, replicaTimeout.Milliseconds())
-		_ = pipe.Process(ctx, acks) // only queues
+	var acks *redis.Cmd
+	if writes && info.replicas > 0 {
+		acks = pipe.Do(ctx, "wait", info.replicas, replicaTimeout.Milliseconds())
 	}
-	return func() error {
-		if !enough() {
-			return errServerChanged
+	return func(client *redis.Client) error {
+		if err := check(client); err != nil || acks == nil {
+			return err
 		}
-		if acks.Err() == nil && int(acks.Val()) < replicas {
-			return fmt.Errorf("%d of %d replicas acknowledged the write within %v, so a failover could lose it"+
-				" (a primary that had replicas needs one; redisstore.WithFailoverRisk does without)", acks.Val(), replicas, replicaTimeout)
+		got, err := acks.Int()
+		if err == nil && got < info.replicas {
+			return n.unacknowledged(got, info)
 		}
-		return acks.Err()
+		return err
 	}
 }
 
-// countReplicas settles how many replicas must acknowledge: all that are in
-// step. One would not do, since a failover may promote another.
-func (n *node) countReplicas(info *serverInfo, fields map[string]string, noted string) {
-	if n.store.skipReplicas {
-		return
-	}
-	connected, inStep, syncing := replicasIn(fields)
-	// The backlog outlives the last replica by repl-backlog-ttl, so even a
-	// client that has just started knows a primary that may have been deposed.
-	// A backup leaves one too, but is no PSYNC.
-	promoted := strings.Trim(fields["master_replid2"], "0") != ""
-	hadReplica := info.replicas > 0 || promoted || numberAfter("calls=", fields["cmdstat_psync"]) > syncing
-	if connected > syncing || hadReplica && fields["repl_backlog_active"] == "1" {
-		inStep = max(inStep, 1)
-	}
-	if fields["master_replid"] != info.replicationID {
-		info.replicas = min(info.replicas, 1) // what the former primary had says little
-	}
-	info.replicationID = fields["master_replid"]
-	if n.store.cluster == nil && fields["role"] == "master" {
-		n.share(info, inStep, noted)
-	}
+// confirmsWrites reports whether a write needs more than the script's own reply.
+func (n *node) confirmsWrites(info *serverInfo) bool {
+	// With a backlog, Redis 6 puts its scripts in its snapshots, so they do not show a restart.
+	return !n.store.skipReplicas && (info.replicas > 0 || info.alone || info.backlog && !info.appendOnly)
+}
+
+func (n *node) unacknowledged(got int, info *serverInfo) error {
+	advice := "calls go on once the sentinels or the cluster vouch for this primary"
 	switch {
-	case inStep >= info.replicas, !info.fewerSince.IsZero() && time.Since(info.fewerSince) > replicaGrace:
-		info.replicas, info.fewerSince = inStep, time.Time{}
-	case info.fewerSince.IsZero():
-		info.fewerSince = time.Now()
+	case info.hidden && info.note.Seen == 0:
+		advice = "this server does not list its replicas; if it has none, use redisstore.WithFailoverRisk"
+	case got > 0 || n.store.managedFailover:
+		advice = "calls go on in a few seconds without a replica that is gone"
+	case info.note.Sentinels == 0 && !info.cluster:
+		advice = "a primary that had a replica needs one, as it may have been replaced; if your provider stops the old primary before it promotes a replica, use redisstore.WithManagedFailover"
 	}
+	return fmt.Errorf("%d of %d replicas acknowledged the write within %v, so a failover could lose it (%s)", got, info.replicas, replicaTimeout, advice)
 }
 
-func replicasIn(fields map[string]string) (connected, inStep, syncing int) {
-	connected, _ = strconv.Atoi(fields["connected_slaves"])
-	for i := range connected {
-		replica := fields["slave"+strconv.Itoa(i)]
-		switch {
-		case !strings.Contains(replica, "state=online") || strings.Contains(replica, ",port=0,"):
-			syncing++ // or fetching a backup
-		case numberAfter("lag=", replica) <= maxReplicaLag:
-			inStep++
+// noteReplies are the answers that a note is made from, beside INFO.
+type noteReplies struct {
+	time        *redis.TimeCmd
+	note        *redis.StringCmd
+	subscribers *redis.MapStringIntCmd
+}
+
+func (n *node) askForNote(ctx context.Context, pipe redis.Pipeliner, noteKey string) noteReplies {
+	r := noteReplies{pipe.Time(ctx), new(redis.StringCmd), new(redis.MapStringIntCmd)}
+	if noteKey != "" {
+		r.note = pipe.Get(ctx, noteKey)
+	}
+	if n.store.cluster == nil {
+		r.subscribers = pipe.PubSubNumSub(ctx, helloChannel, n.store.scope.witness) // none, if it is denied
+	}
+	return r
+}
+
+// applyNote brings the node's note up to date, and sets the rules that follow from it.
+func (n *node) applyNote(ctx context.Context, client *redis.Client, info, last *serverInfo, r noteReplies) error {
+	s, err := n.store, r.note.Err()
+	if moved, _ := redirection(err); moved != "" {
+		info.noteKey = "" // its slot is migrating
+	} else if err = cmp.Or(r.time.Err(), err); err != nil && !errors.Is(err, redis.Nil) {
+		return err
+	}
+	// What this process remembers counts if a restart has lost the stored note, or if it cannot be written.
+	info.storedNote = r.note.Val()
+	before := parseNote(info.storedNote)
+	if sameRun := info.runID == last.runID; sameRun && info.storedNote == last.storedNote || info.storedNote == "" && (!sameRun || info.noteKey == "") {
+		before = last.note
+	}
+
+	info.serverTime, info.replication = r.time.Val().UnixMilli(), info.withJoining(before.Joining)
+	if info.hidden {
+		if info.inStep, err = n.countHidden(ctx, client, last); err != nil {
+			return err
 		}
 	}
-	return connected, inStep, syncing
-}
-
-// share pools the count with other processes, through a note in Redis. One that
-// starts in the middle of a failover would otherwise miss the promoted replica,
-// and make do with another that has yet to follow it.
-func (n *node) share(info *serverInfo, inStep int, noted string) {
-	client, key := n.client, n.store.keys.replicasNote()
-	// Neither write is waited for: the next refresh makes it again.
-	switch others := numberAfter(info.replicationID+"=", noted); {
-	case others > inStep:
-		info.replicas = max(info.replicas, others)
-		go client.Do(context.Background(), "pexpire", key, replicaGrace.Milliseconds(), "lt")
-	case inStep > 1:
-		go client.Set(context.Background(), key, info.replicationID+"="+strconv.Itoa(inStep), noteLasts)
+	o := observation{
+		facts: info.facts, now: info.serverTime,
+		sentinels: int(r.subscribers.Val()[helloChannel]), witnessed: s.managedFailover || s.cluster != nil,
+		justStarted: info.runID != last.runID || last.taken.Before(last.startGrace),
 	}
+	if !before.Needed && info.backlog && info.inStep == 0 {
+		// The backlog outlives the last replica by repl-backlog-ttl. A backup leaves one too, but is no PSYNC.
+		o.lostReplica = numberAfter("calls=", parseInfo(client.Info(ctx, "commandstats").Val())["cmdstat_psync"]) > info.syncing
+	}
+	info.note = before.update(o)
+	if err := n.storeNote(ctx, client, info); err != nil {
+		return err
+	}
+
+	if wait := time.Duration(info.note.GrantsFrom-o.now) * time.Millisecond; wait > max(time.Until(info.grantsFrom), 0) {
+		info.grantsFrom = time.Now().Add(wait)
+	}
+	info.replicas = info.note.awaited(info.facts)
+	if info.replicas > 0 && info.inStep == 0 {
+		vouched := s.managedFailover || n.witness.ask(info, r.subscribers.Val()[s.scope.witness] > 0)
+		if vouched && info.note.shortFor(replicaGrace, o.now) {
+			info.replicas, info.byWitness = 0, !s.managedFailover
+		}
+	}
+	info.alone = info.replicas == 0 && info.note.Needed
+	return nil
 }
 
-// numberAfter reads one item of a list such as "state=online,offset=14,lag=0".
-func numberAfter(name, list string) int {
-	_, rest, _ := strings.Cut(list, name)
-	digits, _, _ := strings.Cut(rest, ",")
-	n, _ := strconv.Atoi(digits)
-	return n
+// countHidden returns 1 if a server that does not list its replicas has any.
+func (n *node) countHidden(ctx context.Context, client *redis.Client, last *serverInfo) (int, error) {
+	if last.inStep > 0 && !n.infoStale.Load() {
+		return 1, nil // no WAIT has failed since
+	}
+	got, err := client.Do(ctx, "wait", 1, (replicaTimeout / 3).Milliseconds()).Int()
+	return min(got, 1), err
+}
+
+// storeNote writes the note, ahead of any grant that relies on it.
+func (n *node) storeNote(ctx context.Context, client *redis.Client, info *serverInfo) error {
+	key, from, to := info.noteKey, info.storedNote, info.note.String()
+	if key == "" || from == to {
+		return nil
+	}
+	unchanged := parseNote(from)
+	if unchanged.Seen > 0 {
+		unchanged.Seen = info.note.Seen
+	}
+	if unchanged == info.note {
+		go func() {
+			ctx, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
+			defer cancel()
+			_, _ = swapNote(ctx, n.client.WithTimeout(driver.MaxReplyTimeout), key, from, to) // an older time is on the safe side
+		}()
+		return nil
+	}
+	swapped, err := swapNote(ctx, client, key, from, to)
+	switch {
+	case swapped:
+		info.storedNote = to
+	case err == nil:
+		return errServerChanged
+	case !errors.As(err, new(redis.Error)):
+		return err
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -25,6 +26,10 @@ type runner struct {
 
 // promptResends is how often an op goes again with no pause, whatever its deadline.
 const promptResends = 4
+
+// maxPause is how long an op waits for a server that has just started or taken
+// over, whatever its deadline.
+const maxPause = max(startGrace, takeoverPause)
 
 var errAgain = errors.New("the script keeps asking for the request again")
 
@@ -74,12 +79,14 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 			break
 		}
 		again, to := r.review(o)
-		if again && resendUntil.IsZero() {
-			resendUntil = time.Now().Add(driver.ReplyTimeout(deadline))
-		}
-		if o.tries++; again && o.tries > promptResends {
-			pause := time.Until(o.start.Add(driver.Backoff(o.tries - promptResends)))
-			again = time.Now().Before(resendUntil) && driver.Sleep(ctx, pause) == nil
+		if later, held := o.err.(*notYet); held { //nolint:errorlint // admit does not wrap it
+			pause := time.Until(later.until)
+			again = (pause <= maxPause || deadline.IsZero() || later.until.Before(deadline)) && driver.Sleep(ctx, pause) == nil
+		} else if again {
+			resendUntil = cmp.Or(resendUntil, time.Now().Add(driver.ReplyTimeout(deadline)))
+			o.tries++
+			again = o.tries <= promptResends ||
+				time.Now().Before(resendUntil) && driver.Sleep(ctx, time.Until(o.start.Add(driver.Backoff(o.tries-promptResends)))) == nil
 		}
 		if !again {
 			o.settled, o.failure = true, classify(o.err)
@@ -133,16 +140,16 @@ func (r *runner) route(o *op, to *node) bool {
 // review says whether the answer to o calls for sending it again, and perhaps to which node.
 func (r *runner) review(o *op) (again bool, to *node) {
 	err, cluster := o.err, r.store.cluster
-	sent := !neverSent(err)
+	sent := o.info != nil && !neverSent(err)
 	r.reached = r.reached || sent
 	switch {
 	case err == nil && o.reply[0] == replyAgain:
 		o.err = errAgain
 		return true, nil
-	case err == nil, errors.Is(err, driver.ErrRefused):
+	case err == nil, errors.Is(err, driver.ErrRefused), errors.As(err, new(*notYet)):
 		return false, nil
 	case errors.Is(err, errServerChanged):
-		r.doubt = r.doubt || o.finishes() // a repeat finds the keys released
+		r.doubt = r.doubt || sent && o.finishes() // a repeat finds the keys released
 		return true, nil
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		o.withSource = true

@@ -10,14 +10,35 @@ import (
 var luaFiles embed.FS
 
 var (
-	locksScript   = newScript(lua("clock", "locks", "readers", "queue"))
-	renewScript   = newScript(lua("clock", "readers", "renew"))
-	recordsScript = newScript(lua("clock") + "local function locks()\n" + lua("locks", "readers", "queue") + "end\n" + lua("records"))
+	noteSource, sweepSource = lua("note"), lua("sweep")
+	commonScripts           = newScripts("")
 )
 
 type script struct{ source, sha string }
 
-func newScript(source string) *script { return &script{source, redis.NewScript(source).Hash()} }
+// scripts are those that run in batches.
+type scripts struct{ locks, renew, records script }
+
+// newScripts ends each script with a comment, which changes nothing but its hash.
+func newScripts(comment string) *scripts {
+	compile := func(source string) script { return script{source + comment, redis.NewScript(source + comment).Hash()} }
+	locks := lua("locks", "readers", "guard", "queue")
+	return &scripts{
+		locks:   compile(lua("clock") + locks),
+		renew:   compile(lua("clock", "readers", "guard", "renew")),
+		records: compile(lua("clock") + "local function locks()\n" + locks + "end\n" + lua("records")),
+	}
+}
+
+func (s *scripts) of(v verb) *script {
+	switch {
+	case v == readRecord || v == swapRecord:
+		return &s.records
+	case v.renews():
+		return &s.renew
+	}
+	return &s.locks
+}
 
 // lua joins the named files.
 func lua(names ...string) (source string) {

@@ -1,8 +1,10 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -14,88 +16,193 @@ import (
 // infoEvery is how old an INFO may be before another goes along with a batch.
 const infoEvery = 2 * time.Second
 
-// serverInfo is the cached INFO reply of a node. It never changes.
+// serverInfo is what is known of a node, and what follows from it. It never changes.
 type serverInfo struct {
-	taken         time.Time
-	fault         error // why the node must not grant
-	replicationID string
-	wasPrimary    bool
-	replicas      int       // how many must acknowledge a write
-	fewerSince    time.Time // since when there have been fewer than that
+	facts
+	rules
+	taken       time.Time
+	serverTime  int64 // then, in ms
+	blind       bool  // there is no INFO, and the user has accepted that
+	wasPrimary  bool
+	declareKeys bool // scripts must name every key that they may touch
+	scripts     *scripts
+	tenure      *tenure
+
+	fault      error     // why the node must not grant
+	grantsFrom time.Time // until then earlier holders may be running
+	startGrace time.Time // the part of that which follows from the server's start
+
+	note       note
+	noteKey    string
+	storedNote string // as this process last read or wrote it
 }
 
-func (n *node) infoIsDue(info *serverInfo, now time.Time) bool {
-	return (!n.store.allowEviction || !n.store.skipReplicas) && (n.infoStale.Load() || now.Sub(info.taken) > infoEvery)
+// rules say how a write must be made. One that was made under other rules does not count.
+type rules struct {
+	replicas  int  // how many must acknowledge
+	alone     bool // none does, although one may take over
+	byWitness bool // that is allowed only while a witness vouches for the node
+	guarded   bool // the server evicts keys that have a TTL
 }
 
-// askForInfo adds INFO to pipe, and returns what reads the answer.
-func (n *node) askForInfo(ctx context.Context, pipe redis.Pipeliner) func() *serverInfo {
-	note := new(redis.StringCmd)
-	if s := n.store; s.cluster == nil && !s.skipReplicas {
-		note = pipe.Get(ctx, s.keys.replicasNote())
+// errServerChanged is the error of a write that was made under the wrong rules.
+// The op is sent again.
+var errServerChanged = errors.New("the server or its replicas have changed")
+
+// watched reports whether the node could forget a key that it has granted, in a
+// restart or a failover, so that holders have to keep an eye on it.
+func (i *serverInfo) watched() bool {
+	return i.alone || i.role == "master" && !i.appendOnly && i.inStep == 0 && i.replicas == 0 && !i.hidden
+}
+
+// keepsRecords reports whether a record would survive a crash of the server. A
+// primary keeps taking records while its replica is being replaced.
+func (i *serverInfo) keepsRecords() bool {
+	return i.appendOnly || i.replicas > 0 || i.note.Seen > 0 || i.inStep > 0 || i.wasReplica || i.hidden && !i.alone
+}
+
+// termOf is how long a holder may count on a lease.
+func (i *serverInfo) termOf(lease time.Duration) time.Duration {
+	if i.replicas > 0 && !i.appendOnly {
+		return min(lease, maxReplicatedTerm)
 	}
-	reply := pipe.Info(ctx, "memory", "replication", "commandstats", "cluster")
-	return func() *serverInfo {
-		n.infoMu.Lock()
-		defer n.infoMu.Unlock()
-		info := *n.info.Load()
-		switch err := reply.Err(); {
-		case err == nil:
-			fields := parseInfo(reply.Val())
-			info.taken, info.wasPrimary = time.Now(), info.wasPrimary || fields["role"] == "master"
-			info.fault = n.store.faultIn(fields, info.wasPrimary)
-			n.countReplicas(&info, fields, note.Val())
-			n.infoStale.Store(false)
-		case strings.Contains(strings.ToLower(err.Error()), "'info'"): // denied, or unknown
-			info.fault = driver.Refuse("INFO is needed to check for eviction and replicas; allow it, or accept both risks with redisstore.WithEvictionRisk and WithFailoverRisk: %w", err)
-		case info.taken.IsZero():
-			info.fault = classify(err)
+	return lease
+}
+
+// refresh asks the node about itself, in a round trip of its own.
+func (n *node) refresh(ctx context.Context, client *redis.Client) (info *serverInfo, err error) {
+	for range 3 {
+		pipe, s, noteKey := client.Pipeline(), n.store, n.store.keys.note("")
+		undeclared := redis.NewCmdResult(nil, redis.Nil)
+		if s.cluster != nil {
+			noteKey = n.noteKeyOnCluster(ctx, client)
+		} else {
+			// go-redis drops a connection to a demoted primary if its first command fails to write.
+			pipe.Del(ctx, s.keys.unused())
+			undeclared = pipe.Eval(ctx, "return redis.call('EXISTS', ARGV[1])", nil, s.keys.unused())
 		}
-		n.info.Store(&info)
-		return &info
-	}
-}
-
-func parseInfo(info string) map[string]string {
-	fields := map[string]string{}
-	for _, line := range strings.Split(info, "\n") {
-		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			fields[name] = value
+		read := n.askForInfo(ctx, pipe, noteKey)
+		execute(ctx, pipe)
+		if info, err = read(client, undeclared.Err() != nil); !errors.Is(err, errServerChanged) {
+			break
 		}
 	}
-	return fields
+	return info, err
 }
 
-func (s *Store) faultIn(fields map[string]string, wasPrimary bool) error {
-	limit, policy := fields["maxmemory"], fields["maxmemory_policy"]
+// askForInfo adds its questions to pipe, and returns what reads the answers and
+// replaces the node's info.
+func (n *node) askForInfo(ctx context.Context, pipe redis.Pipeliner, noteKey string) func(_ *redis.Client, declareKeys bool) (*serverInfo, error) {
+	s, began := n.store, time.Now()
+	reply := pipe.Info(ctx) // before Redis 7 it takes one section only
+	var aboutReplicas noteReplies
+	if !s.skipReplicas {
+		aboutReplicas = n.askForNote(ctx, pipe, noteKey)
+	}
+	return func(client *redis.Client, declareKeys bool) (*serverInfo, error) {
+		last, f := n.info.Load(), parseInfo(reply.Val()).facts()
+		info := &serverInfo{taken: began, declareKeys: declareKeys, scripts: last.scripts, noteKey: noteKey}
+		if err := reply.Err(); err != nil && !strings.Contains(strings.ToLower(err.Error()), "'info'") {
+			return nil, err
+		} else if err != nil || f.role == "" { // denied or unknown, or a stand-in for Redis
+			info.blind = s.allowEviction && s.skipReplicas
+			if !info.blind {
+				info.fault = driver.Refuse("INFO is needed to check for eviction and replicas; allow it, or accept both risks with redisstore.WithEvictionRisk and WithFailoverRisk: %w",
+					cmp.Or(err, errors.New("the server's INFO has no role")))
+			}
+			return n.setInfo(info), nil
+		}
+		n.monitor.Answered()
+		if f.history != "" && f.history == last.formerID && began.Sub(last.taken) < infoEvery {
+			return nil, errors.New("the connection leads to the former primary")
+		}
+		if last.watched() && began.After(last.taken) && (f.runID != last.runID || f.role != "master") {
+			n.revoke(last.tenure, "Redis has restarted or been replaced")
+		}
+		info.facts, info.wasPrimary = f, last.wasPrimary || f.role == "master"
+		info.guarded = f.eviction != "" && !strings.HasPrefix(f.eviction, "allkeys")
+		info.fault = s.faultIn(f, info.wasPrimary)
+		info.noteStart(last)
+		if f.role != "master" || f.cluster != (s.cluster != nil) {
+			info.note = last.note
+		} else if !s.skipReplicas {
+			if err := n.applyNote(ctx, client, info, last, aboutReplicas); err != nil {
+				return nil, err
+			}
+		}
+		return n.setInfo(info), nil
+	}
+}
+
+// noteStart has a server that may have forgotten its keys wait for their holders to find out.
+func (i *serverInfo) noteStart(last *serverInfo) {
+	if i.appendOnly || i.runID == "" {
+		return
+	}
+	if i.runID == last.runID && !last.appendOnly {
+		i.startGrace = last.startGrace
+	} else {
+		// A restart empties the cache of scripts. With scripts of its own for each run,
+		// a process that has missed the restart gets NOSCRIPT in place of a grant.
+		i.scripts = newScripts("-- " + i.runID + "\n")
+		if i.uptime >= 0 {
+			i.startGrace = time.Now().Add(startGrace - time.Duration(max(i.uptime-1, 0))*time.Second)
+		}
+	}
+	i.grantsFrom = i.startGrace
+}
+
+// setInfo makes info the node's, unless that has a later one, which it then returns.
+func (n *node) setInfo(info *serverInfo) *serverInfo {
+	n.infoMu.Lock()
+	defer n.infoMu.Unlock()
+	last := n.info.Load()
+	if last.taken.After(info.taken) {
+		return last
+	}
+	if last.alone && info.replicas > 0 && info.inStep == 0 {
+		n.revoke(last.tenure, unvouched)
+	}
+	if info.tenure = last.tenure; info.tenure.err() != nil {
+		info.tenure = new(tenure)
+	}
+	n.info.Store(info)
+	n.infoStale.Store(info.fault != nil)
+	n.watch.confirm(info.taken)
+	return info
+}
+
+// mustRefresh reports whether nothing may be sent on the strength of info.
+func (n *node) mustRefresh(info *serverInfo, now time.Time) bool {
+	// The first seconds of a server may have shown that it is not new.
+	return !info.blind && (n.infoStale.Load() || info.tenure.err() != nil || info.taken.Before(info.startGrace) && now.After(info.startGrace))
+}
+
+// A notYet error holds back a request that can go at a known time.
+type notYet struct {
+	until time.Time
+	why   string
+}
+
+func (e *notYet) Error() string {
+	return fmt.Sprintf("%s; grants resume in %v", e.why, time.Until(e.until).Round(time.Second))
+}
+
+// admit returns why o must not be sent, if so.
+func (n *node) admit(o *op, info *serverInfo, now time.Time) error {
 	switch {
-	case fields["cluster_enabled"] == "1" && s.cluster == nil:
-		return driver.Refuse("this Redis is part of a cluster, so use redis.NewClusterClient")
-	case fields["cluster_enabled"] != "1" && s.cluster != nil:
-		// Its queues and counters would have other names than a plain client's.
-		return driver.Refuse("this Redis is not a cluster, so use redis.NewClient or redis.NewFailoverClient")
-	case !s.allowEviction && limit != "0" && policy != "noeviction":
-		return driver.Refuse("this Redis may evict a held lock, with maxmemory %q and maxmemory-policy %q: set maxmemory-policy to noeviction, or accept the risk with redisstore.WithEvictionRisk", limit, policy)
-	case fields["role"] == "master":
+	case o.finishes():
 		return nil
-	case wasPrimary || s.cluster != nil:
-		return errors.New("the primary has become a replica")
-	}
-	return driver.Refuse("this Redis is a replica, and locks need the primary: check the address, and do not set ReplicaOnly")
-}
-
-// judge returns the error of o, also if its answer cannot be relied on.
-// unconfirmed says why replicas may not have the answer.
-func (n *node) judge(o *op, unconfirmed error) error {
-	err, fault := o.err, n.info.Load().fault
-	switch {
-	case fault != nil && !o.finishes() && (err == nil || errors.Is(fault, driver.ErrRefused)):
-		err = fault
-	case err == nil && o.needsAcks():
-		err = unconfirmed
-	}
-	if err != nil {
+	case info.fault != nil:
+		return info.fault
+	case o.verb == swapRecord && o.record.next.State != driver.Absent && !info.keepsRecords() && !n.store.allowRecordLoss:
+		return driver.Refuse("this Redis has neither an append-only file nor a replica, so a crash would lose its idempotency records and tickets: " +
+			"set appendonly yes, keep them in a database with lock.WithRecords, or accept the loss with redisstore.WithRecordLossRisk")
+	case o.acquires() && now.Before(info.grantsFrom):
+		return &notYet{info.grantsFrom, "Redis has restarted or been replaced, and holders that it does not know of may still be running"}
+	case o.verb != readRecord && info.replicas > 0 && info.inStep == 0 && info.note.shortFor(replicaGrace, info.serverTime) && n.witness.undecided():
 		n.infoStale.Store(true)
+		return &notYet{now.Add(100 * time.Millisecond), "the primary has lost its replica"}
 	}
-	return err
+	return nil
 }

@@ -23,7 +23,7 @@ type cluster struct {
 }
 
 func startCluster(t *testing.T) deployment {
-	servers := testserver.StartCluster(t, testserver.RedisConfig(
+	servers := testserver.StartCluster(t, testserver.RedisVolatile(), testserver.RedisConfig(
 		"cluster-node-timeout 2500", "cluster-replica-validity-factor 0", "cluster-allow-replica-migration no",
 		"repl-ping-replica-period 1"))
 	c, described := &cluster{t: t}, redistest.Cluster(servers)

@@ -38,8 +38,10 @@ var deployments = []struct {
 	start func(*testing.T) deployment
 	share int
 }{
-	{"redis", startRedis, 50},
-	{"sentinel", startSentinel, 22},
+	{"redis", startRedis, 20},
+	{"volatile", startVolatileRedis, 30},
+	{"sentinel", startSentinel, 14},
+	{"one-replica", startOneReplica, 8},
 	{"cluster", startCluster, 12},
 	{"postgres", startPostgres, 7},
 	{"mariadb", startMariaDB, 6},

@@ -56,7 +56,7 @@ func (c *campaign) summarize(w io.Writer, r *check.Report) {
 		*seed, p.operations, p.faults, p.serverFaults, len(r.Violations))
 	fmt.Fprintf(w, "outcomes: %v\n", r.Outcomes)
 	fmt.Fprintf(w, "%d effects, %d replays, %d writes refused for their tokens\n", r.Effects, r.Replays, r.RefusedByTokens)
-	fmt.Fprintf(w, "excused: %d paused holders; after a loss of data, %d holders and %d effects\n", r.ExcusedPaused, r.ExcusedForgot, r.ExcusedRepeats)
+	fmt.Fprintf(w, "excused: %d paused holders\n", r.ExcusedPaused)
 	fmt.Fprintf(w, "for docs/guarantees.md: | %s | %d | %d | %d | %d | %d | %d | %d | %d |\n", path.Base(c.t.Name()),
 		p.operations, p.faults, p.serverFaults, r.Outcomes[history.Lost], r.RefusedByTokens, r.ExcusedPaused, r.Effects, len(r.Violations))
 	counts := map[string]int{}

@@ -30,7 +30,7 @@ type edit struct {
 }
 
 var bugs = []bug{
-	{"no owner check on release", startRedis, check.Exclusion, []edit{
+	{"no owner check on release", startVolatileRedis, check.Exclusion, []edit{
 		{"redisstore/lua/locks.lua", "redis.pcall('HDEL', KEYS[done + 1], ARGV[done + 6])", "call('DEL', KEYS[done + 1])"},
 		{"redisstore/lua/queue.lua", "redis.pcall('HDEL', lock, owner)", "thorough and redis.pcall('HDEL', lock, owner) or call('DEL', lock)"},
 	}},
@@ -39,9 +39,15 @@ var bugs = []bug{
 		{"lock/lease.go", "min(end.add(-headStart(length)), ", "min(never, "},
 	}},
 	{"no replica check", startSentinel, check.Exclusion, []edit{
-		{"redisstore/replicas.go", "if n.store.skipReplicas {", "if true {"},
+		{"redisstore/replicas.go", "info.replicas = info.note.awaited(info.facts)", "info.replicas, info.note = 0, note{}"},
 	}},
-	{"tokens ignore the clock", startRedis, check.Fencing, []edit{
+	{"no guard against eviction", startRedis, check.Exclusion, []edit{
+		{"redisstore/lua/queue.lua", "if guarded and has_rival(", "if false and has_rival("},
+	}},
+	{"no grace after a restart", startVolatileRedis, check.Exclusion, []edit{
+		{"redisstore/serverinfo.go", "i.grantsFrom = i.startGrace", ""},
+	}},
+	{"tokens ignore the clock", startVolatileRedis, check.Fencing, []edit{
 		{"redisstore/lua/locks.lua", "+ 1, now_us())", "+ 1, 0)"},
 	}},
 	{"unknown outcomes run again", startRedis, check.Once, []edit{

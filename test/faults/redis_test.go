@@ -15,7 +15,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/lockgen/lockgen/test/faults/history"
 	"github.com/lockgen/lockgen/test/faults/workload"
 	"github.com/lockgen/lockgen/test/redis/redistest"
 	"github.com/lockgen/lockgen/test/testserver"
@@ -59,34 +58,54 @@ func redisDeployment(t *testing.T, d redistest.Deployment) deployment {
 	}
 }
 
-// startRedis starts a lone server, which saves its data when it is shut down in
-// order and at no other time.
+// startRedis starts a lone server that has an append-only file, and evicts keys with a TTL.
 func startRedis(t *testing.T) deployment {
-	server := testserver.StartRedis(t, testserver.RedisConfig("save 86400 1"))
-	lose := func(c *campaign, random *rand.Rand) error {
-		since := history.Now()
-		server.Kill(t)
-		err := c.history.Append(history.Event{Kind: history.Amnesia, Since: since, At: history.Now()})
-		time.Sleep(briefly.draw(random))
-		server.Restart(t)
-		return err
-	}
-	d := redisDeployment(t, redistest.Lone(server))
+	server := testserver.StartRedis(t, testserver.RedisConfig("maxmemory 1gb", "maxmemory-policy volatile-lru"))
+	d, admin := redisDeployment(t, redistest.Lone(server)), server.Client(t)
 	d.faults = slices.Concat(d.faults, loneServerFaults(server.Server), []fault[*campaign]{
-		{"crash the server back to its last snapshot", lose},
-		{"crash the server and lose all data", func(c *campaign, random *rand.Rand) error {
-			return errors.Join(os.RemoveAll(filepath.Join(server.Dir, "dump.rdb")), lose(c, random))
+		{"crash the server", func(_ *campaign, random *rand.Rand) error {
+			crash(t, server.Server, briefly.draw(random))
+			return nil
+		}},
+		{"evict every key with a TTL, ten times", func(_ *campaign, random *rand.Rand) (err error) {
+			for range 10 {
+				err = errors.Join(err, admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
+				time.Sleep(10 * time.Millisecond)
+				err = errors.Join(err, admin.ConfigSet(t.Context(), "maxmemory", "1gb").Err())
+				time.Sleep(briefly.draw(random) / 3)
+			}
+			return err
 		}},
 	})
 	return d
 }
 
-// A shard is a primary and two replicas, in whatever roles they have by now.
+// startVolatileRedis starts a lone server that saves its data when it is shut down
+// in order and at no other time, and another for the records.
+func startVolatileRedis(t *testing.T) deployment {
+	server := testserver.StartRedis(t, testserver.RedisVolatile(), testserver.RedisConfig("save 86400 1"))
+	d := redisDeployment(t, redistest.Lone(server))
+	d.target.Records = testserver.StartRedis(t).Addr
+	d.faults = slices.Concat(d.faults, loneServerFaults(server.Server), []fault[*campaign]{
+		{"crash the server back to its last snapshot", func(_ *campaign, random *rand.Rand) error {
+			crash(t, server.Server, briefly.draw(random)/10)
+			return nil
+		}},
+		{"crash the server and lose all data", func(_ *campaign, random *rand.Rand) error {
+			err := os.RemoveAll(filepath.Join(server.Dir, "dump.rdb"))
+			crash(t, server.Server, briefly.draw(random))
+			return err
+		}},
+	})
+	return d
+}
+
+// A shard is a primary and its replicas, in whatever roles they have by now.
 type shard struct {
 	t     *testing.T
 	nodes []redisNode
 
-	// agreed fails unless those who decide on failovers see this primary and both replicas.
+	// agreed fails unless those who decide on failovers see this primary and all replicas.
 	agreed func(primary redisNode) error
 }
 
@@ -98,11 +117,11 @@ func (s shard) settle() (primary redisNode, replicas []redisNode) {
 			info := node.admin.Info(s.t.Context(), "replication").Val()
 			if strings.Contains(info, "master_link_status:up") {
 				replicas = append(replicas, node)
-			} else if primary = node; strings.Count(info, "state=online") != 2 {
-				return fmt.Errorf("%s is neither in step nor followed by two replicas: %s", node.Addr, info)
+			} else if primary = node; strings.Count(info, "state=online") != len(s.nodes)-1 {
+				return fmt.Errorf("%s is neither in step nor followed by all replicas: %s", node.Addr, info)
 			}
 		}
-		if len(replicas) != 2 {
+		if len(replicas) != len(s.nodes)-1 {
 			return fmt.Errorf("the shard has %d replicas", len(replicas))
 		}
 		return s.agreed(primary)

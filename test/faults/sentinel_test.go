@@ -17,7 +17,28 @@ import (
 )
 
 func startSentinel(t *testing.T) deployment {
-	servers := testserver.StartSentinel(t, 2, time.Second)
+	d, _ := underSentinel(t, testserver.StartSentinel(t, 2, time.Second, testserver.RedisVolatile()))
+	return d
+}
+
+// startOneReplica has the faults in which a primary goes on alone.
+func startOneReplica(t *testing.T) deployment {
+	d, s := underSentinel(t, testserver.StartSentinel(t, 1, 2*time.Second))
+	loseReplica := func(s shard, _ redisNode, replicas []redisNode, _ *rand.Rand) error {
+		crash(t, replicas[0].Server, 10*time.Second)
+		return nil
+	}
+	restart := func(_ shard, primary redisNode, _ []redisNode, _ *rand.Rand) error {
+		crash(t, primary.Server, 0)
+		return nil
+	}
+	d.faults = append(d.faults,
+		fault[*campaign]{"lose the replica until the primary goes on alone", shardFault(loseReplica).onOneOf([]shard{s})},
+		fault[*campaign]{"restart a primary before it is replaced", shardFault(restart).onOneOf([]shard{s})})
+	return d
+}
+
+func underSentinel(t *testing.T, servers *testserver.Sentinel) (deployment, shard) {
 	var sentinels []*redis.SentinelClient
 	for _, addr := range servers.Addrs() {
 		sentinel := redis.NewSentinelClient(&redis.Options{Addr: addr})
@@ -53,5 +74,5 @@ func startSentinel(t *testing.T) deployment {
 			return nil
 		}},
 	})
-	return d
+	return d, s
 }

@@ -20,7 +20,9 @@ import (
 	"github.com/lockgen/lockgen/test/testserver"
 )
 
-var recordsRedis = testserver.Share(func(tb testing.TB) *testserver.Redis { return testserver.StartRedis(tb) })
+var recordsRedis = testserver.Share(func(tb testing.TB) *testserver.Redis {
+	return testserver.StartRedis(tb, testserver.RedisConfig("appendonly yes"))
+})
 
 func runRecords(t *testing.T, client redis.UniversalClient) {
 	storetest.RunRecords(t, func(*testing.T) (driver.Store, driver.Records) {
@@ -32,6 +34,11 @@ func runRecords(t *testing.T, client redis.UniversalClient) {
 func TestRecords(t *testing.T) {
 	t.Parallel()
 	runRecords(t, recordsRedis(t).Client(t))
+}
+
+func TestRecordsOnAServerThatEvicts(t *testing.T) {
+	t.Parallel()
+	runRecords(t, testserver.StartRedis(t, testserver.RedisConfig("maxmemory 500mb", "maxmemory-policy volatile-lru")).Client(t))
 }
 
 func TestRecordsOnACluster(t *testing.T) {

@@ -16,7 +16,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Redis is one Redis server. It saves nothing, so it restarts empty.
+// Redis is one Redis server. In a test it has an append-only file, which it does
+// not sync. In a benchmark it has none, as Redis by default.
 type Redis struct {
 	*Server
 
@@ -39,6 +40,10 @@ type redisOptions struct {
 func RedisConfig(lines ...string) RedisOption {
 	return func(o *redisOptions) { o.config = append(o.config, lines...) }
 }
+
+// RedisVolatile turns the append-only file off, as Redis does by default. The
+// server then restarts empty, or from a snapshot that the test has made.
+func RedisVolatile() RedisOption { return RedisConfig("appendonly no") }
 
 // RedisTLS opens a second port, with TLS and a new certificate.
 func RedisTLS() RedisOption { return func(o *redisOptions) { o.tls = true } }
@@ -71,7 +76,10 @@ func startRedis(tb testing.TB, o redisOptions) *Redis {
 	if o.sentinel {
 		args = append(args, "--sentinel")
 	} else {
-		config = append(config, `save ""`, "repl-diskless-sync-delay 0", "repl-diskless-load swapdb")
+		config = append(config, `save ""`, "appendfsync no", "repl-diskless-sync-delay 0", "repl-diskless-load swapdb")
+	}
+	if _, benchmark := tb.(*testing.B); !benchmark && !o.sentinel {
+		config = append(config, "appendonly yes")
 	}
 	if o.tls {
 		port := FreePort(tb)

@@ -76,7 +76,8 @@ func StartSentinel(tb testing.TB, replicas int, downAfter time.Duration, options
 		})
 		// By default they look around every 1 to 10 s, and a failover takes several looks.
 		// With a shorter publish-period they undo a promotion before they hear of it.
-		sentinel.await(tb, []any{"SENTINEL", "DEBUG", "info-period", 200, "publish-period", 1000, "ping-period", 200}, "OK")
+		// Redis 6 has no such command, and is only slower.
+		_ = sentinel.Client(tb).Do(context.Background(), "SENTINEL", "DEBUG", "info-period", 200, "publish-period", 1000, "ping-period", 200).Err()
 		s.Sentinels = append(s.Sentinels, sentinel)
 	}
 	for _, sentinel := range s.Sentinels {

@@ -1,11 +1,13 @@
 -- Acquires and releases a batch of keys. This part has the steps of a write grant,
--- and returns early if no operation meets anybody. readers.lua and queue.lua
--- follow for the rest. docs/handoff.md explains the protocol.
+-- and returns early if no operation meets anybody. readers.lua, guard.lua and
+-- queue.lua follow for the rest. docs/handoff.md explains the protocol.
 --
--- KEYS   the n locks; their n queues; the sender's epoch; the fencing counter.
+-- KEYS   the n locks; their n queues; the sender's epoch; the fencing counter; on
+--        a server that evicts, `ends` and `holders` of guard.lua.
 --        A queue's name plus "w", "r" or "y" names its waiters, readers and
 --        yield. These may follow, only to be declared.
--- ARGV   1 flags: "c" cluster, "j" Redisson, "m" store the epoch, "s" reserve tokens
+-- ARGV   1 flags: "c" cluster, "e" the server evicts, "j" Redisson, "m" store the
+--        epoch, "s" reserve tokens;
 --        2 the sender's epoch; 3 the sender's "pid host"; 4 n; 5 r
 --        the n owners. The first r release a write lock; each of the others has
 --        a request and a heartbeat. The request is "x" to remove any trace, or
@@ -25,7 +27,7 @@ local function flag(letters)
 end
 
 local done = 0 -- operations so far
-local uncontended = not flag('jm') and call('EXISTS', unpack(KEYS, releases + 1, 2 * n)) == 0
+local uncontended = not flag('ejm') and call('EXISTS', unpack(KEYS, releases + 1, 2 * n)) == 0
 while uncontended and done < releases and redis.pcall('HDEL', KEYS[done + 1], ARGV[done + 6]) == 1 do
   done = done + 1
 end
@@ -49,8 +51,11 @@ local function draw_token()
 end
 
 local function store_token()
-  if token then
-    call('SET', fence_key, string.format('%d', reserve and token + RESERVED or token), 'PX', FENCE_TTL)
+  local last = token and string.format('%d', reserve and token + RESERVED or token)
+  if last and flag('e') then
+    call('SET', fence_key, last)
+  elseif last then
+    call('SET', fence_key, last, 'PX', FENCE_TTL)
   end
   return token or 0
 end

@@ -1,13 +1,13 @@
 -- The operations of locks.lua that meet a holder or a queue. Follows locks.lua,
--- which describes the keys, arguments and reply, and readers.lua.
+-- which describes the keys, arguments and reply, readers.lua and guard.lua.
 
-local SHARED = '~lockgen1:read' -- the field that marks a read lock
 local WAITER_TTL = 2500   -- ms that a waiter lasts after its heartbeat
 local ABSENT, ENDLESS = -2, -1 -- answers of PTTL
 local YIELD = 20          -- ms that a freed key is left to a Java waiter
 local EPOCH_TTL = 300000  -- ms; longer than a request can be under way
 
-local redisson = flag('j')
+local redisson, guarded = flag('j'), flag('e')
+local ends, holders = KEYS[2 * n + 3], KEYS[2 * n + 4]
 
 local function grant(lock, queue, owner, mode, lease, label)
   if mode == 'w' then
@@ -26,9 +26,12 @@ local function grant(lock, queue, owner, mode, lease, label)
   set_reader_lease(lock, readers, owner, lease)
 end
 
-local function admits(lock, queue, mode)
+local function admits(lock, queue, mode, owner)
   if call('EXISTS', lock) == 1 then
     return mode == 'r' and has_field(lock, SHARED)
+  end
+  if guarded and has_rival(ends, holders, lock, mode, owner) then
+    return false -- the key was evicted
   end
   return not redisson or call('EXISTS', queue .. 'y') == 0
 end
@@ -61,12 +64,12 @@ local function serve(lock, queue, me)
     if not head or head == me then
       return true
     end
-    local mode, ends, lease, heartbeat, label =
+    local mode, expires, lease, heartbeat, label =
       string.match(call('HGET', queue .. 'w', head) or '', '^(%a) (%d+) (%d+) (%d+) (.*)$')
-    local left = (ends or 0) - now()
+    local left = (expires or 0) - now()
     if left <= 0 then
       dequeue(queue, head)
-    elseif not admits(lock, queue, mode) then
+    elseif not admits(lock, queue, mode, head) then
       return false
     elseif redisson then
       notify(head, heartbeat, 0)
@@ -119,7 +122,7 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     if first == nil then
       return 'a'
     end
-    if reading or first and admits(lock, queue, mode) then
+    if reading or first and admits(lock, queue, mode, owner) then
       draw_token()
       dequeue(queue, owner)
       grant(lock, queue, owner, mode, lease, label)
@@ -152,7 +155,7 @@ end
 local function release(lock, queue, owner, thorough)
   local held = redis.pcall('HDEL', lock, owner)
   if type(held) == 'table' and not string.find(held.err, 'WRONGTYPE', 1, true) then
-    error(held)
+    call('HDEL', lock, owner) -- raises the error
   end
   if thorough then
     dequeue(queue, owner)
@@ -161,11 +164,12 @@ local function release(lock, queue, owner, thorough)
       expire_with_last_reader(lock, queue .. 'r')
     end
   end
+  local evicted = guarded and (take_entry(ends, holders, lock, 'w', owner) or thorough and take_entry(ends, holders, lock, 'r', owner))
   if redisson and held == 1 and call('EXISTS', lock) == 0 then
     wake_java(lock, queue)
   end
   serve(lock, queue)
-  return held == 1 and 'o' or 'l'
+  return (held == 1 or evicted) and 'o' or 'l'
 end
 
 local replies = {}
@@ -181,6 +185,9 @@ for i = 1, n do
   else
     local mode, lease, name = string.match(request, '^(%a) (%d+)( .*)')
     replies[i] = acquire(lock, queue, mode, owner, lease, heartbeat == '+' and '0' or heartbeat, ARGV[3] .. name)
+    if guarded and replies[i] == 'g' then
+      add_entry(ends, holders, lock, mode, owner, lease) -- a key that was handed over counts only from here
+    end
   end
 end
 

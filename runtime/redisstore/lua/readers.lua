@@ -2,6 +2,8 @@
 -- The sorted set `readers` has the end of each reader's lease, in ms. Both keys
 -- expire with the last of these.
 
+local SHARED = '~lockgen1:read' -- the field that marks a read lock
+
 -- has_field is false for a key that is not a hash, which must not fail a batch.
 local function has_field(lock, field)
   return redis.pcall('HEXISTS', lock, field) == 1

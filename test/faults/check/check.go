@@ -38,8 +38,6 @@ type Report struct {
 	Replays  int
 
 	ExcusedPaused   int // holders that overlapped while their process stood still
-	ExcusedForgot   int // holders that overlapped after the store had lost their key
-	ExcusedRepeats  int // effects that were repeated after it had lost their record
 	RefusedByTokens int // writes that a resource refused
 }
 
@@ -62,9 +60,9 @@ func History(events []history.Event) *Report {
 	holds, excuses := gatherHolds(events), gatherExcuses(events)
 	r.checkExclusion(holds, excuses)
 	r.checkTurns(holds)
-	r.checkTokens(holds, excuses)
+	r.checkTokens(holds)
 	r.checkResources(events, holds)
-	r.checkRequests(events, excuses)
+	r.checkRequests(events)
 	r.checkDenials(events)
 	return r
 }

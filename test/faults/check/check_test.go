@@ -53,10 +53,6 @@ func stall(process int, from, to int) events {
 	return events{{Kind: history.Stall, Call: history.NewCallID(process, 0), Since: ms(from), At: ms(to)}}
 }
 
-func amnesia(at int) events {
-	return events{{Kind: history.Amnesia, Since: ms(at), At: ms(at + 5)}}
-}
-
 func effect(process int, at int) events {
 	return events{{Kind: history.Effect, Call: history.NewCallID(process, 1), Key: 7, Since: ms(at - 1), At: ms(at)}}
 }
@@ -77,40 +73,33 @@ func TestHistory(t *testing.T) {
 		want    check.Rule
 		history []events
 	}{
-		"writers in turn":             {none, []events{done(1, 10, 1, 2, 9), done(2, 11, 1, 10, 20)}},
-		"readers together":            {none, []events{done(1, 0, 1, 2, 9), done(2, 0, 1, 3, 20)}},
-		"writers together":            {check.Exclusion, []events{overstays, next}},
-		"a writer beside a reader":    {check.Exclusion, []events{done(1, 0, 1, 2, 9), done(2, 11, 1, 3, 20)}},
-		"a body that was told":        {none, []events{lost(1, 10, 1, 2, 2900), {{Kind: history.Stay, Call: history.NewCallID(1, 1), At: ms(5010)}}, next}},
-		"a paused holder":             {none, []events{overstays, next, stall(1, 500, 5000)}},
-		"the other one paused":        {check.Exclusion, []events{overstays, next, stall(2, 500, 5000)}},
-		"paused after its deadline":   {check.Exclusion, []events{overstays, next, stall(1, 4000, 5000)}},
-		"live long after its pause":   {check.Exclusion, []events{overstays, next, stall(1, 500, 4900)}},
-		"paused within a good lease":  {check.Exclusion, []events{overstays, done(2, 11, 100, 700, 800), stall(1, 500, 5000)}},
-		"paused and never told":       {check.Exclusion, []events{done(1, 10, 1, 2, 5010), next, stall(1, 500, 5000)}},
-		"paused on its way in":        {none, []events{lost(1, 10, 1, 5001, 5002), done(2, 11, 100, 4000, 6000), stall(1, 2, 5000)}},
-		"forgotten":                   {none, []events{overstays, next, amnesia(3000)}},
-		"forgotten, and slow to see":  {check.Exclusion, []events{overstays, next, amnesia(1500)}},
-		"data lost after the overlap": {check.Exclusion, []events{overstays, next, amnesia(4050)}},
-		"data lost before both":       {check.Exclusion, []events{lost(1, 10, 200, 201, 900), done(2, 11, 300, 301, 400), amnesia(100)}},
+		"writers in turn":            {none, []events{done(1, 10, 1, 2, 9), done(2, 11, 1, 10, 20)}},
+		"readers together":           {none, []events{done(1, 0, 1, 2, 9), done(2, 0, 1, 3, 20)}},
+		"writers together":           {check.Exclusion, []events{overstays, next}},
+		"a writer beside a reader":   {check.Exclusion, []events{done(1, 0, 1, 2, 9), done(2, 11, 1, 3, 20)}},
+		"a body that was told":       {none, []events{lost(1, 10, 1, 2, 2900), {{Kind: history.Stay, Call: history.NewCallID(1, 1), At: ms(5010)}}, next}},
+		"a paused holder":            {none, []events{overstays, next, stall(1, 500, 5000)}},
+		"the other one paused":       {check.Exclusion, []events{overstays, next, stall(2, 500, 5000)}},
+		"paused after its deadline":  {check.Exclusion, []events{overstays, next, stall(1, 4000, 5000)}},
+		"live long after its pause":  {check.Exclusion, []events{overstays, next, stall(1, 500, 4900)}},
+		"paused within a good lease": {check.Exclusion, []events{overstays, done(2, 11, 100, 700, 800), stall(1, 500, 5000)}},
+		"paused and never told":      {check.Exclusion, []events{done(1, 10, 1, 2, 5010), next, stall(1, 500, 5000)}},
+		"paused on its way in":       {none, []events{lost(1, 10, 1, 5001, 5002), done(2, 11, 100, 4000, 6000), stall(1, 2, 5000)}},
 
 		"nested calls in turn":        {none, []events{done(1, 10, 1, 2, 50), nested(2, 10, 3, 9), nested(3, 10, 10, 20)}},
 		"nested calls together":       {check.Exclusion, []events{done(1, 10, 1, 2, 50), nested(2, 10, 3, 15), nested(3, 0, 10, 20)}},
 		"a nested call's own token":   {check.Fencing, []events{done(1, 10, 1, 2, 50), nested(2, 11, 3, 9)}},
-		"a token twice":               {check.Fencing, []events{done(1, 10, 1, 2, 9), amnesia(10), done(2, 10, 1, 20, 30)}},
+		"a token twice":               {check.Fencing, []events{done(1, 10, 1, 2, 9), done(2, 10, 1, 20, 30)}},
 		"a falling token":             {check.Fencing, []events{done(1, 10, 1, 2, 9), lost(2, 9, 10, 11, 20)}},
 		"a falling token, while told": {check.Fencing, []events{done(1, 10, 1, 2, 9), done(2, 9, 1, 11, 20)}},
-		"tokens that start anew":      {check.Fencing, []events{done(1, 10, 1, 2, 9), amnesia(100), done(2, 1, 300, 301, 310)}},
+		"tokens that start anew":      {check.Fencing, []events{done(1, 10, 1, 2, 9), done(2, 1, 300, 301, 310)}},
 
-		"one effect, replayed":       {none, []events{effect(1, 10), answer(1, 1, 12), answer(2, 1, 20)}},
-		"two effects":                {check.Once, []events{effect(1, 10), effect(2, 20)}},
-		"a record that was lost":     {none, []events{effect(1, 10), amnesia(12), effect(2, 20), answer(3, 2, 30)}},
-		"two effects after a loss":   {check.Once, []events{amnesia(1), effect(1, 10), effect(2, 20)}},
-		"three effects for one loss": {check.Once, []events{effect(1, 10), amnesia(12), effect(2, 20), effect(3, 30)}},
-		"an answer without effect":   {check.Once, []events{answer(1, 1, 12)}},
-		"another call's receipt":     {check.Once, []events{effect(1, 10), answer(2, 2, 20)}},
-		"an effect that is denied":   {check.Once, []events{effect(1, 10), {{Kind: history.Return, Call: history.NewCallID(1, 1), Outcome: history.Busy}}}},
-		"a strange error":            {check.Errors, []events{{{Kind: history.Return, Outcome: history.Unexpected}}}},
+		"one effect, replayed":     {none, []events{effect(1, 10), answer(1, 1, 12), answer(2, 1, 20)}},
+		"two effects":              {check.Once, []events{effect(1, 10), effect(2, 20)}},
+		"an answer without effect": {check.Once, []events{answer(1, 1, 12)}},
+		"another call's receipt":   {check.Once, []events{effect(1, 10), answer(2, 2, 20)}},
+		"an effect that is denied": {check.Once, []events{effect(1, 10), {{Kind: history.Return, Call: history.NewCallID(1, 1), Outcome: history.Busy}}}},
+		"a strange error":          {check.Errors, []events{{{Kind: history.Return, Outcome: history.Unexpected}}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			violations := judge(c.history...).Violations

@@ -26,7 +26,7 @@ func clashes(list []*hold) iter.Seq2[*hold, *hold] {
 }
 
 func (r *Report) checkExclusion(all holds, x excuses) {
-	paused, forgotten := map[*hold]bool{}, map[*hold]bool{}
+	paused := map[*hold]bool{}
 	for key, list := range all.byKey {
 		// The later body may have the earlier grant: it can be held up on its way in.
 		for a, b := range clashes(list) {
@@ -35,16 +35,12 @@ func (r *Report) checkExclusion(all holds, x excuses) {
 				paused[a] = true
 			case x.paused(b, a):
 				paused[b] = true
-			case x.forgotten(a, b):
-				forgotten[a] = true
-			case x.forgotten(b, a):
-				forgotten[b] = true
 			default:
 				r.violate(Exclusion, b.entered, "key %d: %v overlaps %v", key, a, b)
 			}
 		}
 	}
-	r.ExcusedPaused, r.ExcusedForgot = len(paused), len(forgotten)
+	r.ExcusedPaused = len(paused)
 }
 
 // checkTurns judges the calls that re-enter one hold. They never leave their

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"slices"
 	"time"
 
 	"github.com/lockgen/lockgen/test/faults/history"
@@ -12,27 +11,20 @@ const (
 	// at the least, for the leases of a campaign. A process that has run for that
 	// long since its deadline must have cancelled the body.
 	notice = 50 * time.Millisecond
-
-	// passing is how long after a grant its key may pass to a call of the same process.
-	passing = 50 * time.Millisecond
 )
 
 type period struct{ from, to history.Instant }
 
-// excuses are the two conditions under which lockgen does not promise exclusion.
+// excuses are the one condition under which lockgen does not promise exclusion.
 type excuses struct {
-	stalls  map[int][]period // by process
-	amnesia []period
+	stalls map[int][]period // by process
 }
 
 func gatherExcuses(events []history.Event) excuses {
 	x := excuses{stalls: map[int][]period{}}
 	for _, e := range events {
-		switch p := (period{e.Since, e.At}); e.Kind {
-		case history.Stall:
-			x.stalls[e.Call.Process()] = append(x.stalls[e.Call.Process()], p)
-		case history.Amnesia:
-			x.amnesia = append(x.amnesia, p)
+		if e.Kind == history.Stall {
+			x.stalls[e.Call.Process()] = append(x.stalls[e.Call.Process()], period{e.Since, e.At})
 		}
 	}
 	return x
@@ -43,16 +35,6 @@ func (x excuses) paused(h, next *hold) bool {
 	// A grant may come with a shortened term, and pass on with half of that left.
 	couldHaveExpired := next.entered >= h.called+h.lease/3
 	return couldHaveExpired && x.stoodStill(h, next.entered) && h.outcome != history.Done
-}
-
-// forgotten reports whether the store lost h's key before next entered, and h
-// found out within its lease.
-func (x excuses) forgotten(h, next *hold) bool {
-	return slices.ContainsFunc(x.amnesia, func(loss period) bool {
-		over := loss.to + h.lease
-		return h.called <= loss.to+passing && next.entered >= loss.from && next.entered <= over &&
-			(h.lastLive <= over || x.stoodStill(h, over))
-	})
 }
 
 // stoodStill reports whether h's process had no chance to cancel the body, from

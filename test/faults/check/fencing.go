@@ -10,7 +10,7 @@ import (
 // checkTokens sees that the writers of a key enter with rising tokens. One may
 // come late with a lower token only if its grant can be the older one. No fault
 // excuses a token that is used twice.
-func (r *Report) checkTokens(all holds, x excuses) {
+func (r *Report) checkTokens(all holds) {
 	for key, list := range all.byKey {
 		var rising []*hold
 		users := map[int64]*hold{}
@@ -26,7 +26,7 @@ func (r *Report) checkTokens(all holds, x excuses) {
 				r.violate(Fencing, h.entered, "key %d: %v has the token of %v", key, h, users[h.token])
 			case above == len(rising):
 				rising = append(rising, h)
-			case h.called < rising[above].entered && h.outcome != history.Done, x.forgotten(h, rising[above]):
+			case h.called < rising[above].entered && h.outcome != history.Done:
 				h.superseded = true
 			default:
 				r.violate(Fencing, h.entered, "key %d: %v follows %v", key, h, rising[above])

@@ -16,16 +16,12 @@ type request struct {
 	receipts []history.CallID // of the effects so far
 }
 
-// onceModel allows one effect for as long as the store keeps its data, and as
-// answers only the receipts of effects.
+// onceModel allows one effect, and as answers only the receipts of effects.
 var onceModel = porcupine.Model{
 	Init: func() any { return request{} },
 	Step: func(state, input, _ any) (bool, any) {
 		s, e := state.(request), input.(history.Event)
-		switch e.Kind {
-		case history.Amnesia:
-			return true, request{false, s.receipts}
-		case history.Return:
+		if e.Kind == history.Return {
 			return slices.Contains(s.receipts, history.CallID(e.Value)), s
 		}
 		return !s.recorded, request{true, append(slices.Clip(s.receipts), e.Call)}
@@ -37,7 +33,7 @@ var onceModel = porcupine.Model{
 }
 
 // checkRequests sees that what happened to each request is linearizable in onceModel.
-func (r *Report) checkRequests(events []history.Event, x excuses) {
+func (r *Report) checkRequests(events []history.Event) {
 	requests := map[int64][]history.Event{}
 	for _, e := range events {
 		if e.Kind == history.Effect || e.Kind == history.Commit || e.Kind == history.Return && e.Value != 0 {
@@ -56,14 +52,7 @@ func (r *Report) checkRequests(events []history.Event, x excuses) {
 			}
 		}
 		r.Effects += effects
-		if effects > 1 {
-			for _, loss := range x.amnesia {
-				ops = append(ops, operation(history.Event{Kind: history.Amnesia, Since: loss.from, At: loss.to}))
-			}
-		}
-		if porcupine.CheckOperations(onceModel, ops) {
-			r.ExcusedRepeats += effects - 1
-		} else {
+		if !porcupine.CheckOperations(onceModel, ops) {
 			r.violate(Once, steps[0].At, "request %d: %s", key, describe(steps))
 		}
 	}

@@ -63,9 +63,6 @@ const (
 
 	// Stall: the process of Call did not run from Since to At.
 	Stall
-
-	// Amnesia: between Since and At the store lost data that it had acknowledged.
-	Amnesia
 )
 
 // An Outcome is what a caller was told.

@@ -10,10 +10,12 @@ import (
 	"log"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 	"github.com/lockgen/lockgen/test/faults/history"
@@ -21,10 +23,11 @@ import (
 )
 
 type worker struct {
-	link  *faultnet.Link
-	locks *lock.Manager
-	load  *workload.Load
-	soak  *workload.Soak
+	silent atomic.Bool // the link delivers nothing from the servers
+	link   *faultnet.Link
+	locks  *lock.Manager
+	load   *workload.Load
+	soak   *workload.Soak
 }
 
 func main() {
@@ -65,17 +68,29 @@ func start(config workload.Config) (w *worker, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.locks, err = config.Target.Connect(w.link.Dial); err == nil {
+	if w.locks, err = config.Target.Connect(w.dial); err == nil {
 		w.load = workload.StartLoad(w.locks, history.NewRecorder(file, config.Process), config)
 	}
 	return w, err
 }
 
+// dial gets no connection over a silent link, which holds up a handshake as it does any reply.
+func (w *worker) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	for w.silent.Load() {
+		if err := driver.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return nil, &net.OpError{Op: "dial", Net: network, Err: os.ErrDeadlineExceeded}
+		}
+	}
+	return w.link.Dial(ctx, network, addr)
+}
+
 func (w *worker) obey(order workload.Order) (answer workload.Answer, err error) {
 	switch order {
 	case workload.Stall:
+		w.silent.Store(true)
 		w.link.Stall()
 	case workload.StallReplies:
+		w.silent.Store(true)
 		w.link.StallReplies()
 	case workload.DelayRequest:
 		w.link.DelayRequest()
@@ -85,6 +100,7 @@ func (w *worker) obey(order workload.Order) (answer workload.Answer, err error) 
 		w.link.Cut()
 	case workload.Heal:
 		w.link.Heal()
+		w.silent.Store(false)
 	case workload.Stop:
 		w.load.Stop()
 	case workload.Probe:

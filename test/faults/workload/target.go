@@ -31,6 +31,7 @@ const Lease = 3 * time.Second
 type Target struct {
 	Redis      []string
 	MasterName string
+	Records    string   // the address of a Redis for the records, if the other is not to keep them
 	ZooKeeper  []string // the locks; Redis then keeps only the records
 	Dialect    sqlstore.Dialect
 	DSN        string
@@ -59,6 +60,9 @@ func (t Target) Connect(dial Dial) (*lock.Manager, error) {
 		store, options = zkStore, append(options, lock.WithRecords(t.redisStore(dial)))
 	case t.Redis != nil:
 		store = t.redisStore(dial)
+		if t.Records != "" {
+			options = append(options, lock.WithRecords(Target{Redis: []string{t.Records}}.redisStore(dial)))
+		}
 	default:
 		store = memstore.New()
 	}

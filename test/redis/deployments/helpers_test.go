@@ -185,7 +185,7 @@ func do(t *testing.T, server *testserver.Redis, args ...any) any {
 	t.Helper()
 	client := redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: patience})
 	defer client.Close()
-	answer, err := client.Do(t.Context(), args...).Result()
+	answer, err := client.Do(context.Background(), args...).Result()
 	if err != nil {
 		t.Fatalf("%v: %v", args, err)
 	}

@@ -52,7 +52,7 @@ func TestStalledReplicaStopsHandOffs(t *testing.T) {
 
 	servers.Replicas[0].Pause(t)
 	must(t, release(hold))
-	want(t, <-entered, lock.ErrUnavailable, "replicas", "WithFailoverRisk")
+	want(t, <-entered, lock.ErrUnavailable, "replicas")
 	wantNothingLeft(t, d)
 }
 
@@ -91,7 +91,7 @@ func TestDeposedPrimaryDoesNotGrant(t *testing.T) {
 	want(t, newProcess(t, deposed).try(key), lock.ErrUnavailable) // it never saw the replica
 
 	// Nor do its renewals count, so the holder stops before the key is granted anew.
-	successor := newProcess(t, promoted, redisstore.WithFailoverRisk()).hold("held")
+	successor := newProcess(t, promoted).hold("held")
 	if stranded.Context().Err() == nil {
 		t.Error("both primaries have a live holder of one key")
 	}
@@ -127,7 +127,7 @@ func TestProcessThatStartsDuringAFailoverIsNotGranted(t *testing.T) {
 		if err := running.try(key); err != nil {
 			return err
 		}
-		return admin.Get(t.Context(), "lock:~lockgen1:replicas").Err()
+		return admin.Get(t.Context(), "lock:~lockgen1:primary").Err()
 	})
 
 	do(t, servers.Replicas[0], "REPLICAOF", "NO", "ONE")

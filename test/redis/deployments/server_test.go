@@ -12,32 +12,6 @@ import (
 	"github.com/lockgen/lockgen/test/testserver"
 )
 
-func TestEmptyRestart(t *testing.T) {
-	t.Parallel()
-	server := testserver.StartRedis(t)
-	d := redistest.Lone(server)
-	const lease = 12 * time.Second
-	a, b := processOn(t, redisstore.New(d.Client(t, nil)), lease), newProcess(t, d)
-	first := a.hold(key)
-	entered := b.queue(key)
-
-	server.Kill(t)
-	server.Restart(t)
-	second := entered()
-	if token(second) <= token(first) {
-		t.Errorf("the token went from %d to %d", token(first), token(second))
-	}
-	select {
-	case <-first.Context().Done():
-	case <-time.After(lease/3 + 2*slack):
-		t.Fatal("the holder did not learn of the loss at its next renewal")
-	}
-	want(t, release(first), lock.ErrLost)
-	want(t, a.try(key), lock.ErrBusy)
-	must(t, release(second))
-	wantPromptHandOver(t, a, b, key)
-}
-
 func TestScriptFlush(t *testing.T) {
 	t.Parallel()
 	for name, start := range map[string]func(*testing.T) redistest.Deployment{
@@ -77,38 +51,14 @@ func TestTLS(t *testing.T) {
 	want(t, err, lock.ErrRefused, "certificate")
 }
 
-func TestEvictingServerIsRefused(t *testing.T) {
-	t.Parallel()
-	server := testserver.StartRedis(t)
-	d := redistest.Lone(server)
-	for _, c := range []struct {
-		limit, policy string
-		refused       bool
-	}{
-		{"0", "allkeys-lru", false},
-		{"100mb", "noeviction", false},
-		{"100mb", "volatile-lru", true}, // a lock has a TTL
-		{"100mb", "volatile-ttl", true},
-		{"100mb", "allkeys-lfu", true},
-	} {
-		do(t, server, "CONFIG", "SET", "maxmemory", c.limit, "maxmemory-policy", c.policy)
-		if err := newProcess(t, d).try(key); c.refused {
-			want(t, err, lock.ErrRefused, "maxmemory-policy", c.policy, "WithEvictionRisk")
-		} else {
-			must(t, err)
-		}
-		wantNothingLeft(t, d)
-		must(t, newProcess(t, d, redisstore.WithEvictionRisk()).try(key))
-	}
-}
-
 func TestEvictionSettingIsFollowed(t *testing.T) {
 	t.Parallel()
 	server := testserver.StartRedis(t)
 	p := newProcess(t, redistest.Lone(server))
 	running := p.hold("running")
 
-	do(t, server, "CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru")
+	do(t, server, "CONFIG", "SET", "maxmemory", "100mb")
+	do(t, server, "CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	eventually(t, func() error {
 		if !errors.Is(p.try(key), lock.ErrRefused) {
 			return errors.New("the server still grants")

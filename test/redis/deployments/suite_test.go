@@ -15,7 +15,7 @@ import (
 // The suite is parallel within itself, and opens dozens of clients at once. Beside
 // the tests under load, that starves both for longer than their leases allow.
 func TestSuite(t *testing.T) {
-	t.Run("Sentinel", suiteOnSentinel)
+	t.Run("SentinelThatEvicts", suiteOnSentinel)
 	t.Run("Cluster", suiteOnCluster)
 	t.Run("RedissonWithDocumentedPermissions", suiteWithRedissonAndDocumentedPermissions)
 }
@@ -27,7 +27,7 @@ func runSuite(t *testing.T, d redistest.Deployment, options ...redisstore.Option
 }
 
 func suiteOnSentinel(t *testing.T) {
-	d := redistest.Sentinel(testserver.StartSentinel(t, 2, time.Minute))
+	d := redistest.Sentinel(testserver.StartSentinel(t, 2, time.Minute, volatileLRU))
 	// Otherwise go-redis tries the sentinels for seconds before it says why it fails.
 	d.Options.DialerRetries, d.Options.MaxRetries = 1, -1
 	runSuite(t, d)

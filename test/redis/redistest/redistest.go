@@ -10,6 +10,8 @@ import (
 	"net"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -111,16 +113,18 @@ func FillPool(t *testing.T, client redis.UniversalClient) (empty func()) {
 	}
 }
 
-// Leftovers lists the keys under prefix on every node, but for the fencing
-// counters, epochs and records. Those belong to no lock, and count only if they would
-// never expire.
+// Leftovers lists the keys under prefix on every node, but for those that belong to
+// no lock. Of the entries that stand for evicted keys it lists those that still count.
 func (d Deployment) Leftovers(ctx context.Context, prefix string) (left []string, err error) {
 	for _, node := range d.Nodes {
 		client := redis.NewClient(&redis.Options{Addr: node.Addr})
 		keys, err := client.Keys(ctx, prefix+"*").Result()
 		for _, key := range keys {
-			if !shared.MatchString(key) || client.PTTL(ctx, key).Val() == -1 {
+			if !shared.MatchString(key) {
 				left = append(left, key)
+			} else if strings.HasSuffix(key, "ends") {
+				now := strconv.FormatInt(time.Now().UnixMilli(), 10)
+				left = append(left, client.ZRangeByScore(ctx, key, &redis.ZRangeBy{Min: now, Max: "+inf"}).Val()...)
 			}
 		}
 		if err := errors.Join(err, client.Close()); err != nil {
@@ -130,7 +134,7 @@ func (d Deployment) Leftovers(ctx context.Context, prefix string) (left []string
 	return left, nil
 }
 
-var shared = regexp.MustCompile(`~lockgen1:(\{\d+\})?(fence|replicas|epoch:.*|record:.*)$`)
+var shared = regexp.MustCompile(`~lockgen1:(\{\d+\})?(fence|primary|ends|holders|expiries|epoch:.*|record:.*)$`)
 
 func (d Deployment) plantString(t *testing.T, name string) (untouched func() error) {
 	const value, ttl = "a cached page", time.Hour

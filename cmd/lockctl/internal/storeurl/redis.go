@@ -19,9 +19,11 @@ func openRedis(u *url.URL) (Locks, io.Closer, error) {
 		opts = append(opts, redisstore.WithPrefix(prefix))
 	}
 	for name, option := range map[string]redisstore.Option{
-		"redisson":      redisstore.WithRedisson(),
-		"eviction_risk": redisstore.WithEvictionRisk(),
-		"failover_risk": redisstore.WithFailoverRisk(),
+		"redisson":         redisstore.WithRedisson(),
+		"eviction_risk":    redisstore.WithEvictionRisk(),
+		"failover_risk":    redisstore.WithFailoverRisk(),
+		"managed_failover": redisstore.WithManagedFailover(),
+		"record_loss_risk": redisstore.WithRecordLossRisk(),
 	} {
 		on, err := takeBool(u, name)
 		if err != nil {
