@@ -20,6 +20,9 @@ var (
 		`|max number of clients|cannot be used with replica|Script killed|non local key`)
 )
 
+// noInfo tells a server that will not answer INFO from a connection that could not be set up.
+var noInfo = regexp.MustCompile(`(?i)\binfo\b|unknown command`)
+
 // fixes has the advice for the other errors. The first match counts.
 var fixes = []struct {
 	error *regexp.Regexp

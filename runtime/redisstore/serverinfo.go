@@ -102,7 +102,7 @@ func (n *node) askForInfo(ctx context.Context, pipe redis.Pipeliner, noteKey str
 	return func(client *redis.Client, declareKeys bool) (*serverInfo, error) {
 		last, f := n.info.Load(), parseInfo(reply.Val()).facts()
 		info := &serverInfo{taken: began, declareKeys: declareKeys, scripts: last.scripts, noteKey: noteKey}
-		if err := reply.Err(); err != nil && !strings.Contains(strings.ToLower(err.Error()), "'info'") {
+		if err := reply.Err(); err != nil && (!errors.As(err, new(redis.Error)) || !noInfo.MatchString(err.Error())) {
 			return nil, err
 		} else if err != nil || f.role == "" { // denied or unknown, or a stand-in for Redis
 			info.blind = s.allowEviction && s.skipReplicas

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
@@ -123,13 +125,24 @@ func (n *node) tick(info *serverInfo, report func()) {
 	case sinceTick > driver.WatchEvery*3/4:
 		w.ticked = now
 		if now.Sub(confirmed) > driver.WatchEvery/2 {
-			go n.check(now, report)
+			go func() {
+				n.check(info, now)
+				report()
+			}()
 		}
 	}
 }
 
-// check refreshes the node's info. While earlier checks hang, each gets a new connection.
-func (n *node) check(began time.Time, report func()) {
+// check refreshes the node's info.
+func (n *node) check(info *serverInfo, began time.Time) {
+	if info.alone {
+		n.onFreeConnection(new(timedClient).get(n.client, giveUpAfter, began), func(ctx context.Context, client *redis.Client) error {
+			_, err := n.refresh(ctx, client)
+			return err
+		})
+		return
+	}
+	// While earlier checks hang, each dials anew, which shows whether the server takes connections.
 	ctx, cancel := context.WithTimeout(context.Background(), startGrace)
 	defer cancel()
 	setAccepted := func(t time.Time) {
@@ -147,5 +160,4 @@ func (n *node) check(began time.Time, report func()) {
 	if err != nil && !timedOut(err) && ctx.Err() == nil {
 		setAccepted(time.Time{}) // a proxy may accept a connection that leads nowhere
 	}
-	report()
 }

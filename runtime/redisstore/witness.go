@@ -213,6 +213,7 @@ func (n *node) noteKeyOnCluster(ctx context.Context, client *redis.Client) strin
 	}
 	for _, p := range primariesIn(client.ClusterNodes(ctx).Val()) {
 		if p.has("myself") {
+			n.monitor.Answered()
 			return n.store.keys.note(string(appendTag(nil, p.firstSlot)))
 		}
 	}

@@ -167,8 +167,7 @@ func TestPromotionThatIsUndoneHasNoSecondHolder(t *testing.T) {
 	t.Parallel()
 	servers := testserver.StartReplicated(t, 1)
 	primary, replica := servers.Primary, servers.Replicas[0]
-	b := newProcess(t, redistest.Lone(primary))
-	must(t, b.try(key))
+	must(t, newProcess(t, redistest.Lone(primary)).try(key))
 	do(t, replica, "REPLICAOF", "NO", "ONE")
 	link := faultnet.NewLink()
 	missed := processOn(t, redisstore.New(redistest.Lone(replica).Client(t, link.Dial)), time.Minute).hold(key)
@@ -176,7 +175,7 @@ func TestPromotionThatIsUndoneHasNoSecondHolder(t *testing.T) {
 	link.Cut()
 	do(t, replica, "REPLICAOF", "127.0.0.1", primary.Port)
 	primary.AwaitReplicas(t, 1)
-	b.hold(key)
+	newProcess(t, redistest.Lone(primary)).hold(key)
 	if missed.Context().Err() == nil {
 		t.Error("the key has two live holders")
 	}
