@@ -201,5 +201,5 @@ func TestStoresThatAreSetUpWrongly(t *testing.T) {
 func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 	t.Parallel()
 	server := testserver.StartRedis(t, testserver.RedisTLS())
-	lockctl(t, exitUnavailable, "rediss://"+server.TLSAddr, "list").says("certificate")
+	lockctl(t, exitRefused, "rediss://"+server.TLSAddr, "list").says("certificate")
 }
