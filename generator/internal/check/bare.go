@@ -178,8 +178,24 @@ func (o origin) follow() (walks []*walk) {
 			o.start(w)
 		}
 		walks = append(walks, w)
+		if w.isCertain() {
+			break // an origin gets one finding
+		}
 	}
 	return walks
+}
+
+// isCertain reports whether the walk gives a finding, whatever other walks learn.
+func (w *walk) isCertain() bool {
+	return !w.origin.uncertain && (w.owner != nil || w.met != nil) && slices.ContainsFunc(w.leaks, func(l leak) bool {
+		return !l.isCall || !l.at.mayHoldLock()
+	})
+}
+
+// mayHoldLock reports whether s is in a function that has a directive, or may get one from an interface.
+func (s site) mayHoldLock() bool {
+	b := s.bodyAt(s.Cursor)
+	return b != nil && (s.Locks[b.function] != nil || slices.ContainsFunc(s.interfaces, func(i types.Object) bool { return s.Summary(i).Guard(b.function.Name()) != nil }))
 }
 
 // wrapper returns the annotated type whose directive the walk's method has, or nil.

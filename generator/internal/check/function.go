@@ -207,12 +207,17 @@ func (p *program) callers(f function, dispatched bool) (calls []site) {
 }
 
 // handouts returns what the wrappers of interfaces wrap when they call a method.
-func (c *checker) handouts(method *types.Func) (found []model.Handout) {
+func (c *checker) handouts(method *types.Func) []model.Handout {
+	found, known := c.handedOut[method]
+	if known {
+		return found
+	}
 	receiver := method.Signature().Recv()
 	for _, i := range c.interfaces {
 		if abstract := methodOf(i.Type(), method.Pkg(), method.Name()); receiver != nil && abstract != nil && mayRun(abstract, method) {
 			found = append(found, c.Handouts(i, abstract.Signature())...)
 		}
 	}
+	c.handedOut[method] = found
 	return found
 }

@@ -37,7 +37,7 @@ func (c *checker) candidatesOf(t types.Type) []candidate {
 		found = c.annotatedMethods(t, t)
 	}
 	for _, i := range c.interfaces {
-		if !implements(t, i.Type()) || typeName(t) != nil && c.waivedAt(typeName(t).Pos()) && c.Summary(typeName(t)) == nil {
+		if !c.implements(t, i.Type()) || typeName(t) != nil && c.waivedAt(typeName(t).Pos()) && c.Summary(typeName(t)) == nil {
 			continue
 		}
 		for _, guard := range c.Summary(i).Guards {

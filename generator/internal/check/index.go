@@ -26,14 +26,19 @@ type index struct {
 
 	populated []site // the arguments of a container's Populate
 
-	initial  map[*types.Var]site // the first values of the packages' variables
-	resolved map[site][]function
+	initial map[*types.Var]site // the first values of the packages' variables
+
+	// These remember answers.
+	implemented map[[2]types.Type]bool
+	handedOut   map[*types.Func][]model.Handout
+	resolved    map[site][]function
 }
 
 func (p *program) buildIndex() {
 	p.index = index{
 		mentions: map[types.Object][]site{}, declared: map[*types.Func]function{}, methods: map[string][]*types.Func{},
 		dispatches: map[string][]site{}, resolved: map[site][]function{}, initial: map[*types.Var]site{},
+		implemented: map[[2]types.Type]bool{}, handedOut: map[*types.Func][]model.Handout{},
 	}
 	for _, c := range p.checkers {
 		c.root = inspector.New(c.Written).Root()

@@ -111,13 +111,15 @@ func has(t types.Type, wanted *types.Func) bool {
 }
 
 // implements reports whether t or *t implements an interface, for some type arguments.
-func implements(t, abstract types.Type) bool {
-	for wanted := range abstract.Underlying().(*types.Interface).Methods() {
-		if !has(t, wanted) {
-			return false
-		}
+func (x *index) implements(t, abstract types.Type) bool {
+	pair := [2]types.Type{pointee(t), abstract}
+	result, known := x.implemented[pair]
+	if !known {
+		wanted := slices.Collect(abstract.Underlying().(*types.Interface).Methods())
+		result = !slices.ContainsFunc(wanted, func(method *types.Func) bool { return !has(t, method) })
+		x.implemented[pair] = result
 	}
-	return true
+	return result
 }
 
 // sameShape lets a type parameter match any type.

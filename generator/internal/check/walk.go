@@ -106,7 +106,7 @@ func (w *walk) fits(t types.Type) bool {
 		if !types.IsInterface(t) {
 			return w.isHolder(t)
 		}
-		return implements(w.origin.from, t) || slices.ContainsFunc(w.holders, func(holder types.Type) bool { return implements(holder, t) })
+		return w.implements(w.origin.from, t) || slices.ContainsFunc(w.holders, func(holder types.Type) bool { return w.implements(holder, t) })
 	})
 }
 

@@ -25,17 +25,21 @@ type Annotated struct {
 
 // Waiver is a //lock:direct comment: the bypass on or below its line is meant.
 type Waiver struct {
-	File        *token.File
-	First, Last int // the lines that it speaks of
+	Start, End token.Pos // the first and last positions of the lines that it speaks of
 }
 
-// Covers reports whether the waiver speaks of the line of pos.
-func (w Waiver) Covers(pos token.Pos) bool {
-	if int(pos) < w.File.Base() || int(pos) > w.File.Base()+w.File.Size() {
-		return false
+// waiverOf returns the waiver of a comment in group.
+func waiverOf(fset *token.FileSet, file *ast.File, group *ast.CommentGroup, comment *ast.Comment) Waiver {
+	first, last := line(fset, comment.Pos()), line(fset, group.End())+1
+	if trailing, _ := surroundings(fset, file, comment.Pos()); trailing {
+		last = first
 	}
-	line := w.File.PositionFor(pos, false).Line
-	return w.First <= line && line <= w.Last
+	lines := fset.File(comment.Pos())
+	waiver := Waiver{Start: lines.LineStart(first), End: file.FileEnd}
+	if last < lines.LineCount() {
+		waiver.End = lines.LineStart(last+1) - 1
+	}
+	return waiver
 }
 
 const waiverPrefix = Prefix + "direct"
@@ -51,11 +55,7 @@ func Read(fset *token.FileSet, file *ast.File, report finding.Report) File {
 	for _, group := range file.Comments {
 		lines, waivers := sortComments(group, report)
 		for _, comment := range waivers {
-			waiver := Waiver{File: fset.File(comment.Pos()), First: line(fset, comment.Pos()), Last: line(fset, group.End()) + 1}
-			if trailing, _ := surroundings(fset, file, comment.Pos()); trailing {
-				waiver.Last = waiver.First
-			}
-			result.Waivers = append(result.Waivers, waiver)
+			result.Waivers = append(result.Waivers, waiverOf(fset, file, group, comment))
 		}
 		if len(lines) == 0 {
 			continue

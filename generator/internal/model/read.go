@@ -44,6 +44,7 @@ func Read(source Source, report finding.Report) *Package {
 			directives[file] = read.Annotated
 		}
 	}
+	slices.SortStableFunc(p.Waivers, func(a, b directive.Waiver) int { return cmp.Compare(a.End, b.End) })
 	for _, file := range p.Written {
 		r.readFile(file, withoutCopies(file, directives))
 	}

@@ -115,7 +115,9 @@ func (p *Package) Annotated() []*types.Func {
 
 // Waived reports whether a //lock:direct comment speaks of the line of pos.
 func (p *Package) Waived(pos token.Pos) bool {
-	return slices.ContainsFunc(p.Waivers, func(w directive.Waiver) bool { return w.Covers(pos) })
+	// The waivers are sorted by their ends.
+	i, _ := slices.BinarySearchFunc(p.Waivers, pos, func(w directive.Waiver, pos token.Pos) int { return cmp.Compare(w.End, pos) })
+	return i < len(p.Waivers) && p.Waivers[i].Start <= pos
 }
 
 // Line returns "file.go:12", for a message that speaks of a second place.
