@@ -17,6 +17,44 @@ const (
 	_ generated.Version = 2 - generated.MinVersionElseUpgradeLockgenAndRunGoGenerate
 )
 
+// lockedBank wraps bank, and applies the //lock: directives of its methods.
+type lockedBank struct {
+	*bank
+	locks *lock.Manager
+}
+
+// newLockedBank returns next, with its locks taken through locks.
+func newLockedBank(next *bank, locks *lock.Manager) *lockedBank {
+	return &lockedBank{bank: next, locks: locks}
+}
+
+// deposit calls bank.deposit under its directive:
+//
+//	key="account:"+account idempotent="deposit:"+requestID tx=true wait=1m
+func (w *lockedBank) deposit(ctx context.Context, account, requestID string, cents int) (result receipt, err error) {
+	if requestID == "" {
+		return receipt{}, generated.BadKey(ctx, w.locks, "bank.deposit", "requestID is empty")
+	}
+	err = idempotency.Do(ctx, w.locks, idempotency.Call{
+		Lock: lock.Call{
+			Name:  "bank.deposit",
+			Key:   "account:" + account,
+			Wait:  time.Minute,
+			Lease: lock.Watchdog,
+			Tx:    true,
+		},
+		Key:          "deposit:" + requestID,
+		Keep:         24 * time.Hour,
+		Same:         []any{account, requestID, cents},
+		KeysFromSame: true,
+		Results:      []any{&result},
+	}, func(ctx context.Context) (err error) {
+		result, err = w.bank.deposit(ctx, account, requestID, cents)
+		return err
+	})
+	return result, err
+}
+
 // lockedService wraps service, and applies the //lock: directives of its methods.
 type lockedService struct {
 	*service

@@ -20,6 +20,9 @@ func TestLockgenOutputIsCurrent(t *testing.T) {
 }
 
 const lockgenDeclarations = `
+//lock:key="account:"+account idempotent="deposit:"+requestID tx=true wait=1m
+func (b *bank) deposit(ctx context.Context, account, requestID string, cents int) (receipt, error)
+
 //lock:key="bench:"+id idempotent="pay:"+requestID wait=1m
 func (s *service) pay(_ context.Context, id, requestID string, cents int) (receipt, error)
 
