@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [corpus, interop]
+  build-tags: [conformance, corpus, interop]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

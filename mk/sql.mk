@@ -1,4 +1,4 @@
-.PHONY: test-mysql test-pgbouncer
+.PHONY: test-mysql test-pgbouncer test-pgx
 
 MYSQLD ?= mysqld
 PGBOUNCER ?= pgbouncer
@@ -10,3 +10,6 @@ test-mysql: ## Test the SQL store on Oracle's MySQL in place of MariaDB (MYSQLD=
 test-pgbouncer: ## Test the SQL store behind PgBouncer in transaction mode (PGBOUNCER=path)
 	cd test && LOCKGEN_PGBOUNCER=$(PGBOUNCER) $(GOTEST) -run '/^postgres$$' \
 		-skip 'Awkward|TimeZones|StaySerial|NeverMeet|LatestCommitted|TransactionsShare$$' ./sql
+
+test-pgx: ## Run the whole store suite on pgxstore
+	cd test && $(GOTEST) -tags conformance -run PgxConformance ./datalayers

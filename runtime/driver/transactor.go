@@ -13,7 +13,7 @@ type Transactor interface {
 	// one, takes the database's own lock on each key in the order given, and
 	// calls body once with a context that carries the transaction.
 	//
-	// It commits if body returns nil, unless body has used the transaction and
+	// It commits if body returns nil, unless body has written in the transaction and
 	// ctx has ended. Otherwise, also on a panic or runtime.Goexit, it has rolled
 	// back by the time it returns, and body's error comes back untouched. A lock
 	// that is not free by the deadline is [ErrBusy]. A commit without an answer
@@ -31,7 +31,7 @@ type TxRequest struct {
 	Mode     Mode
 	Deadline time.Time // when to stop waiting for them; zero for never
 
-	// The store sets Used, unless it is nil, as soon as the body relies on the
+	// The store sets Used, unless it is nil, as soon as the body reaches the
 	// transaction, as by running a statement in it. Records do not count. If it
 	// stays false, whatever the body did was done where no rollback reaches.
 	Used *atomic.Bool

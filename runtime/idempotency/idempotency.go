@@ -65,7 +65,7 @@ const (
 // A retry runs only after an error from [lock.Retryable]. After a panic, a timeout,
 // a broken connection, an error once the context has ended, or [lock.Unknown], a
 // retry gets [lock.ErrOutcomeUnknown]. In a transaction every failure but the last
-// of these rolls back, and a retry runs, unless the body never used the transaction.
+// of these rolls back, and a retry runs, unless the body has not written in it.
 //
 // A replay takes no lock, so a manager that is closed still gives it.
 func Do(ctx context.Context, m *lock.Manager, call Call, body func(context.Context) error) error {

@@ -19,16 +19,17 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 	var (
 		bodyErr          error
 		returned, nested bool
-		unused           bool // the body has ended, and what it did is beyond the reach of a rollback
+		// Either says that the body has ended, and that what it did is beyond the reach of a rollback.
+		unused, onlyRead bool
 	)
 	defer func() {
-		if unused && !returned {
+		if (unused || onlyRead) && !returned {
 			a.leaveTransaction(hold)
 			a.leaveUnknown(hold.Context(), errNoReturn)
 		}
 	}()
 	runBody := func(ctx context.Context) {
-		defer func() { unused = !core.Lock.CheckTxUsed(hold) }()
+		defer func() { unused, onlyRead = !core.Lock.CheckTxUsed(hold), txscope.Of(ctx, nil).OnlyRead() }()
 		bodyErr = a.body(enter(ctx, a.records.key))
 		returned = true
 	}
@@ -45,10 +46,16 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 			return nil // a duplicate that gets in before the outcome is stored must find the mark
 		case bodyErr != nil || !a.marked:
 			return bodyErr
+		case onlyRead:
+			// The caller's end cannot undo the body. The record still goes with the
+			// transaction, in case a function that the body selected has written there.
+			ctx, cancel := a.records.detach(ctx, driver.MaxReplyTimeout)
+			defer cancel()
+			return a.commitResult(ctx)
 		}
 		return a.commitResult(ctx)
 	})
-	if unused {
+	if unused || onlyRead && bodyErr != nil {
 		a.storeApart(hold, bodyErr, nested)
 		return bodyErr
 	}
@@ -56,10 +63,10 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 	if err != nil && bodyErr == nil {
 		a.clearResults() // they describe writes that did not commit
 	}
-	if bodyErr != nil && declaresUnknown(bodyErr) {
-		// The body says that it acted where the rollback does not reach.
+	if err != nil && (onlyRead || declaresUnknown(bodyErr)) {
+		// The body may have acted where the rollback does not reach.
 		a.leaveTransaction(hold)
-		a.leaveUnknown(hold.Context(), bodyErr)
+		a.leaveUnknown(hold.Context(), err)
 	}
 	return err
 }
@@ -73,7 +80,7 @@ func (a *attempt) leaveTransaction(hold *lock.Hold) {
 	}
 }
 
-// storeApart stores the outcome of a body that did not use its transaction as if it had had none.
+// storeApart stores the outcome of a body that did not write in its transaction as if it had had none.
 func (a *attempt) storeApart(hold *lock.Hold, bodyErr error, nested bool) {
 	a.leaveTransaction(hold)
 	if !a.marked {

@@ -56,7 +56,7 @@ func (s *store) Transact(ctx context.Context, req driver.TxRequest, body func(co
 		}
 	}()
 	run := func(ctx context.Context) error {
-		txscope.Joined(ctx, nil).MarkUsed()
+		txscope.Joined(ctx, nil).Rely()
 		return body(context.WithValue(ctx, undoLogKey{}, log))
 	}
 

@@ -23,7 +23,7 @@ func (t *tx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 		}
 		t = results.tx.(*tx)
 	}
-	results.err = t.use(ctx, func(conn *pgx.Conn) error {
+	results.err = t.use(ctx, "", func(conn *pgx.Conn) error {
 		results.BatchResults = conn.SendBatch(ctx, batch)
 		t.scope.Reading(results.checkClosed)
 		return nil

@@ -49,7 +49,7 @@ func Tx(ctx context.Context) pgx.Tx {
 	if scope == nil {
 		return nil
 	}
-	scope.MarkUsed()
+	scope.Rely()
 	return &tx{scope: scope}
 }
 

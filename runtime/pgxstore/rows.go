@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 )
 
 // rows are the results of a query in a call's transaction.
@@ -17,6 +19,8 @@ import (
 // Code that was written for a pool may run a statement while it has rows open. A
 // transaction has only one connection, so the remaining rows then move to memory.
 type rows struct {
+	scope *txscope.Scope
+
 	mu       sync.Mutex
 	pgx.Rows // pgx's own, and after readAhead a *storedRows
 	onRow    bool
@@ -82,7 +86,9 @@ func (r *rows) Next() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.onRow = r.Rows.Next()
-	r.done = !r.onRow
+	if !r.onRow {
+		r.finish()
+	}
 	return r.onRow
 }
 
@@ -90,7 +96,14 @@ func (r *rows) Close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Rows.Close()
+	r.finish()
+}
+
+func (r *rows) finish() {
 	r.onRow, r.done = false, true
+	if r.Rows.Err() != nil {
+		r.scope.Rely()
+	}
 }
 
 func (r *rows) Scan(into ...any) (err error) {

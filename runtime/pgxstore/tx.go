@@ -22,8 +22,8 @@ type tx struct {
 }
 
 // use runs a statement on the transaction's connection.
-func (t *tx) use(ctx context.Context, statement func(*pgx.Conn) error) error {
-	return asTxClosed(t.scope.Use(ctx, func() error {
+func (t *tx) use(ctx context.Context, text string, statement func(*pgx.Conn) error) error {
+	return asTxClosed(t.scope.Use(ctx, text, func() error {
 		return t.scope.Conn().Raw(func(driverConn any) error {
 			conn, ok := driverConn.(*stdlib.Conn)
 			if !ok {
@@ -71,7 +71,7 @@ func (t *tx) end(endSavepoint func() error) error {
 }
 
 func (t *tx) Exec(ctx context.Context, text string, args ...any) (tag pgconn.CommandTag, err error) {
-	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
+	err = t.use(ctx, text, func(conn *pgx.Conn) (err error) {
 		tag, err = conn.Exec(ctx, text, args...)
 		return err
 	})
@@ -79,7 +79,7 @@ func (t *tx) Exec(ctx context.Context, text string, args ...any) (tag pgconn.Com
 }
 
 func (t *tx) Prepare(ctx context.Context, name, text string) (statement *pgconn.StatementDescription, err error) {
-	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
+	err = t.use(ctx, text, func(conn *pgx.Conn) (err error) {
 		statement, err = conn.Prepare(ctx, name, text)
 		return err
 	})
@@ -87,7 +87,7 @@ func (t *tx) Prepare(ctx context.Context, name, text string) (statement *pgconn.
 }
 
 func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (copied int64, err error) {
-	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
+	err = t.use(ctx, "", func(conn *pgx.Conn) (err error) {
 		copied, err = conn.CopyFrom(ctx, table, columns, source)
 		return err
 	})
@@ -95,8 +95,8 @@ func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []strin
 }
 
 func (t *tx) Query(ctx context.Context, text string, args ...any) (pgx.Rows, error) {
-	r := new(rows)
-	err := t.use(ctx, func(conn *pgx.Conn) error {
+	r := &rows{scope: t.scope}
+	err := t.use(ctx, text, func(conn *pgx.Conn) error {
 		live, err := conn.Query(ctx, text, args...)
 		if err != nil {
 			return err
@@ -126,7 +126,7 @@ func (t *tx) LargeObjects() (objects pgx.LargeObjects) {
 
 // Conn returns the bare connection, or nil once t has ended. Nothing guards its use.
 func (t *tx) Conn() (bare *pgx.Conn) {
-	_ = t.use(context.Background(), func(conn *pgx.Conn) error { // a failure leaves nil
+	_ = t.use(context.Background(), "", func(conn *pgx.Conn) error { // a failure leaves nil
 		bare = conn
 		return nil
 	})

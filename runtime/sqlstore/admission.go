@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 )
 
 // admission keeps transactions from taking every connection of a limited pool.
@@ -46,7 +47,8 @@ func (a *admission) slotsFor(limit int) chan struct{} {
 func (s *Store) admit(ctx context.Context) (leave func(), err error) {
 	s.moveLimit()
 	slots := s.admission.slotsFor(s.pool.limit())
-	if slots == nil {
+	// A transaction that a body begins beside its own is what the free connection is for.
+	if slots == nil || txscope.Behind(ctx, s.db).Running() != nil {
 		return func() {}, nil
 	}
 	for {

@@ -95,7 +95,7 @@ type runner interface {
 	PrepareContext(context.Context, string) (*sql.Stmt, error)
 }
 
-// An access is a way to have a transaction's connection: Use or Borrow.
+// An access is a way to have a transaction's connection.
 type access func(*txscope.Scope, context.Context, func() error) error
 
 // route runs a statement where it belongs. Outside tx=true its scope is nil.

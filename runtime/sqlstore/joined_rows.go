@@ -7,6 +7,8 @@ import (
 	"io"
 	"reflect"
 	"sync"
+
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 )
 
 // joinedRows passes on the rows of a real query as they are asked for.
@@ -14,6 +16,8 @@ import (
 // Code that was written for a pool may run a statement while it has rows open. A
 // transaction has only one connection, so the remaining rows then move to memory.
 type joinedRows struct {
+	scope *txscope.Scope // nil outside tx=true
+
 	mu      sync.Mutex
 	live    *sql.Rows    // nil once it has been read to its end
 	sets    []*resultSet // the first is the reader's, and the last is where live is
@@ -37,6 +41,9 @@ func (r *joinedRows) startSet() {
 func (r *joinedRows) finish(err error) {
 	r.err = cmp.Or(r.live.Err(), err, r.live.Close())
 	r.live = nil
+	if r.err != nil {
+		r.scope.Rely()
+	}
 }
 
 // fetch takes one step through the real rows.

@@ -66,10 +66,14 @@ func (st *joinedStmt) Close() error {
 	return err
 }
 
+func (st *joinedStmt) use(scope *txscope.Scope, ctx context.Context, run func() error) error { //nolint:revive // an access, like Scope.Borrow
+	return scope.Use(ctx, st.text, run)
+}
+
 func (*joinedStmt) NumInput() int { return -1 }
 
 func (st *joinedStmt) ExecContext(ctx context.Context, named []sqldriver.NamedValue) (result sqldriver.Result, err error) {
-	err = st.conn.route(ctx, (*txscope.Scope).Use, func(on runner, _ *txscope.Scope) (err error) {
+	err = st.conn.route(ctx, st.use, func(on runner, _ *txscope.Scope) (err error) {
 		if on == st.on {
 			result, err = st.real.ExecContext(ctx, arguments(named)...)
 		} else {
@@ -85,7 +89,7 @@ func (st *joinedStmt) ExecContext(ctx context.Context, named []sqldriver.NamedVa
 
 func (st *joinedStmt) QueryContext(ctx context.Context, named []sqldriver.NamedValue) (sqldriver.Rows, error) {
 	rows := new(joinedRows)
-	err := st.conn.route(ctx, (*txscope.Scope).Use, func(on runner, scope *txscope.Scope) (err error) {
+	err := st.conn.route(ctx, st.use, func(on runner, scope *txscope.Scope) (err error) {
 		if on == st.on {
 			rows.live, err = st.real.QueryContext(ctx, arguments(named)...) //nolint:rowserrcheck // finish does
 		} else {
@@ -94,6 +98,7 @@ func (st *joinedStmt) QueryContext(ctx context.Context, named []sqldriver.NamedV
 		if err != nil {
 			return err
 		}
+		rows.scope = scope
 		rows.startSet()
 		if scope != nil {
 			scope.Reading(rows.readAhead)

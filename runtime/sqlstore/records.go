@@ -12,7 +12,7 @@ import (
 
 // Record implements [driver.Records].
 func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
-	if scope := txscope.Running(ctx, s.db); scope != nil {
+	if scope := txscope.Joined(ctx, s.db).Running(); scope != nil {
 		return inTransaction(ctx, scope, func(q querier) (driver.Record, error) {
 			return readRecord(ctx, q, s.sql["record_select_in_tx"], key)
 		})
@@ -24,7 +24,7 @@ func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
 
 // SwapRecord implements [driver.Records].
 func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
-	if scope := txscope.Running(ctx, s.db); scope != nil {
+	if scope := txscope.Joined(ctx, s.db).Running(); scope != nil {
 		return inTransaction(ctx, scope, func(q querier) (driver.Record, error) {
 			return s.swapRecord(ctx, q, s.sql["record_select_in_tx"], from, next, keep)
 		})

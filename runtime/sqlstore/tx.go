@@ -19,7 +19,7 @@ func Tx(ctx context.Context) *sql.Tx {
 	if scope == nil {
 		return nil
 	}
-	scope.MarkUsed()
+	scope.Rely()
 	return scope.Handle(func() (any, func()) { return openCallTx(scope) }).(*sql.Tx)
 }
 
@@ -39,11 +39,15 @@ func WithoutTx(ctx context.Context) context.Context { return txscope.Without(ctx
 
 // Transact implements [driver.Transactor].
 func (s *Store) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
-	for parent := txscope.Running(ctx, s.db); parent != nil; parent = txscope.Running(ctx, s.db) {
+	for parent := txscope.Joined(ctx, s.db).Running(); parent != nil; parent = parent.Running() {
 		nested, err := parent.Nest(ctx, req, func() error { return guardNested(ctx, parent, req) }, body)
 		if nested {
 			return err
 		}
+	}
+	if caller := txscope.Of(ctx, s.db).Running(); caller != nil && transactionOf(caller).blocks(req) {
+		return driver.Refuse("sqlstore: this call must commit apart from an enclosing tx=true call, since an idempotent " +
+			"method without tx=true stands between them, and it would wait for that call's lock: give that method tx=true too")
 	}
 	t, err := s.begin(ctx, req)
 	if err != nil {
@@ -112,11 +116,19 @@ func guardNested(ctx context.Context, parent *txscope.Scope, req driver.TxReques
 
 // beganWith reports whether the outermost call's guards cover those of req.
 func (t *transaction) beganWith(req driver.TxRequest) bool {
-	lacks := func(key string) bool {
-		_, found := slices.BinarySearch(t.outermost.Keys, key)
-		return !found
-	}
+	lacks := func(key string) bool { return !t.beganWithKey(key) }
 	return (t.outermost.Mode == driver.Write || req.Mode == driver.Read) && !slices.ContainsFunc(req.Keys, lacks)
+}
+
+// blocks reports whether the outermost call's guards keep another transaction from those of req.
+func (t *transaction) blocks(req driver.TxRequest) bool {
+	eitherWrites := t.outermost.Mode == driver.Write || req.Mode == driver.Write
+	return t.store.dialect == SQLite || eitherWrites && slices.ContainsFunc(req.Keys, t.beganWithKey)
+}
+
+func (t *transaction) beganWithKey(key string) bool {
+	_, found := slices.BinarySearch(t.outermost.Keys, key)
+	return found
 }
 
 // inTransaction runs statements about a record in a running transaction.

@@ -294,3 +294,23 @@ func TestPreparingIsNoWorkThatARollbackCouldUndo(t *testing.T) {
 		})
 	})
 }
+
+func TestStatementCannotEndTheTransaction(t *testing.T) {
+	onEachDatabase(t, func(s shop, db *sql.DB) {
+		for _, text := range []string{"BEGIN", "start transaction", "/* done */ COMMIT;", "ROLLBACK"} {
+			err := s.call(func(ctx context.Context) error {
+				s.must(add(ctx, db, 1))
+				_, _ = db.ExecContext(ctx, text)
+				return add(ctx, db, 2)
+			})
+			s.wantText(err, "BeginTx")
+			s.wantSum(0)
+		}
+		s.wantAtomic(2, func(ctx context.Context) error {
+			_, errSet := db.ExecContext(ctx, "SAVEPOINT mine")
+			errAdd := add(ctx, db, 1)
+			_, errUndo := db.ExecContext(ctx, "ROLLBACK TO SAVEPOINT mine")
+			return errors.Join(errSet, errAdd, errUndo, add(ctx, db, 2))
+		})
+	})
+}

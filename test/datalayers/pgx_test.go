@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"sync"
 	"testing"
@@ -231,39 +230,4 @@ func TestPgxRecords(t *testing.T) {
 	_, source := newShop(t, sqlstore.Postgres)
 	store, _ := openPgx(t, source, 8, nil)
 	storetest.RunRecords(t, func(*testing.T) (driver.Store, driver.Records) { return store, store })
-}
-
-func TestPgxConformance(t *testing.T) {
-	if os.Getenv("LOCKGEN_PGX_CONFORMANCE") == "" {
-		t.Skip("the locks are sqlstore's, whose own suite always runs; set LOCKGEN_PGX_CONFORMANCE=1")
-	}
-	storetest.Run(t, storetest.Harness{NewBackend: func(t *testing.T) storetest.Backend {
-		_, source := newShop(t, sqlstore.Postgres)
-		var pools sync.Map
-		return storetest.Backend{
-			Open: func(t *testing.T, c storetest.Client) driver.Store {
-				store, pool := openPgx(t, source, 8, func(config *pgxpool.Config) { config.ConnConfig.DialFunc = c.Dial })
-				pools.Store(store, pool)
-				return store
-			},
-			FillPool: func(t *testing.T, store driver.Store) (empty func()) {
-				pool, _ := pools.Load(store)
-				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-				defer cancel()
-				var taken []*pgxpool.Conn
-				for {
-					conn, err := pool.(*pgxpool.Pool).Acquire(ctx)
-					if err != nil {
-						break
-					}
-					taken = append(taken, conn)
-				}
-				return func() {
-					for _, conn := range taken {
-						conn.Release()
-					}
-				}
-			},
-		}
-	}})
 }

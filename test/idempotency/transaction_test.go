@@ -286,38 +286,50 @@ func (c *eventCount) Observe(_ context.Context, e lock.Event) {
 	}
 }
 
-// Each body charges through the plain pool or a gateway, where no rollback reaches.
-func TestBodyThatIgnoresItsTransactionRunsOnce(t *testing.T) {
-	cases := map[string]struct {
-		end          func(hangUp func()) error
-		first, retry error
-		runs         int
-	}{
-		"hang-up":   {func(hangUp func()) error { hangUp(); return nil }, nil, nil, 1},
-		"error":     {func(func()) error { return errDeclined }, errDeclined, errDeclined, 1},
-		"timeout":   {func(func()) error { return context.DeadlineExceeded }, context.DeadlineExceeded, lock.ErrOutcomeUnknown, 1},
-		"panic":     {func(func()) error { panic("boom") }, nil, lock.ErrOutcomeUnknown, 1},
-		"retryable": {func(func()) error { return lock.Retryable(errDown) }, errDown, errDown, 2},
+// An ending is that of a body which has acted where no rollback reaches.
+type ending struct {
+	end          func(hangUp func()) error
+	first, retry error
+	runs         int
+}
+
+var outsideEffects = map[string]ending{
+	"hang-up":   {func(hangUp func()) error { hangUp(); return nil }, nil, nil, 1},
+	"error":     {func(func()) error { return errDeclined }, errDeclined, errDeclined, 1},
+	"timeout":   {func(func()) error { return context.DeadlineExceeded }, context.DeadlineExceeded, lock.ErrOutcomeUnknown, 1},
+	"panic":     {func(func()) error { panic("boom") }, nil, lock.ErrOutcomeUnknown, 1},
+	"retryable": {func(func()) error { return lock.Retryable(errDown) }, errDown, errDown, 2},
+}
+
+// wantSettled makes a call and its retry.
+func (b bank) wantSettled(m *lock.Manager, name string, c ending, start func(context.Context)) {
+	b.Helper()
+	call, runs := txCall(), 0
+	call.Key = name
+	for _, want := range []error{c.first, c.retry} {
+		ctx, hangUp := context.WithCancel(b.Context())
+		var err error
+		func() {
+			defer func() { _ = recover() }()
+			err = idempotency.Do(ctx, m, call, func(ctx context.Context) error { runs++; start(ctx); return c.end(hangUp) })
+		}()
+		hangUp()
+		if !errors.Is(err, want) && (err == nil || want == nil || err.Error() != want.Error()) {
+			b.Errorf("%s: got error %v, want %v", name, err, want)
+		}
 	}
+	if runs != c.runs {
+		b.Errorf("%s: the body ran %d times, want %d", name, runs, c.runs)
+	}
+}
+
+func TestBodyThatIgnoresItsTransactionRunsOnce(t *testing.T) {
 	forEachDatabase(t, func(b bank) {
-		for name, c := range cases {
+		for name, c := range outsideEffects {
 			unused := &eventCount{kind: lock.TxUnused}
-			m, call, runs := b.process(lock.WithObserver(unused)), txCall(), 0
-			call.Key = name
-			for _, want := range []error{c.first, c.retry} {
-				ctx, hangUp := context.WithCancel(b.Context())
-				var err error
-				func() {
-					defer func() { _ = recover() }()
-					err = idempotency.Do(ctx, m, call, func(context.Context) error { runs++; return c.end(hangUp) })
-				}()
-				hangUp()
-				if !errors.Is(err, want) && (err == nil || want == nil || err.Error() != want.Error()) {
-					b.Errorf("%s: got error %v, want %v", name, err, want)
-				}
-			}
-			if counted := int(unused.count.Load()); runs != c.runs || counted != runs {
-				b.Errorf("%s: the body ran %d times and was counted %d times, want %d", name, runs, counted, c.runs)
+			b.wantSettled(b.process(lock.WithObserver(unused)), name, c, func(context.Context) {})
+			if counted := int(unused.count.Load()); counted != c.runs {
+				b.Errorf("%s: %d of %d runs were counted", name, counted, c.runs)
 			}
 		}
 

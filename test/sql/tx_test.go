@@ -404,7 +404,7 @@ func TestRefusedCommitIsAPlainFailure(t *testing.T) {
 func TestSwallowedRollbackNeverPassesForSuccess(t *testing.T) {
 	spoil := map[sqlstore.Dialect]string{
 		sqlstore.Postgres: "INSERT INTO ledger VALUES (1)",
-		sqlstore.MySQL:    "ROLLBACK",
+		sqlstore.MySQL:    "/*! ROLLBACK */",
 		sqlstore.SQLite:   "INSERT OR ROLLBACK INTO ledger VALUES (1)",
 	}
 	onLedger(t, allDialects, func(t *testing.T, d database) {

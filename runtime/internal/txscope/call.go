@@ -25,7 +25,7 @@ func (s *Scope) Run(ctx context.Context, body func(context.Context) error, commi
 	if err := body(&scopeContext{ctx, s}); err != nil {
 		return err
 	}
-	if !s.used.Load() {
+	if !s.relied.Load() {
 		// The body has acted elsewhere, and a cancellation cannot undo that.
 		ctx = context.WithoutCancel(ctx)
 	}

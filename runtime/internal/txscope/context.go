@@ -4,8 +4,22 @@ import "context"
 
 // A lookup is the key under which a context has its innermost scope.
 type lookup struct {
-	pool     any  // nil for a scope on any
-	implicit bool // on behalf of code that did not ask for the transaction by name
+	pool  any // nil for a scope on any
+	sight sight
+}
+
+// A sight is how far a lookup sees.
+type sight int
+
+const (
+	upToApart sight = iota
+	upToWithout
+	everything
+)
+
+func find(ctx context.Context, pool any, sight sight) *Scope {
+	s, _ := ctx.Value(lookup{pool, sight}).(*Scope)
+	return s
 }
 
 type scopeContext struct {
@@ -16,7 +30,7 @@ type scopeContext struct {
 func (c *scopeContext) Value(key any) any {
 	l, ok := key.(lookup)
 	hasDatabase := c.scope.pool != nil
-	if ok && (l.pool == nil || l.pool == c.scope.pool) && (hasDatabase || l.implicit) {
+	if ok && (l.pool == nil || l.pool == c.scope.pool) && (hasDatabase || l.sight == upToApart) {
 		return c.scope
 	}
 	return c.Context.Value(key)
@@ -24,20 +38,16 @@ func (c *scopeContext) Value(key any) any {
 
 // Of returns the scope of the innermost call that ctx comes from, which may have
 // ended, or nil. Unless pool is nil, only transactions on that pool count.
-func Of(ctx context.Context, pool any) *Scope {
-	s, _ := ctx.Value(lookup{pool: pool}).(*Scope)
-	return s
-}
+func Of(ctx context.Context, pool any) *Scope { return find(ctx, pool, upToWithout) }
 
 // Joined is Of for a joined handle. It does not see past [Apart].
-func Joined(ctx context.Context, pool any) *Scope {
-	s, _ := ctx.Value(lookup{pool: pool, implicit: true}).(*Scope)
-	return s
-}
+func Joined(ctx context.Context, pool any) *Scope { return find(ctx, pool, upToApart) }
 
-// Running is Of for the innermost call that has not ended.
-func Running(ctx context.Context, pool any) *Scope {
-	s := Of(ctx, pool)
+// Behind is Of for a transaction that ctx may have left. It also sees past [Without].
+func Behind(ctx context.Context, pool any) *Scope { return find(ctx, pool, everything) }
+
+// Running returns the innermost of s and the scopes round it that has not ended, or nil.
+func (s *Scope) Running() *Scope {
 	for s.Ended() {
 		s = s.parent
 	}
@@ -46,25 +56,25 @@ func Running(ctx context.Context, pool any) *Scope {
 
 type hidingContext struct {
 	context.Context
-	onlyImplicit bool
+	from sight // and from any shorter one
 }
 
 func (c *hidingContext) Value(key any) any {
-	if l, ok := key.(lookup); ok && (l.implicit || !c.onlyImplicit) {
+	if l, ok := key.(lookup); ok && l.sight <= c.from {
 		return nil
 	}
 	return c.Context.Value(key)
 }
 
 // Without returns ctx without its transactions.
-func Without(ctx context.Context) context.Context { return &hidingContext{ctx, false} }
+func Without(ctx context.Context) context.Context { return &hidingContext{ctx, upToWithout} }
 
-// Apart returns a context under which joined handles and AfterCommit see no
-// transaction. It is for a body whose record is stored outside the transaction:
+// Apart returns a context under which joined handles, nested calls and AfterCommit see
+// no transaction. It is for a body whose record is stored outside the transaction:
 // a rollback would undo that body's writes, and leave the record that they were made.
 func Apart(ctx context.Context) context.Context {
 	if Joined(ctx, nil) == nil {
 		return ctx
 	}
-	return &hidingContext{ctx, true}
+	return &hidingContext{ctx, upToApart}
 }

@@ -18,7 +18,11 @@ var errInterleaved = errors.New("the tx=true transaction cannot go on: a transac
 // savepoints can overlap. That is harmless as long as they are kept.
 func (s *Scope) Begin(ctx context.Context) (*Scope, error) {
 	s.MarkUsed()
-	return s.begin(ctx, nil)
+	child, err := s.begin(ctx, nil)
+	if err != nil {
+		s.Rely()
+	}
+	return child, err
 }
 
 func (s *Scope) begin(ctx context.Context, used *atomic.Bool) (*Scope, error) {

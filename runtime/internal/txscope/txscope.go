@@ -58,7 +58,8 @@ type transaction struct {
 type Scope struct {
 	*transaction
 	parent *Scope
-	used   *atomic.Bool // a statement or a hook depends on this scope
+	used   *atomic.Bool // the body has reached this scope, if only to read
+	relied atomic.Bool  // see Rely
 
 	ended, undone atomic.Bool
 
@@ -74,7 +75,7 @@ type Scope struct {
 }
 
 // New returns the outermost scope of the transaction that is open on conn, a
-// connection of pool. It sets used once the body relies on the transaction. With no
+// connection of pool. It sets used once the body reaches the transaction. With no
 // pool, the scope stands in for a transaction in a test, and only AfterCommit sees it.
 func New(conn Conn, pool any, used *atomic.Bool) *Scope {
 	return newScope(&transaction{conn: conn, pool: pool, turn: make(turn, 1)}, nil, used)
@@ -98,12 +99,25 @@ func (s *Scope) Ended() bool { return s != nil && (s.ended.Load() || s.parent.En
 
 func (s *Scope) within(outer *Scope) bool { return s != nil && (s == outer || s.parent.within(outer)) }
 
-// MarkUsed notes that the body relies on the transaction.
+// MarkUsed notes that the body has reached the transaction.
 func (s *Scope) MarkUsed() {
 	for ; s != nil; s = s.parent {
 		s.used.Store(true)
 	}
 }
+
+// Rely notes that the body counts on a rollback to undo it: it has tried to write in
+// the transaction, has asked for it by name, or has had a statement fail in it.
+// Until then, whatever effect the body has had is taken to be somewhere else.
+func (s *Scope) Rely() {
+	s.MarkUsed()
+	for ; s != nil; s = s.parent {
+		s.relied.Store(true)
+	}
+}
+
+// OnlyRead reports whether the body has reached the transaction and does not rely on it.
+func (s *Scope) OnlyRead() bool { return s != nil && s.used.Load() && !s.relied.Load() }
 
 // Abort makes every further statement, and the commit, fail with cause. It does
 // nothing once s has ended.
@@ -116,13 +130,26 @@ func (s *Scope) Abort(cause error) {
 func (t *transaction) abort(cause error) { t.aborted.CompareAndSwap(nil, &cause) }
 
 // Use runs a statement of the body, which has the connection to itself meanwhile.
-func (s *Scope) Use(ctx context.Context, statement func() error) error {
+// One that has no text counts as a write.
+func (s *Scope) Use(ctx context.Context, text string, statement func() error) error {
+	caller, kind := Of(ctx, s.pool), kindOf(text)
 	s.MarkUsed()
-	Of(ctx, s.pool).MarkUsed()
-	return s.run(ctx, func() error {
+	caller.MarkUsed()
+	if kind == controls {
+		s.Abort(errControl)
+	}
+	if kind != reads {
+		s.Rely()
+		caller.Rely()
+	}
+	err := s.run(ctx, func() error {
 		s.unchecked = true
 		return statement()
 	})
+	if err != nil {
+		s.Rely()
+	}
+	return err
 }
 
 // Do is Use for a statement of the store.
