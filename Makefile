@@ -25,7 +25,7 @@ GOTEST := GOFLAGS='$(RACE_FLAGS)' LOCKGEN_REQUIRE_SERVERS=1 go test -race -count
 
 # These keep real leases of 2 s alive, so they get the machine to themselves.
 TIMED := $(addprefix github.com/lockgen/lockgen/,runtime/memstore runtime/storetest \
-	$(addprefix test/,redis redis/deployments sql zookeeper))
+	$(addprefix test/,redis redis/deployments sql zookeeper etcd))
 
 .PHONY: help test tools lint cross race
 

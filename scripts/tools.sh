@@ -19,6 +19,7 @@ packages="
     postgres   postgresql            postgresql@17  postgresql
     mariadb    mariadb-server        mariadb        -
     zookeeper  zookeeper             zookeeper      -
+    etcd       etcd-server           etcd           etcd
     prometheus prometheus            prometheus     prometheus
     chromium   chromium              chromium       -
     java       default-jdk-headless  openjdk        openjdk

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -46,6 +47,9 @@ func (a *app) openLocks() (storeurl.Locks, error) {
 
 func (a *app) open(address string) (storeurl.Locks, error) {
 	store, closer, err := storeurl.Open(address)
+	if errors.Is(err, storeurl.ErrLogin) {
+		return nil, err
+	}
 	if err != nil {
 		return nil, usageErrorf("%v", err)
 	}

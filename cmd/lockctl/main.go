@@ -50,6 +50,7 @@ The store is given by -url or $LOCKCTL_URL:
   mysql://USER:PASSWORD@HOST/DATABASE
   sqlite:PATH
   zk://HOST:2181,HOST2:2181/ROOT
+  etcd://USER:PASSWORD@HOST:2379,HOST2:2379?prefix=/lockgen/
 
 Exit status: 0 done, 1 not found or not done, 64 bad usage, 69 store unavailable,
 75 busy, 76 lock lost, 78 store set up wrongly. Otherwise run returns its program's.

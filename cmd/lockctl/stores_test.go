@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lockgen/lockgen/cmd/lockctl/internal/storeurl"
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/etcdstore"
 	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/redisstore"
@@ -65,6 +67,14 @@ var deployments = map[string]deployment{
 		check(t, err)
 		t.Cleanup(func() { _ = store.Close() })
 		return store, "zk://ops:secret@" + addr + "," + addr + "/shop/locks?session_timeout=20s"
+	},
+	"etcd": func(t *testing.T) (storeurl.Locks, string) {
+		server := testserver.StartEtcd(t)
+		client, err := clientv3.NewFromURL(server.Addr)
+		check(t, err)
+		t.Cleanup(func() { _ = client.Close() })
+		return etcdstore.New(client, etcdstore.WithPrefix("/shop/")),
+			fmt.Sprintf("etcds://ops:secret@%[1]s,%[1]s?prefix=/shop/&tls_ca=%s/cert.pem", server.TLSAddr, server.Dir)
 	},
 }
 
@@ -175,11 +185,12 @@ func TestStoresThatAreDown(t *testing.T) {
 	for _, addr := range []string{fmt.Sprint("127.0.0.1:", testserver.FreePort(t)), silent.Addr} {
 		for _, url := range []string{
 			"redis://ops:hunter2@%s", "redis+cluster://ops:hunter2@%s", "redis+sentinel://%s?master_name=m&password=hunter2",
-			"postgres://ops:hunter2@%s/shop", "mysql://ops:hunter2@%s/shop", "zk://ops:hunter2@%s",
+			"postgres://ops:hunter2@%s/shop", "mysql://ops:hunter2@%s/shop", "zk://ops:hunter2@%s", "etcd://%s",
 		} {
 			processes = append(processes, start(t, fmt.Sprintf(url, addr), "list"))
 		}
 	}
+	lockctl(t, exitUnavailable, "etcd://ops:hunter2@"+silent.Addr, "list").says("cannot log in").omits("hunter2")
 	for _, p := range processes {
 		p.exits(exitUnavailable).says("lockctl: cannot list the locks: ").omits("hunter2", "KEY")
 	}

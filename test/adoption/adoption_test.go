@@ -37,6 +37,7 @@ func TestAdoption(t *testing.T) {
 		sh.run(t, block(t, "README.md", "sh", "-replace"))
 		runProgram(t, sh, "lockgen")
 		checkVersionMismatch(t, sh)
+		addEtcd(t, sh, "-replace")
 	})
 	t.Run("git", func(t *testing.T) {
 		sh := shop(t, "lockgen").with("LOCKGEN_URL=file://"+checkout, "GOENV="+filepath.Join(home, "goenv"))
@@ -45,6 +46,7 @@ func TestAdoption(t *testing.T) {
 
 		sh.run(t, block(t, "docs/install.md", "sh", "go get -tool"))
 		sh.run(t, "go tool lockgen -check ./...")
+		addEtcd(t, sh, "go get")
 	})
 	t.Run("zip", func(t *testing.T) {
 		sh := shop(t, "lockgen")

@@ -39,13 +39,14 @@ var deployments = []struct {
 	share int
 }{
 	{"redis", startRedis, 20},
-	{"volatile", startVolatileRedis, 30},
+	{"volatile", startVolatileRedis, 27},
 	{"sentinel", startSentinel, 14},
 	{"one-replica", startOneReplica, 8},
 	{"cluster", startCluster, 12},
 	{"postgres", startPostgres, 7},
 	{"mariadb", startMariaDB, 6},
 	{"zookeeper", startZooKeeper, 3},
+	{"etcd", startEtcd, 3},
 }
 
 // awaitEmpty allows for a SQL row that stays to shut out a late statement, and

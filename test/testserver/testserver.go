@@ -1,5 +1,5 @@
 // Package testserver starts real servers for tests and benchmarks: Redis,
-// PostgreSQL, MariaDB and ZooKeeper, on free loopback ports and in temporary
+// PostgreSQL, MariaDB, ZooKeeper and etcd, on free loopback ports and in temporary
 // folders.
 //
 // A server lasts until the end of the test that started it, or under [Share]

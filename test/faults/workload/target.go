@@ -14,8 +14,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/redis/go-redis/v9"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/etcdstore"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/memstore"
 	"github.com/lockgen/lockgen/runtime/redisstore"
@@ -33,6 +37,7 @@ type Target struct {
 	MasterName string
 	Records    string   // the address of a Redis for the records, if the other is not to keep them
 	ZooKeeper  []string // the locks; Redis then keeps only the records
+	Etcd       []string
 	Dialect    sqlstore.Dialect
 	DSN        string
 }
@@ -58,6 +63,13 @@ func (t Target) Connect(dial Dial) (*lock.Manager, error) {
 			return nil, err
 		}
 		store, options = zkStore, append(options, lock.WithRecords(t.redisStore(dial)))
+	case t.Etcd != nil:
+		dialer := grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) { return dial(ctx, "tcp", addr) })
+		client, err := clientv3.New(clientv3.Config{Endpoints: t.Etcd, DialOptions: []grpc.DialOption{dialer}, Logger: zap.NewNop()})
+		if err != nil {
+			return nil, err
+		}
+		store = etcdstore.New(client)
 	case t.Redis != nil:
 		store = t.redisStore(dial)
 		if t.Records != "" {
@@ -72,7 +84,7 @@ func (t Target) Connect(dial Dial) (*lock.Manager, error) {
 // crowd is how many callers of a process go for keys that are mostly free. Redis
 // gets enough to fill its batches.
 func (t Target) crowd() int {
-	if t.Dialect != "" || t.ZooKeeper != nil {
+	if t.Dialect != "" || t.ZooKeeper != nil || t.Etcd != nil {
 		return 12
 	}
 	return 48

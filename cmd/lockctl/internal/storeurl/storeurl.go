@@ -20,7 +20,7 @@ type Locks interface {
 }
 
 // Open returns the store at address, and what to close afterwards. It does not
-// wait for a connection.
+// wait for a connection, except to log in to etcd.
 func Open(address string) (Locks, io.Closer, error) {
 	address = strings.TrimSpace(address)
 	if path, ok := strings.CutPrefix(address, "sqlite:"); ok {
@@ -39,13 +39,15 @@ func Open(address string) (Locks, io.Closer, error) {
 		return openMySQL(u)
 	case "zk", "zks":
 		return openZooKeeper(u)
+	case "etcd", "etcds":
+		return openEtcd(u)
 	}
 	return nil, nil, errScheme
 }
 
 var (
 	errScheme = errors.New("a store's URL starts with redis://, redis+sentinel://, redis+cluster:// (each also as rediss), " +
-		"postgres://, mysql://, sqlite:, zk:// or zks://")
+		"postgres://, mysql://, sqlite:, zk://, zks://, etcd:// or etcds://")
 	errMalformed = errors.New("the URL is malformed: check its port, and percent-encode any / ? # @ % ; or space in a password or parameter")
 )
 

@@ -37,6 +37,9 @@ func TestBadURLsNameTheFaultAndNoPassword(t *testing.T) {
 		"mysql://ops@127.0.0.1/shop?password=hunter2":               "goes before the host",
 		"zk://ops:hunter2@127.0.0.1?session_timeout=5":              "session_timeout",
 		"zk://ops:hunter2@127.0.0.1?tls_ca=ca.pem":                  "takes only",
+		"etcd://ops:hunter2@127.0.0.1?tls_ca=ca.pem":                "takes only",
+		"etcd://ops:hunter2@127.0.0.1/locks":                        "no path",
+		"etcds://ops:hunter2@127.0.0.1?tls_ca=none.pem":             "none.pem",
 	} {
 		_, _, err := storeurl.Open(address)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

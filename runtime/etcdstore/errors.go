@@ -1,0 +1,103 @@
+package etcdstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+var errClosed = driver.Refuse("the etcd client is closed; close it after the lock manager")
+
+// refusals has the advice for each error that no retry cures.
+var refusals = map[error]string{
+	rpctypes.ErrNoSpace:          "etcd is full; compact and defragment it, run etcdctl alarm disarm, and set --auto-compaction-retention",
+	rpctypes.ErrCorrupt:          "etcd has found its data corrupt; see etcdctl alarm list",
+	rpctypes.ErrUserEmpty:        "etcd wants a login; set the client's Username and Password",
+	rpctypes.ErrAuthFailed:       "etcd rejects the login; check the client's Username and Password",
+	rpctypes.ErrPermissionDenied: "the etcd user needs a role with readwrite permission on the store's prefix",
+	rpctypes.ErrTooManyOps:       "etcd's --max-txn-ops must be at least its default of 128",
+	rpctypes.ErrRequestTooLarge:  "etcd's --max-request-bytes must be at least its default of 1.5 MiB",
+}
+
+// explain turns the errors of a wrong set-up into refusals. gRPC keeps only the
+// text of some.
+func explain(err error) error {
+	if err = driver.RefuseBadCertificate(err); !driver.Retryable(err) {
+		return err
+	}
+	for known, advice := range refusals {
+		if errors.Is(rpctypes.Error(err), known) {
+			return driver.Refuse("%s: %w", advice, err)
+		}
+	}
+	switch {
+	case strings.Contains(err.Error(), "tls: "):
+		return driver.Refuse("the TLS handshake failed; check the client's TLS settings and its certificate: %w", err)
+	case strings.Contains(err.Error(), "message larger than max"):
+		return driver.Refuse("a message is too large; raise the client's MaxCallSendMsgSize and MaxCallRecvMsgSize, or etcd's --max-request-bytes: %w", err)
+	}
+	return err
+}
+
+// ping asks all members at once. The cluster is down only if each of them is.
+func (s *Store) ping(ctx context.Context) error {
+	// gRPC waits up to two minutes before it dials a server again.
+	s.client.ActiveConnection().ResetConnectBackoff()
+
+	members, cancel := context.WithCancel(s.base)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	endpoints := s.client.Endpoints()
+	results := make(chan error, len(endpoints))
+	for _, endpoint := range endpoints {
+		go func() { results <- s.pingMember(members, endpoint) }()
+	}
+	var verdict error
+	for range endpoints {
+		err := <-results
+		if err == nil {
+			return nil
+		}
+		if verdict == nil || errors.Is(verdict, driver.ErrDown) {
+			verdict = err
+		}
+	}
+	return verdict
+}
+
+// pingMember makes a read that needs a quorum. It uses a new connection, since the
+// client's may be stuck, or may still report a failure that has passed.
+func (s *Store) pingMember(ctx context.Context, endpoint string) error {
+	conn, err := s.client.Dial(endpoint)
+	if err != nil {
+		return explain(err)
+	}
+	defer conn.Close()
+	_, err = etcdserverpb.NewKVClient(conn).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(s.prefix + reservedDir)})
+	if status.Code(err) == codes.PermissionDenied {
+		return nil // a client with a namespace may use only keys that this read cannot know
+	}
+	if err = explain(err); !driver.Retryable(err) || status.Code(err) != codes.Unavailable {
+		return err
+	}
+	for _, local := range []error{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL} {
+		if strings.Contains(err.Error(), local.Error()) {
+			return local
+		}
+	}
+	text := status.Convert(err).Message()
+	if strings.Contains(text, "while dialing") || strings.HasPrefix(text, "etcdserver: ") {
+		return driver.Down(fmt.Errorf("%s: %s", endpoint, text))
+	}
+	// A healthy server does the same to a client that has TLS wrong.
+	return fmt.Errorf("%s closed the connection; check that both sides agree on TLS: %s", endpoint, text)
+}

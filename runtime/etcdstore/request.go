@@ -1,0 +1,195 @@
+package etcdstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/connectivity"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+const (
+	// maxTakes makes a burst of calls queue in this process, where renewals and
+	// releases can pass it.
+	maxTakes = 256
+
+	// The client sends to the members in turn, even to one that hangs. So a request
+	// without a reply is sent again, which takes it to another member.
+	resendAfter = 300 * time.Millisecond
+	maxCopies   = 4
+
+	// A busy server answers out of order. For each request that was ahead of another,
+	// so many replies may come before the other's.
+	maxOvertaking = 8
+
+	// Most replies come sooner than this, and their requests are spared a goroutine.
+	superviseAfter = 20 * time.Millisecond
+)
+
+// A request is one exchange with the cluster.
+type request struct {
+	deadline time.Time // of the call's wait; zero for none
+	queued   bool      // it needs one of the store's slots
+	once     bool      // it must not be sent again
+
+	monitor *driver.Monitor
+	copies  atomic.Int32  // how often it has been sent
+	dueAt   atomic.Uint64 // the monitor's count by which it should have its reply
+}
+
+// Progress implements [driver.Progresser]. Replies to other requests count only until
+// r's own is due, since they may come from other members while r's hangs.
+func (r *request) Progress() uint64 {
+	return min(r.monitor.Progress(), cmp.Or(r.dueAt.Load(), math.MaxUint64))
+}
+
+// resent reports whether the server may get the request more than once.
+func (r *request) resent() bool { return r.copies.Load() > 1 }
+
+type result[T any] struct {
+	value T
+	err   error
+}
+
+// call sends r by running work, and waits as [driver.Await] does.
+func call[T any](ctx context.Context, s *Store, r *request, work func(context.Context) (T, error)) (none T, _ error) {
+	if ctx.Err() != nil {
+		return none, ctx.Err()
+	}
+	if s.client.Ctx().Err() != nil {
+		return none, errClosed
+	}
+	running, cancel := context.WithCancel(s.base)
+	defer cancel()
+	replies, supervised := make(chan result[T], maxCopies), make(chan result[T], 1)
+	r.monitor = s.monitor
+	supervisor := time.AfterFunc(superviseAfter, func() {
+		reply, err := driver.Await(ctx, s.monitor, r.deadline, r, replies)
+		supervised <- result[T]{reply.value, cmp.Or(err, reply.err)}
+		cancel()
+	})
+
+	var send func()
+	send = func() {
+		if n := r.copies.Add(1); n < maxCopies && !r.once && len(s.client.Endpoints()) > 1 {
+			defer time.AfterFunc(resendAfter, send).Stop()
+		}
+		var reply result[T]
+		if reply.err = running.Err(); reply.err == nil {
+			reply.value, reply.err = work(running)
+		}
+		replies <- reply
+	}
+	if err := s.whenReady(running, r, send); err != nil {
+		replies <- result[T]{err: err}
+	}
+
+	outcome := supervised
+	if supervisor.Stop() {
+		outcome = replies
+	}
+	reply := <-outcome
+	if reply.err != nil {
+		return none, explain(reply.err)
+	}
+	s.monitor.Answered()
+	return reply.value, nil
+}
+
+// whenReady calls send once r may go, or returns an error.
+func (s *Store) whenReady(ctx context.Context, r *request, send func()) error {
+	// The client would wait for a connection, and never say why it has none.
+	conn := s.client.ActiveConnection()
+	state := conn.GetState()
+	for ; state == connectivity.Idle || state == connectivity.Connecting; state = conn.GetState() {
+		conn.Connect()
+		if changed := conn.WaitForStateChange(ctx, state); !changed {
+			return ctx.Err()
+		}
+	}
+	if state == connectivity.TransientFailure {
+		if err := s.monitor.Check(ctx); err != nil {
+			return err
+		}
+	}
+	if r.queued {
+		select {
+		case s.slots <- struct{}{}:
+			defer func() { <-s.slots }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	ahead := s.inFlight.Add(1) - 1
+	defer s.inFlight.Add(-1)
+	r.dueAt.Store(s.monitor.Progress() + uint64(ahead)*maxOvertaking + 1)
+	send()
+	return nil
+}
+
+// do runs one operation, which may be a transaction.
+func (s *Store) do(ctx context.Context, r *request, op clientv3.Op) (clientv3.OpResponse, error) {
+	reply, err := call(ctx, s, r, func(ctx context.Context) (clientv3.OpResponse, error) { return s.client.Do(ctx, op) })
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) { // somebody has revoked it
+		s.leases.clear()
+	}
+	return reply, err
+}
+
+// doAll runs transactions and deletions in one step, and returns a reply for each.
+func (s *Store) doAll(ctx context.Context, r *request, ops []clientv3.Op) ([]clientv3.OpResponse, error) {
+	switch len(ops) {
+	case 0:
+		return nil, nil
+	case 1:
+		reply, err := s.do(ctx, r, ops[0])
+		return []clientv3.OpResponse{reply}, err
+	}
+	// Older servers check no permissions in nested transactions. Deleting a key that
+	// never exists has them refuse a user who may not write under the prefix.
+	reply, err := s.do(ctx, r, clientv3.OpTxn(nil, append(ops, clientv3.OpDelete(s.prefix+reservedDir)), nil))
+	if err != nil {
+		return nil, err
+	}
+	return nestedReplies(reply.Txn(), len(ops)), nil
+}
+
+// nestedReplies returns the replies to the first n operations of a transaction.
+func nestedReplies(txn *clientv3.TxnResponse, n int) []clientv3.OpResponse {
+	replies := make([]clientv3.OpResponse, n)
+	for i, reply := range txn.Responses[:n] {
+		if nested := reply.GetResponseTxn(); nested != nil {
+			replies[i] = (*clientv3.TxnResponse)(nested).OpResponse()
+		} else {
+			replies[i] = (*clientv3.DeleteResponse)(reply.GetResponseDeleteRange()).OpResponse()
+		}
+	}
+	return replies
+}
+
+// get reads in a transaction, because the client retries a plain read and hides its errors.
+func (s *Store) get(ctx context.Context, deadline time.Time, key string, opts ...clientv3.OpOption) ([]*mvccpb.KeyValue, error) {
+	reply, err := s.do(ctx, &request{deadline: deadline}, clientv3.OpTxn(nil, []clientv3.Op{clientv3.OpGet(key, opts...)}, nil))
+	if err != nil {
+		return nil, err
+	}
+	return found(reply.Txn()), nil
+}
+
+// found returns what the last operation of a transaction has read, if it is a read.
+func found(txn *clientv3.TxnResponse) []*mvccpb.KeyValue {
+	return txn.Responses[len(txn.Responses)-1].GetResponseRange().GetKvs()
+}
+
+// writtenAt returns the revision of a transaction whose first operation was a put.
+func writtenAt(txn *clientv3.TxnResponse) int64 {
+	return txn.Responses[0].GetResponsePut().Header.Revision
+}
