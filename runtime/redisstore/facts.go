@@ -65,10 +65,13 @@ func (f infoFields) facts() facts {
 	} else if eviction == "" {
 		eviction = "unknown"
 	}
+	// Before Redis 7 there is no such counter, and a restarted primary has no former id.
+	r := f.replication()
+	wasReplica := f.positive("total_net_repl_input_bytes") || r.formerID != "" && strings.HasPrefix(f["redis_version"], "6.")
 	return facts{
-		replication: f.replication(), runID: f["run_id"], uptime: uptime, eviction: eviction,
+		replication: r, runID: f["run_id"], uptime: uptime, eviction: eviction,
 		cluster: f.positive("cluster_enabled"), appendOnly: f.positive("aof_enabled"),
-		wasReplica: f.positive("total_net_repl_input_bytes"), refusedResyncs: numberAfter("", f["sync_partial_err"]),
+		wasReplica: wasReplica, refusedResyncs: numberAfter("", f["sync_partial_err"]),
 	}
 }
 

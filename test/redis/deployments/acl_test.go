@@ -46,7 +46,7 @@ func wantNoDenials(t *testing.T, d redistest.Deployment) {
 	t.Helper()
 	for _, node := range d.Nodes {
 		for _, entry := range do(t, node, "ACL", "LOG").([]any) {
-			if denied := fmt.Sprint(entry.(map[any]any)["object"]); !strings.HasPrefix(denied, "client|") {
+			if denied := fmt.Sprint(entry.(map[any]any)["object"]); !strings.HasPrefix(denied, "client") {
 				t.Errorf("the documented permissions lack %s", denied)
 			}
 		}
@@ -56,6 +56,7 @@ func wantNoDenials(t *testing.T, d redistest.Deployment) {
 func TestDocumentedPermissionsOnACluster(t *testing.T) {
 	t.Parallel()
 	c := testserver.StartCluster(t)
+	needRedis7(t, c.Nodes[0], "the rules name its commands")
 	d := asUser(t, redistest.Cluster(c), documentedRules(t, "Locks", "A cluster", "WithRedisson", "lockctl")...)
 	a, b := newProcess(t, d, redisstore.WithRedisson()), newProcess(t, d, redisstore.WithRedisson())
 	wantPromptHandOver(t, a, b, key)

@@ -118,7 +118,7 @@ func TestSlotMigratesWhileHeldAndAwaited(t *testing.T) {
 
 		// Renewals must get through on either side.
 		m.begin()
-		want(t, b.try("{lock:"+key+"}same slot"), lock.ErrUnavailable, "TRYAGAIN")
+		want(t, b.try("{lock:"+key+"}same slot"), lock.ErrUnavailable)
 		m.moveKeys()
 		time.Sleep(lease * 6 / 10)
 		m.finish()

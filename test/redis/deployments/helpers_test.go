@@ -192,6 +192,13 @@ func do(t *testing.T, server *testserver.Redis, args ...any) any {
 	return answer
 }
 
+func needRedis7(t *testing.T, server *testserver.Redis, why string) {
+	t.Helper()
+	if strings.HasPrefix(field(do(t, server, "INFO", "server"), "redis_version"), "6.") {
+		t.Skip("needs Redis 7: ", why)
+	}
+}
+
 // field reads a line "name:value" of what INFO or CLUSTER INFO says.
 func field(info any, name string) string {
 	_, rest, _ := strings.Cut(fmt.Sprint(info), "\n"+name+":")

@@ -185,6 +185,7 @@ func TestLoadingReplicaFailsNoCall(t *testing.T) {
 	t.Parallel()
 	servers := testserver.StartReplicated(t, 1)
 	primary := servers.Primary
+	needRedis7(t, primary, "it can be told to load slowly")
 	do(t, primary, "EVAL", "for i = 1, 400 do redis.call('SET', 'page:' .. i, string.rep(i, 500)) end return 0", 0)
 	tr := startTraffic(t, redistest.Lone(primary), hotKeys) // no call may fail
 

@@ -23,6 +23,7 @@ func TestLastReleaseAndThisCodeExcludeEachOther(t *testing.T) {
 		"evicting, replicated": testserver.StartReplicated(t, 1, volatileLRU).Primary,
 	} {
 		t.Run(name, func(t *testing.T) {
+			needRedis7(t, server, "so did the last release")
 			var out strings.Builder
 			old := exec.CommandContext(t.Context(), program, server.Addr)
 			old.Stdout, old.Stderr = &out, t.Output()

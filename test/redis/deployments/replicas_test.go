@@ -71,7 +71,7 @@ func TestReplicasCanBeRetired(t *testing.T) {
 	t.Parallel()
 	servers := testserver.StartReplicated(t, 1)
 	p := newProcess(t, redistest.Lone(servers.Primary))
-	servers.Replicas[0].Stop(t)
+	servers.Replicas[0].Kill(t)
 	want(t, p.try(key), lock.ErrUnavailable)
 
 	do(t, servers.Primary, "CONFIG", "SET", "repl-backlog-ttl", 1)
