@@ -64,7 +64,7 @@ var (
 	// phrases is for errors without a useful code: those of SQLite, of the drivers
 	// themselves, and of PgBouncer, which has one code for everything.
 	phrases = map[fault][]string{
-		unreachable:      {"invalid connection", "conn closed", "cannot connect to server", "server login has been failing"},
+		unreachable:      {"invalid connection", "conn closed", "cannot connect to server", "cached error: connect failed"},
 		collided:         {"database is locked", "table is locked"},
 		rejected:         {"constraint failed"},
 		missingTable:     {"no such table"},
@@ -72,7 +72,7 @@ var (
 		misconfigured: {
 			"no such column", "no such function", "syntax error", "unrecognized token", "readonly database",
 			"file is not a database", "unable to open database file", "authentication failed", "no such database", "no such user",
-			"login rejected", "unsupported startup parameter", "SSL required", "SSL is not enabled",
+			`" does not exist`, "login rejected", "unsupported startup parameter", "SSL required", "SSL is not enabled",
 			"server refused TLS", "does not support TLS", "remote error: tls", "password authentication", "authentication plugin",
 		},
 	}

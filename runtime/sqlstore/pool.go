@@ -11,11 +11,11 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// How long a ping waits for a pooled connection, which may have died in silence, and
-// for a new one. Both are less than the monitor's limit, so that it hears the result.
+// How long a ping waits on a pooled connection, and for a new one. Both are less than
+// the monitor's limit, so that it hears the result.
 const (
 	idlePingTimeout = 600 * time.Millisecond
-	dialPingTimeout = 1800 * time.Millisecond
+	dialPingTimeout = 1700 * time.Millisecond
 )
 
 var errPoolFull = errors.New("the connection pool is full")
@@ -91,11 +91,22 @@ func (s *Store) ping(ctx context.Context) error {
 	if s.pool.full() {
 		return fmt.Errorf("%w: all %d connections are in use", errPoolFull, s.pool.limit())
 	}
-	limit := dialPingTimeout
-	if s.db.Stats().Idle > 0 {
-		limit = idlePingTimeout
+	// Idle connections may have died in silence, so only a new one can show that the server is
+	// down. To get one, pings have to occupy them all. Mostly the first is answered in time.
+	answers, pause := s.monitor.Progress(), 50*time.Millisecond
+	for range s.db.Stats().Idle {
+		go func() {
+			if s.pool.within(context.Background(), idlePingTimeout, s.db.PingContext) == nil {
+				s.monitor.Answered()
+			}
+		}()
+		time.Sleep(pause)
+		if s.monitor.Progress() != answers {
+			return nil
+		}
+		pause = time.Millisecond
 	}
-	err := s.pool.within(ctx, limit, s.db.PingContext)
+	err := s.pool.within(ctx, dialPingTimeout, s.db.PingContext)
 	if classify(err) == unreachable {
 		return driver.Down(err)
 	}

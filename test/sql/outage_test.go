@@ -1,14 +1,19 @@
 package sql_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 )
 
@@ -70,5 +75,36 @@ func TestKeptConnectionThatTheServerClosedIsNoOutage(t *testing.T) {
 		link.Cut()
 		link.Heal()
 		must(t, newManager(t, store).Do(t.Context(), "k", nothing, lock.Wait(0)))
+	})
+}
+
+// A muteConn sends nothing once it is muted, like a connection that a firewall has forgotten.
+type muteConn struct {
+	net.Conn
+	muted *atomic.Bool
+}
+
+func (c muteConn) Write(data []byte) (int, error) {
+	if c.muted.Load() {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
+}
+
+func TestIdleConnectionsThatDiedInSilenceAreNoOutage(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		var muted atomic.Bool
+		db := d.open(t, client{conns: 8, dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			if err != nil || muted.Load() {
+				return conn, err
+			}
+			return muteConn{conn, &muted}, nil
+		}})
+		fill(t, db)()
+		muted.Store(true)
+		if err := sqlstore.New(db, d.dialect).Monitor("k").Check(t.Context()); errors.Is(err, driver.ErrDown) {
+			t.Errorf("a server that takes new connections counts as down: %v", err)
+		}
 	})
 }

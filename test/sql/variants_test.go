@@ -7,8 +7,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/test/testserver"
 )
 
@@ -62,19 +64,27 @@ func startMySQL(tb testing.TB) *testserver.MariaDB {
 
 // pooler gives each transaction, and each lone statement, any of four sessions.
 var pooler = testserver.Share(func(tb testing.TB) *testserver.Server {
+	return startPooler(tb, "*", "auth_type = any")
+})
+
+// startPooler serves the databases of the given name. The password of postgres is "secret".
+func startPooler(tb testing.TB, name, auth string) *testserver.Server {
 	command := func(s *testserver.Server) *exec.Cmd {
+		users := filepath.Join(s.Dir, "users.txt")
+		must(tb, os.WriteFile(users, []byte(`"postgres" "secret"`+"\n"), 0o644))
 		config := fmt.Sprintf(`[databases]
-* = host=127.0.0.1 port=%d user=postgres
+%s = host=127.0.0.1 port=%d user=postgres
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = %d
 unix_socket_dir =
-auth_type = any
+%s
+auth_file = %s
 pool_mode = transaction
 default_pool_size = 4
 server_round_robin = 1
 max_client_conn = 1000
-`, postgres(tb).Port, s.Port)
+`, name, postgres(tb).Port, s.Port, auth, users)
 		file := filepath.Join(s.Dir, "pgbouncer.ini")
 		must(tb, os.WriteFile(file, []byte(config), 0o644))
 		if os.Geteuid() == 0 { // it will not run as root
@@ -83,10 +93,28 @@ max_client_conn = 1000
 		return exec.Command(pgbouncer, file)
 	}
 	return testserver.StartProgram(tb, command, answers("pgx", func(s *testserver.Server) string { return pooledDSN(s, "postgres") }))
-})
+}
+
+// PgBouncer gives these the same code as faults that pass.
+func TestPoolerThatRejectsTheLoginIsRefused(t *testing.T) {
+	if pgbouncer == "" {
+		t.Skip("make test-pgbouncer runs this")
+	}
+	side(t, onlyPostgres, func(t *testing.T, dialect sqlstore.Dialect) {
+		strict := startPooler(t, "postgres", "auth_type = scram-sha-256")
+		for _, dsn := range []string{
+			strings.Replace(pooledDSN(strict, "postgres"), "secret", "wrong", 1),
+			strings.Replace(pooledDSN(strict, "postgres"), "postgres:secret", "stranger:secret", 1),
+			pooledDSN(strict, "missing"),
+			pooledDSN(pooler(t), "missing"),
+		} {
+			wantRefusal(t, newManager(t, database{dialect, dsn}.store(t, client{})).Do(t.Context(), "k", nothing), "check the data source")
+		}
+	})
+}
 
 func pooledDSN(s *testserver.Server, name string) string {
-	return "postgres://postgres@" + s.Addr + "/" + name + "?sslmode=disable&default_query_exec_mode=exec"
+	return "postgres://postgres:secret@" + s.Addr + "/" + name + "?sslmode=disable&default_query_exec_mode=exec"
 }
 
 // pooledDatabase returns the address of a new database behind the pooler.
