@@ -36,7 +36,7 @@ func (b *batch) run(ctx context.Context, q querier) error {
 		}
 		return s.insert(ctx, q, b.ops)
 	case renewing:
-		renewed, err := s.change(ctx, q, s.sql["lock_renew"], s.sql["lock_renewable"], b.ops, span(b.shape.lease), s.serial.Add(1))
+		renewed, err := s.change(ctx, q, "lock_renew", b.ops, span(b.shape.lease), s.serial.Add(1))
 		for _, op := range b.ops {
 			if renewed[op.claim.owner] > 0 {
 				op.outcome = op.renewed(sent)
@@ -46,18 +46,25 @@ func (b *batch) run(ctx context.Context, q querier) error {
 		}
 		return err
 	case releasing:
-		freed, err := s.change(ctx, q, s.sql["lock_release"], s.sql["lock_releasable"], b.ops)
-		for _, op := range b.ops {
-			op.claim.footprint.alone = false
-			if freed[op.claim.owner] > 0 {
-				op.claim.footprint = footprint{}
-				op.settle(nil)
-			}
-		}
-		return err
+		return s.free(ctx, q, "lock_release", b.ops, footprint{inRow: true, first: true})
+	case vacating:
+		return s.free(ctx, q, "lock_vacate", b.ops, footprint{inRow: true})
 	default:
 		return b.pollers[0].poll(ctx, s, q, b.ops)
 	}
+}
+
+// free runs a statement that releases keys. The claims that it misses get the footprint missed.
+func (s *Store) free(ctx context.Context, q querier, name string, ops []*operation, missed footprint) error {
+	freed, err := s.change(ctx, q, name, ops)
+	for _, op := range ops {
+		op.claim.footprint = missed
+		if freed[op.claim.owner] > 0 {
+			op.claim.footprint = footprint{}
+			op.settle(nil)
+		}
+	}
+	return err
 }
 
 func (op *operation) renewed(sent time.Time) outcome {
@@ -128,12 +135,13 @@ func (s *Store) insertRows(ctx context.Context, q querier, args []any) (map[stri
 	return tokens, nil
 }
 
-// change runs write on the rows of the operations' claims, and returns a positive
+// change runs the named statement on the rows of the operations' claims, and returns a positive
 // number for the owner of each row that it changed.
 //
-// MySQL tells only how many those were. So there, match first finds the rows that
-// qualify, and if write then changes fewer, it counts as having missed them all.
-func (s *Store) change(ctx context.Context, q querier, write, match *statement, ops []*operation, more ...any) (map[string]int64, error) {
+// MySQL tells only how many those were. So there, a query first finds the rows that
+// qualify, and if the statement then changes fewer, it counts as having missed them all.
+func (s *Store) change(ctx context.Context, q querier, name string, ops []*operation, more ...any) (map[string]int64, error) {
+	write, match := s.sql[name], s.sql[name+"_match"]
 	args := func() []any { return append(columns(ops)[:2], more...) }
 	if s.dialect != MySQL {
 		return write.numbers(ctx, q, args()...)

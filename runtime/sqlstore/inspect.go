@@ -43,7 +43,8 @@ func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
 			return false, err
 		}
 		r.remove(owner)
-		err = s.saveRow(ctx, q, r)
+		r.durable = true
+		_, err = s.saveRow(ctx, q, r)
 		return err == nil, err
 	})
 }

@@ -35,19 +35,8 @@ func (p *poller) poll(ctx context.Context, s *Store, q querier, ops []*operation
 	}
 
 	outcomes := r.apply(ops, sent, s.serial.Add(1))
-	for i, op := range ops {
-		if o := &outcomes[i]; op.kind == acquiring && o.settled && o.err == nil && !op.claim.read() {
-			// Drawn between the read and the write, the token is the newest if
-			// the write succeeds: no other grant can have come in between.
-			if o.grant.Token, err = s.sql["draw"].number(ctx, q, op.claim.id); err != nil {
-				return err
-			}
-			if o.grant.Token <= 0 {
-				return driver.Refuse("sqlstore: the counter of fencing tokens is gone: %s", s.migrationAdvice())
-			}
-		}
-	}
-	if err := s.saveRow(ctx, q, r); err != nil {
+	token, err := s.saveRow(ctx, q, r)
+	if err != nil {
 		for _, op := range ops {
 			op.claim.footprint.strayWrite = op.claim.footprint.strayWrite || inDoubt(err)
 		}
@@ -56,6 +45,9 @@ func (p *poller) poll(ctx context.Context, s *Store, q querier, ops []*operation
 
 	for i, op := range ops {
 		op.outcome, op.waiting = outcomes[i], !outcomes[i].settled
+		if op.kind == acquiring && op.settled && op.err == nil && r.newWriter {
+			op.grant.Token = token
+		}
 		place := indexOf(r.holders, op.claim.owner)
 		op.claim.footprint = footprint{
 			// A holder that is gone stays on the books until its release reports that.
@@ -107,7 +99,8 @@ func (r *row) apply(ops []*operation, sent time.Time, renewal int64) []outcome {
 				outcomes[i].err = nil
 			}
 		case op.kind == renewing && place >= 0:
-			r.holders[place].Until, r.holders[place].Renewal, r.changed = r.now+span(op.lease), renewal, true
+			r.holders[place].Until, r.holders[place].Renewal = r.now+span(op.lease), renewal
+			r.changed, r.durable = true, true
 			outcomes[i] = op.renewed(sent)
 		}
 	}
@@ -137,8 +130,8 @@ func (r *row) acquire(op *operation, sent time.Time) outcome {
 	if indexOf(r.holders, c.owner) >= 0 || r.admits(c.owner, c.read()) {
 		r.remove(c.owner)
 		r.holders = append(r.holders, entry{label: c.label(), Owner: c.owner, Since: r.now, Until: r.now + span(op.lease)})
-		r.changed = true
-		return outcome{settled: true, grant: c.grant(sent, 1)} // a writer draws its token later
+		r.changed, r.durable, r.newWriter = true, true, !c.read()
+		return outcome{settled: true, grant: c.grant(sent, 1)} // a writer gets its token when the row is saved
 	}
 	if op.noWait || c.req.Expired(time.Now()) {
 		r.remove(c.owner)

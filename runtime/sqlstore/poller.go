@@ -34,7 +34,10 @@ const (
 	acquiring kind = iota
 	renewing
 	releasing
-	polling // only of a batch: it reads one row, and writes it back
+
+	// These are only kinds of batches.
+	vacating // releases keys whose rows must stay for their waiters
+	polling  // reads one row, and writes it back
 )
 
 // An operation is one call's request about one claim.
@@ -136,6 +139,8 @@ func (p *poller) next() (shape, []*operation) {
 			op.kind == acquiring && f == footprint{} && i == 0 && !p.hint.hasRow,
 			op.kind == releasing && f == soleHolder && len(p.ops) == 1:
 			return shape{op.kind, op.lease}, p.ops[i : i+1]
+		case op.kind == releasing && f == footprint{inRow: true, first: true} && len(p.ops) == 1 && !op.claim.read():
+			return shape{kind: vacating}, p.ops
 		}
 	}
 	return shape{kind: polling}, p.ops

@@ -31,8 +31,10 @@ type row struct {
 	// insert which arrives late finds the key's place taken.
 	keepUntil int64
 
-	stale   bool // something had run out
-	changed bool
+	stale     bool // something had run out
+	changed   bool
+	durable   bool // somebody relies on the change, so it must survive a crash
+	newWriter bool // the change grants the key to a writer, who needs a token
 }
 
 // An entry is one claim in a row.
@@ -156,25 +158,48 @@ func (s *Store) loadRow(ctx context.Context, q querier, key string) (*row, error
 	return r, err
 }
 
-// saveRow writes back a row's changes, or returns errRowChanged if somebody else wrote first.
-func (s *Store) saveRow(ctx context.Context, q querier, r *row) (err error) {
-	var n int64
-	switch id := rowID(r.key); {
+// saveRow writes back a row's changes, or returns errRowChanged if somebody else wrote
+// first. If the row has a new writer, it returns a block of tokens.
+func (s *Store) saveRow(ctx context.Context, q querier, r *row) (token int64, err error) {
+	id := rowID(r.key)
+	switch {
 	case !r.changed || !r.exists && r.empty():
-		return nil
+		return 0, nil
 	case !r.exists: // the new row has no holder, and only keeps a stray insert out
 		var tokens map[string]int64
 		tokens, err = s.insertRows(ctx, q, insertArgs([]any{list{id}, list{""}, list{[]byte(r.key)}, list{[]byte("{}")}}, 0, r.keepUntil, s.landBy()))
-		n = tokens[""]
+		token = tokens[""]
 	case r.empty():
-		n, err = s.sql["lock_delete"].affect(ctx, q, id, r.revision)
+		token, err = s.sql["lock_delete"].affect(ctx, q, id, r.revision)
 	default:
-		first, labelJSON, othersJSON, othersUntil := r.split()
-		n, err = s.sql["lock_update"].affect(ctx, q, id, r.revision,
-			first.Owner, labelJSON, first.Since, first.Until, first.Renewal, othersJSON, othersUntil)
+		token, err = s.updateRow(ctx, q, id, r)
 	}
-	if err == nil && n == 0 {
-		return errRowChanged
+	if err == nil && token == 0 {
+		return 0, errRowChanged
 	}
-	return err
+	return token, err
+}
+
+// updateRow returns a positive number if it changed the row, and for a new writer its token.
+func (s *Store) updateRow(ctx context.Context, q querier, id []byte, r *row) (token int64, err error) {
+	first, labelJSON, othersJSON, othersUntil := r.split()
+	args := []any{id, r.revision, first.Owner, labelJSON, first.Since, first.Until, first.Renewal, othersJSON, othersUntil}
+	if s.dialect == Postgres {
+		return s.sql["lock_update_and_draw"].number(ctx, q, append(args, r.newWriter, r.durable)...)
+	}
+	token = 1
+	if r.newWriter {
+		// Drawn between the read and the write, the token is the newest if
+		// the write succeeds: no other grant can have come in between.
+		if token, err = s.sql["draw"].number(ctx, q, id); err != nil {
+			return 0, err
+		}
+		if token <= 0 {
+			return 0, driver.Refuse("sqlstore: the counter of fencing tokens is gone: %s", s.migrationAdvice())
+		}
+	}
+	if n, err := s.sql["lock_update"].affect(ctx, q, args...); n == 0 {
+		return 0, err
+	}
+	return token, nil
 }

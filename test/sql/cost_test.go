@@ -96,6 +96,28 @@ func TestIdempotentCallCostsTwoStatementsOnPostgres(t *testing.T) {
 	})
 }
 
+func TestWriterThatWaitedLeavesWithOneStatement(t *testing.T) {
+	on(t, allDialects, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		other := d.store(t, client{})
+		first, _ := take(t, other, request("k"))
+		claims, granted := []driver.Claim{store.Claim(request("k")), other.Claim(request("k"))}, make(chan error)
+		for i, claim := range claims {
+			go func() {
+				_, err := claim.Acquire(t.Context())
+				granted <- err
+			}()
+			eventually(t, "the claim is queued", func() bool { return inspect(t, other, "k").Waiters == i+1 })
+		}
+		must(t, errors.Join(first.Release(t.Context()), <-granted))
+		before := tap.statements()
+		must(t, errors.Join(claims[0].Release(t.Context()), <-granted, claims[1].Release(t.Context())))
+		if n := tap.statements() - before; n != 1 || d.keyRows(t) != 0 {
+			t.Errorf("the release took %d statements, want 1, and %d rows are left", n, d.keyRows(t))
+		}
+	})
+}
+
 func TestRenewalsShareStatements(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
 		store, tap := d.tapped(t)

@@ -50,7 +50,15 @@ DELETE FROM lockgen_locks WHERE {held} AND others_until = 0
 
 -- name: lock_release
 -- $1 ids, $2 their owners. Frees the keys that those still hold and nobody else wants.
-{delete_held} {returning_owner}
+{delete_held} {returning_released}
+
+-- name: lock_vacate
+-- As lock_release, for writers whose keys others wait for.
+UPDATE lockgen_locks SET revision = revision + 1, expires_at = 0
+WHERE {held} AND others_until > {now} {returning_released}
+
+-- name: returning_released
+{returning_owner}
 
 -- name: lock_renew
 -- $1 ids, $2 their owners, $3 lease, $4 the renewal's number, which keeps a delayed

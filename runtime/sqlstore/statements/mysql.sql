@@ -39,12 +39,14 @@ INSERT INTO lockgen_locks ({insert_columns}, token) VALUES {counter} ON DUPLICAT
 
 -- name: returning_owner
 
--- name: lock_renewable
--- Returns the owners that lock_renew would renew.
+-- name: lock_renew_match
+-- Returns the owners whose rows lock_renew would change. The next two are alike.
 SELECT owner, 1 FROM lockgen_locks WHERE {held} AND renewal < $4
 
--- name: lock_releasable
--- Returns the owners that lock_release would release.
+-- name: lock_vacate_match
+SELECT owner, 1 FROM lockgen_locks WHERE {held} AND others_until > {now}
+
+-- name: lock_release_match
 SELECT owner, 1 FROM lockgen_locks WHERE {held} AND others_until = 0
 
 -- name: record_select_in_tx

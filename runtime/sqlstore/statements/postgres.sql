@@ -38,9 +38,14 @@ CASE
     ELSE setval('lockgen_tokens', {clock})
 END
 
--- name: draw
--- Yields a block of tokens.
-SELECT {next_block}
+-- name: commit_lazily
+-- A positive number. It spares the statement the wait for the disk and for a standby. If a crash undoes
+-- a release, the key stays taken until its lease ends. A grant does wait, for all before it too.
+length(set_config('synchronous_commit', 'off', true))
+
+-- name: lock_update_and_draw
+-- As lock_update, and $10 whether to yield a block of tokens, $11 whether the change must be durable.
+{lock_update} RETURNING CASE WHEN $10 THEN {next_block} WHEN $11 THEN 1 ELSE {commit_lazily} END
 
 -- name: insert_locks
 -- Here and in held, a subquery hides each array's length from the planner, which would
@@ -61,10 +66,8 @@ WITH taken AS ({insert_locks} ON CONFLICT DO NOTHING RETURNING owner) {tokens_of
 -- name: held
 id = ANY((SELECT $1::bytea[])::bytea[]) AND owner = ANY((SELECT $2::text[])::text[]) AND expires_at > {now}
 
--- name: lock_release
--- It does not wait for the disk or a standby. If a crash undoes it, the key stays taken until its
--- lease ends. The next holder's commit does wait, for all that came before it too.
-{delete_held} RETURNING owner, length(set_config('synchronous_commit', 'off', true))
+-- name: returning_released
+RETURNING owner, {commit_lazily}
 
 -- name: lock_insert_and_swap
 -- $1 to $9 as for record_update, then as for lock_insert. Takes keys only if there is no record,
