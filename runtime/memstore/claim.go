@@ -23,6 +23,8 @@ type claim struct {
 
 	place *list.Element
 	woken chan struct{}
+
+	newKey keyState // saves an allocation if the key is free
 }
 
 func (c *claim) holds(now time.Time) bool { return c.key != nil && now.Before(c.term.End()) }
@@ -62,7 +64,7 @@ func (c *claim) canTake(now time.Time) bool {
 // take follows canTake. The caller holds s.mu.
 func (c *claim) take(now time.Time) driver.Grant {
 	if !c.holds(now) {
-		c.store.grant(c.store.keyState(c.req.Key), c, now)
+		c.store.grant(c.keyState(), c, now)
 	}
 	return c.currentGrant()
 }
@@ -71,13 +73,15 @@ func (c *claim) currentGrant() driver.Grant {
 	return driver.Grant{Term: c.term, Token: c.token, ReservedTokens: c.req.ReservedTokens}
 }
 
-// keyState returns the state of key. The caller holds s.mu, and takes the key if it is free.
-func (s *Store) keyState(key string) *keyState {
+// keyState returns the state of c's key. The caller holds s.mu, and takes the key if it is free.
+func (c *claim) keyState() *keyState {
+	s, key := c.store, c.req.Key
 	k := s.keys[key]
 	if k != nil {
 		return k
 	}
-	k = &keyState{name: key}
+	k = &c.newKey
+	*k = keyState{name: key}
 	k.holders = k.oneHolder[:0]
 	s.keys[key] = k
 	s.sweepLater()
