@@ -79,7 +79,7 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 			break
 		}
 		again, to := r.review(o)
-		if later, held := o.err.(*notYet); held { //nolint:errorlint // admit does not wrap it
+		if later, held := o.err.(*notYetError); held { //nolint:errorlint // admit does not wrap it
 			pause := time.Until(later.until)
 			again = (pause <= maxPause || deadline.IsZero() || later.until.Before(deadline)) && driver.Sleep(ctx, pause) == nil
 		} else if again {
@@ -146,7 +146,7 @@ func (r *runner) review(o *op) (again bool, to *node) {
 	case err == nil && o.reply[0] == replyAgain:
 		o.err = errAgain
 		return true, nil
-	case err == nil, errors.Is(err, driver.ErrRefused), errors.As(err, new(*notYet)):
+	case err == nil, errors.Is(err, driver.ErrRefused), errors.As(err, new(*notYetError)):
 		return false, nil
 	case errors.Is(err, errServerChanged):
 		r.doubt = r.doubt || sent && o.finishes() // a repeat finds the keys released

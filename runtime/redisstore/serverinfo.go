@@ -178,13 +178,13 @@ func (n *node) mustRefresh(info *serverInfo, now time.Time) bool {
 	return !info.blind && (n.infoStale.Load() || info.tenure.err() != nil || info.taken.Before(info.startGrace) && now.After(info.startGrace))
 }
 
-// A notYet error holds back a request that can go at a known time.
-type notYet struct {
+// A notYetError holds back a request that can go at a known time.
+type notYetError struct {
 	until time.Time
 	why   string
 }
 
-func (e *notYet) Error() string {
+func (e *notYetError) Error() string {
 	return fmt.Sprintf("%s; grants resume in %v", e.why, time.Until(e.until).Round(time.Second))
 }
 
@@ -199,10 +199,10 @@ func (n *node) admit(o *op, info *serverInfo, now time.Time) error {
 		return driver.Refuse("this Redis has neither an append-only file nor a replica, so a crash would lose its idempotency records and tickets: " +
 			"set appendonly yes, keep them in a database with lock.WithRecords, or accept the loss with redisstore.WithRecordLossRisk")
 	case o.acquires() && now.Before(info.grantsFrom):
-		return &notYet{info.grantsFrom, "Redis has restarted or been replaced, and holders that it does not know of may still be running"}
+		return &notYetError{info.grantsFrom, "Redis has restarted or been replaced, and holders that it does not know of may still be running"}
 	case o.verb != readRecord && info.replicas > 0 && info.inStep == 0 && info.note.shortFor(replicaGrace, info.serverTime) && n.witness.undecided():
 		n.infoStale.Store(true)
-		return &notYet{now.Add(100 * time.Millisecond), "the primary has lost its replica"}
+		return &notYetError{now.Add(100 * time.Millisecond), "the primary has lost its replica"}
 	}
 	return nil
 }

@@ -60,29 +60,33 @@ local function store_token()
   return token or 0
 end
 
-local function add_holder(lock, owner, label)
+local function holder_of(label)
   since = since or string.format('v1 %d ', now_us())
-  call('HSET', lock, owner, since .. label)
+  return since .. label
 end
 
-local function grant_write(lock, owner, lease, label)
-  add_holder(lock, owner, label)
+local function grant_write(lock, owner, lease, holder)
+  call('HSET', lock, owner, holder)
   call('PEXPIRE', lock, lease)
 end
 
 if uncontended and done == releases and not late then
-  local taken, request, lease, name = {}, nil, nil, nil
+  local taken, request, lease, holder = {}, nil, nil, nil
   for i = releases + 1, n do
+    local lock = KEYS[i]
     if ARGV[requests + 2 * i] ~= request then
       request = ARGV[requests + 2 * i]
-      lease, name = string.match(request, '^w (%d+)( .*)')
+      lease, holder = string.match(request, '^w (%d+)( .*)')
+      holder = lease and holder_of(ARGV[3] .. holder)
     end
-    if not lease or taken[KEYS[i]] then
+    if not lease or taken[lock] then
       break
     end
+    grant_write(lock, ARGV[5 + i], lease, holder)
+    done, taken[lock] = i, true
+  end
+  if done > releases then
     draw_token()
-    grant_write(KEYS[i], ARGV[5 + i], lease, ARGV[3] .. name)
-    done, taken[KEYS[i]] = i, true
   end
   if done == n then
     return store_token()

@@ -11,7 +11,7 @@ local ends, holders = KEYS[2 * n + 3], KEYS[2 * n + 4]
 
 local function grant(lock, queue, owner, mode, lease, label)
   if mode == 'w' then
-    return grant_write(lock, owner, lease, label)
+    return grant_write(lock, owner, lease, holder_of(label))
   end
   local readers = queue .. 'r'
   if call('HSET', lock, SHARED, 'v1') == 1 then
@@ -22,7 +22,7 @@ local function grant(lock, queue, owner, mode, lease, label)
     call('ZREM', readers, dead)
     call('HDEL', lock, dead)
   end
-  add_holder(lock, owner, label)
+  call('HSET', lock, owner, holder_of(label))
   set_reader_lease(lock, readers, owner, lease)
 end
 
