@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
@@ -25,14 +26,15 @@ import (
 // and limit rates before this middleware.
 //
 // The handler's context does not end when the client goes away, since that client's
-// retry needs the outcome. Requests with a safe method, such as GET, pass through.
+// retry needs the outcome. Only a handler that has flushed is cancelled, a minute later.
+// Requests with a safe method, such as GET, pass through.
 //
 // The middleware answers for itself with application/problem+json:
 //
 //   - 400 if the key is malformed, or missing under [RequireKey]
 //   - 403 if caller returns ""
 //   - 409 while the first request is running
-//   - 410 if the first response was not kept: it was over 1 MiB, or the handler wrote none
+//   - 410 if the first response was not kept: it was over 1 MiB, cut short, or not written
 //   - 413 if the request's body is over [MaxRequestBytes]
 //   - 422 if the key was used with another method, URL or body
 //   - 500 if the first request's outcome is unknown, and 503 if the store is unavailable
@@ -109,6 +111,8 @@ func (h *idempotent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch tooLarge := new(*http.MaxBytesError); {
 	case errors.As(err, tooLarge):
 		writeProblem(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body may have at most %d bytes", (*tooLarge).Limit))
+	case errors.Is(err, errBodyUsedUp):
+		writeProblem(w, http.StatusInternalServerError, err.Error())
 	case err != nil:
 		writeProblem(w, http.StatusBadRequest, "the body could not be read")
 	default:
@@ -148,7 +152,7 @@ func (h *idempotent) serveOnce(w http.ResponseWriter, r *http.Request, recordKey
 	ctx, failure := core.Lock.CatchFailure(ctx)
 	err := idempotency.Do(ctx, h.m, call, func(ctx context.Context) (err error) {
 		ran = true
-		response, err = h.runHandler(w, r.WithContext(ctx))
+		response, err = h.runHandler(ctx, w, r)
 		return err
 	})
 	switch {
@@ -165,17 +169,35 @@ func (h *idempotent) serveOnce(w http.ResponseWriter, r *http.Request, recordKey
 }
 
 // runHandler returns an error if a retry is not to get the handler's response.
-func (h *idempotent) runHandler(w http.ResponseWriter, r *http.Request) (*storedResponse, error) {
+func (h *idempotent) runHandler(ctx context.Context, w http.ResponseWriter, r *http.Request) (*storedResponse, error) {
 	var retryable atomic.Bool
-	ctx, recorder := context.WithValue(r.Context(), retryableKey{}, &retryable), newRecorder(w)
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, retryableKey{}, &retryable))
+	defer cancel()
+	recorder := newRecorder(ctx, w)
+	recorder.onStream = func() { go endAbandonedStream(ctx, r.Context(), cancel) }
 	h.next.ServeHTTP(recorder, r.WithContext(ctx))
 	switch status := recorder.response.Status; {
 	case retryable.Load():
 		return nil, errNoEffect
 	case ctx.Err() != nil && (status == 0 || status >= http.StatusInternalServerError):
 		return nil, ctx.Err() // the handler was cut short
+	case ctx.Err() != nil && recorder.streaming:
+		return nil, nil // a retry would take a part of the stream for the whole
 	}
 	return recorder.finish(), nil
+}
+
+// streamGrace is how long a stream may go on without its client, for a retry's sake.
+const streamGrace = time.Minute
+
+// endAbandonedStream stops a handler that would otherwise stream until its client goes away.
+func endAbandonedStream(handler, client context.Context, cancel func()) {
+	select {
+	case <-handler.Done():
+	case <-client.Done():
+		_ = driver.Sleep(handler, streamGrace)
+		cancel()
+	}
 }
 
 func writeFailure(w http.ResponseWriter, err error) {

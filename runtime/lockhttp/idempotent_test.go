@@ -275,3 +275,76 @@ func TestOnARealConnection(t *testing.T) {
 		server.Close()
 	}
 }
+
+func TestFormThatEarlierMiddlewareHasParsedIsCompared(t *testing.T) {
+	plain := func(r *http.Request, cents string) {
+		r.Body, r.Header["Content-Type"] = io.NopCloser(strings.NewReader("cents="+cents)), []string{"application/x-www-form-urlencoded"}
+	}
+	upload := func(r *http.Request, cents string) {
+		var body bytes.Buffer
+		form := multipart.NewWriter(&body)
+		file, _ := form.CreateFormFile("payments", "payments.csv")
+		_, _ = io.WriteString(file, cents)
+		_ = form.Close()
+		r.Body, r.Header["Content-Type"] = io.NopCloser(&body), []string{form.FormDataContentType()}
+	}
+	for _, fill := range []func(*http.Request, string){plain, upload} {
+		a := newAPI(t, echo)
+		for i, status := range []int{http.StatusOK, http.StatusOK, http.StatusUnprocessableEntity} {
+			r := post("k")
+			fill(r, fmt.Sprint(i/2))
+			r.FormValue("csrf_token")
+			a.expect(r, status, 1)
+		}
+	}
+}
+
+func TestBodyThatEarlierMiddlewareHasUsedUpIsRefused(t *testing.T) {
+	r := post("k")
+	_, _ = io.Copy(io.Discard, r.Body)
+	newAPI(t, echo).expect(r, http.StatusInternalServerError, 0)
+}
+
+func TestStreamOutlivesItsClientByAMinute(t *testing.T) {
+	for events, repeat := range map[int]int{50: http.StatusOK, 5000: http.StatusGone} {
+		synctest.Test(t, func(t *testing.T) {
+			a := newAPI(t, func(w http.ResponseWriter, r *http.Request) {
+				for i := 0; i < events && driver.Sleep(r.Context(), time.Second) == nil; i++ {
+					fmt.Fprintln(w, "data:", i)
+					w.(http.Flusher).Flush()
+				}
+			})
+			ctx, hangUp := context.WithCancel(t.Context())
+			time.AfterFunc(10*time.Second, hangUp)
+			start := time.Now()
+			if a.expect(post("k").WithContext(ctx), http.StatusOK, 1); time.Since(start) > 71*time.Second {
+				t.Errorf("the handler ran for %v", time.Since(start))
+			}
+			a.expect(post("k"), repeat, 1)
+		})
+	}
+}
+
+func TestStreamThatItsDeadlineCutIsNotReplayedAsWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAPI(t, func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, "the first half")
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		a.expect(post("k").WithContext(ctx), http.StatusOK, 1)
+		a.expect(post("k"), http.StatusGone, 1)
+	})
+}
+
+func TestCloseNotifyFollowsTheHandlersContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		newAPI(t, func(w http.ResponseWriter, _ *http.Request) {
+			<-w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
+		}).expect(post("k").WithContext(ctx), http.StatusOK, 1)
+	})
+}

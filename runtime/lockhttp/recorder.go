@@ -2,6 +2,7 @@ package lockhttp
 
 import (
 	"bufio"
+	"context"
 	"maps"
 	"net"
 	"net/http"
@@ -32,13 +33,16 @@ var unstoredHeaders = []string{"Set-Cookie", "Date", "Connection", "Keep-Alive",
 // A recorder passes a response on to the client, and keeps a copy.
 type recorder struct {
 	http.ResponseWriter
+	ctx        context.Context // the handler's
+	onStream   func()          // called at the first flush
+	streaming  bool
 	outer      http.Header // as earlier middleware set it, and will again for a repeat
 	response   storedResponse
 	incomplete bool // the copy is not all that the client got
 }
 
-func newRecorder(w http.ResponseWriter) *recorder {
-	return &recorder{ResponseWriter: w, outer: w.Header().Clone()}
+func newRecorder(ctx context.Context, w http.ResponseWriter) *recorder {
+	return &recorder{ResponseWriter: w, ctx: ctx, outer: w.Header().Clone()}
 }
 
 func (r *recorder) WriteHeader(status int) {
@@ -78,7 +82,18 @@ func (r *recorder) Write(p []byte) (int, error) {
 
 func (r *recorder) Flush() {
 	r.recordHeader(http.StatusOK)
+	if !r.streaming {
+		r.streaming = true
+		r.onStream()
+	}
 	_ = http.NewResponseController(r.ResponseWriter).Flush() // as for Write
+}
+
+// CloseNotify is for gin's Context.Stream, which learns of its end in no other way.
+func (r *recorder) CloseNotify() <-chan bool {
+	ended := make(chan bool, 1)
+	context.AfterFunc(r.ctx, func() { ended <- true })
+	return ended
 }
 
 func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {

@@ -3,11 +3,14 @@ package lockhttp
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -40,12 +43,45 @@ func bufferBody(w http.ResponseWriter, r *http.Request, limit int64) (_ *http.Re
 	if err != nil {
 		return nil, nil, err
 	}
-	// A client picks a new boundary each time that it encodes a multipart form.
-	payload = body
-	if _, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); parameters["boundary"] != "" {
-		payload = bytes.ReplaceAll(body, []byte("--"+parameters["boundary"]), []byte("--"))
-	}
 	copied := *r
 	copied.Body = io.NopCloser(bytes.NewReader(body))
-	return &copied, payload, nil
+	switch _, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case len(r.PostForm) > 0 || r.MultipartForm != nil && len(r.MultipartForm.File) > 0:
+		payload, err = hashForm(r, body)
+	case len(body) == 0 && r.ContentLength > 0:
+		err = errBodyUsedUp
+	case parameters["boundary"] != "":
+		// A client picks a new boundary each time that it encodes a multipart form.
+		payload = bytes.ReplaceAll(body, []byte("--"+parameters["boundary"]), []byte("--"))
+	default:
+		payload = body
+	}
+	return &copied, payload, err
+}
+
+var errBodyUsedUp = errors.New("the server read the body before it checked " + keyHeader + ", so a repeat cannot be recognized")
+
+// hashForm stands for a body that earlier middleware, such as a CSRF check, has parsed.
+// unread is what is left of that body.
+func hashForm(r *http.Request, unread []byte) ([]byte, error) {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q", r.PostForm) // fmt sorts a map
+	if r.MultipartForm == nil {
+		hash.Write(unread)
+		return hash.Sum(nil), nil
+	}
+	for _, field := range slices.Sorted(maps.Keys(r.MultipartForm.File)) {
+		for _, header := range r.MultipartForm.File[field] {
+			fmt.Fprintf(hash, "%q %q %d:", field, header.Filename, header.Size)
+			file, err := header.Open()
+			if err != nil {
+				return nil, err
+			}
+			_, err = io.Copy(hash, file)
+			if err := errors.Join(err, file.Close()); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return hash.Sum(nil), nil
 }
