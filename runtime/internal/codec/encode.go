@@ -93,7 +93,7 @@ func (e *encoder) byRule(name string, v reflect.Value, s *shape) kind {
 	form := e.formOf(s)
 	if e.purpose == identify && s.equal != nil && form == byKind && !s.guarded && store.allows(s) {
 		e.metEqual = true
-		if e.setAside {
+		if e.setAside && !hidesText(v, s, e.messages) {
 			e.aside = append(e.aside, v)
 			return put(e, kindEqual, name, "", 0)
 		}

@@ -1,9 +1,10 @@
 package codec
 
 import (
-	"fmt"
+	"errors"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/errtree"
@@ -14,18 +15,35 @@ const maxErrorLen = driver.MaxResultLen / 2
 
 // encodeError never fails: it leaves out what does not fit.
 func encodeError(err error) []byte {
-	for _, withValues := range [...]bool{true, false} {
+	for _, d := range [...]detail{{maxErrorLen, true}, {briefTextLen, true}, {briefTextLen, false}} {
 		e := Codec{}.newEncoder(salvage, maxErrorLen)
-		e.error(err, withValues)
+		e.error(err, d)
 		if e.err == nil {
 			return e.out
 		}
 	}
-	return encodeError(fmt.Errorf("%.10000s", errtree.Text(err)))
+	return encodeError(errors.New(cut(errtree.Text(err), maxErrorLen/2)))
+}
+
+// A detail says how much of an error is stored.
+type detail struct {
+	innerTextLen int // the most of each error's text but the outermost
+	withValues   bool
+}
+
+// briefTextLen is enough to tell one variable from another.
+const briefTextLen = 256
+
+// cut returns at most n bytes of text, and no part of a character.
+func cut(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	return strings.ToValidUTF8(text[:n], "")
 }
 
 // error writes err as [readError] reads it.
-func (e *encoder) error(err error, withValues bool) {
+func (e *encoder) error(err error, d detail) {
 	e.depth++
 	defer func() { e.depth-- }()
 	if e.depth > maxDepth {
@@ -34,13 +52,17 @@ func (e *encoder) error(err error, withValues bool) {
 	if e.err != nil {
 		return
 	}
-	name, value, inner, wrapped := takeApart(err, withValues)
-	put(e, kindError, name, errtree.Text(err), 3)
+	name, value, inner, wrapped := takeApart(err, d.withValues)
+	textLen := d.innerTextLen
+	if e.depth == 1 {
+		textLen = maxErrorLen / 2
+	}
+	put(e, kindError, name, cut(errtree.Text(err), textLen), 3)
 	put(e, kindText, "", value, 0)
 	for _, list := range [...][]error{inner[:wrapped], inner[wrapped:]} {
 		put(e, kindList, "", "", len(list))
 		for _, err := range list {
-			e.error(err, withValues)
+			e.error(err, d)
 		}
 	}
 }

@@ -140,3 +140,17 @@ func TestReplayedErrorSurvivesBeingStoredByAnEnclosingCall(t *testing.T) {
 		t.Errorf("got %#v", outer)
 	}
 }
+
+func TestLargeErrorStillMatchesItsVariables(t *testing.T) {
+	var joined error = errNotFound
+	for row := range 300 { // each level repeats the text of all below it
+		joined = errors.Join(joined, fmt.Errorf("row %d has no valid customer number", row))
+	}
+	if replayed := elsewhere(joined); replayed.Error() != joined.Error() || !errors.Is(replayed, errNotFound) || errors.Is(replayed, errForbidden) {
+		t.Errorf("a join of many errors came back as %.80v", replayed)
+	}
+	page := fmt.Errorf("pay: %w", fmt.Errorf("%w: %s", errDeclined, strings.Repeat("x", 2<<20)))
+	if replayed := elsewhere(page); !errors.Is(replayed, errDeclined) {
+		t.Errorf("an error with a long text came back as %.80v", replayed)
+	}
+}

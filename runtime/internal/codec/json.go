@@ -89,7 +89,9 @@ func (r *redactor) redact(v reflect.Value, depth int) (_ reflect.Value, copied b
 		target, copied := r.redact(v.Elem(), depth+1)
 		r.pointers = r.pointers[:len(r.pointers)-1]
 		if copied {
-			return shallowCopy(target).Addr().Convert(s.typ), true
+			pointer := reflect.New(s.elem.typ) // which may be an interface, unlike target's type
+			pointer.Elem().Set(target)
+			return pointer.Convert(s.typ), true
 		}
 	case s.kind == reflect.Struct:
 		return r.redactFields(v, s, depth+1)

@@ -87,3 +87,11 @@ func TestWhatJSONCannotStoreIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONOfAnInterfaceLeavesOutTaggedFields(t *testing.T) {
+	for _, first := range []any{user{Name: "ann", Hash: "secret"}, &user{Name: "ann", Hash: "secret"}, []user{{Name: "ann", Hash: "secret"}}} {
+		if _, stored, err := convertJSON[any](first); err != nil || bytes.Contains(stored, []byte("secret")) || !bytes.Contains(stored, []byte("ann")) {
+			t.Errorf("a %T gave %v and %s", first, err, stored)
+		}
+	}
+}

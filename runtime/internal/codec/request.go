@@ -3,7 +3,11 @@ package codec
 import (
 	"bytes"
 	"crypto/sha256"
+	"fmt"
+	"net"
 	"reflect"
+	"slices"
+	"strings"
 )
 
 // fingerprintVersion heads every fingerprint.
@@ -87,6 +91,42 @@ func (r Request) split() (rest []byte, values []reflect.Value, err error) {
 	e.setAside = true
 	rest, err = r.hash(e)
 	return rest, e.aside, err
+}
+
+// hidesText reports whether v holds a string or bytes that printing v does not show.
+// Such a value may be a password or a key, whose Equal method is there to compare in
+// constant time. It is kept out of the record, and compared part by part.
+func hidesText(v reflect.Value, s *shape, messages Messages) bool {
+	if s.typ == reflect.TypeFor[net.IP]() {
+		return false // it prints its bytes as numbers
+	}
+	e := Codec{Messages: messages}.newEncoder(identify, maxDescriptionLen)
+	e.value("", v, s)
+	nodes := reader{rest: string(e.out)}
+	var texts []string
+	for r := nodes; r.rest != ""; {
+		if n := r.next(); n.kind == kindText || n.kind == kindMessage {
+			texts = append(texts, strings.ToLower(n.data))
+		}
+	}
+	if e.err != nil || texts == nil {
+		return e.err != nil
+	}
+	// A copy is printed, since the fields of v that are tagged lock:"-" may be in use.
+	d, copied := decoder{reader: nodes, purpose: identify, messages: messages}, reflect.New(s.typ).Elem()
+	if d.value(d.next(), copied, s) != nil {
+		return true
+	}
+	printed := strings.ToLower(show(copied))
+	return slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(printed, text) })
+}
+
+// show prints v, by a String method on its pointer if it has one.
+func show(v reflect.Value) string {
+	if stringer, ok := v.Addr().Interface().(fmt.Stringer); ok {
+		return fmt.Sprint(stringer)
+	}
+	return fmt.Sprint(v.Interface())
 }
 
 // Matches reports whether r is the request that was described.

@@ -132,3 +132,38 @@ func TestValuesThatTheirTypeCallsEqualAreOneRequest(t *testing.T) {
 		t.Error("a value without such a method was stored")
 	}
 }
+
+// Secrets often have an Equal method, which compares in constant time.
+type (
+	password   string
+	signingKey []byte
+	login      struct {
+		User     string
+		Password password
+		Fee      money
+	}
+)
+
+func (p password) Equal(other password) bool     { return p == other }
+func (password) String() string                  { return "***" }
+func (k signingKey) Equal(other signingKey) bool { return string(k) == string(other) }
+func (l login) Equal(other login) bool           { return l.User == other.User }
+
+func TestTextThatAValueHidesIsComparedButNotStored(t *testing.T) {
+	for _, request := range []func(secret string, fee money) []any{
+		func(secret string, fee money) []any { return []any{password(secret), fee} },
+		func(secret string, fee money) []any { return []any{signingKey(secret), fee} },
+		func(secret string, fee money) []any { return []any{&login{"ann", password(secret), fee}} },
+	} {
+		first := request("hunter2", money{1050, 2, "EUR"})
+		description := must(c.Request(first)).Describe()
+		if strings.Contains(description, "hunter2") {
+			t.Errorf("the secret in a %T was stored", first[0])
+		}
+		for secret, want := range map[string]bool{"hunter2": true, "hunter3": false} {
+			if same := must(c.Request(request(secret, money{105, 1, "EUR"}))).Matches(description); same != want {
+				t.Errorf("a %T with %s is the same request: %t", first[0], secret, same)
+			}
+		}
+	}
+}
