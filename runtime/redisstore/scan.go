@@ -12,12 +12,12 @@ import (
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
 // scan yields what read makes of the hashes that start with prefix. It passes
-// their names to read a page at a time, and each once.
+// their names to read a page at a time.
 func scan[T any](ctx context.Context, s *Store, prefix string, read func(names []string) ([]T, error)) iter.Seq2[T, error] {
 	const pageSize = 500
 	return func(yield func(T, error) bool) {
 		nodes, err := call(ctx, s, func() ([]*node, error) { return s.primaries(ctx) })
-		seen := map[string]bool{} // SCAN may repeat itself
+		var seen recentNames
 		for cursor := uint64(0); err == nil && len(nodes) > 0; {
 			var page []T
 			page, err = call(ctx, s, func() ([]T, error) {
@@ -28,11 +28,7 @@ func scan[T any](ctx context.Context, s *Store, prefix string, read func(names [
 				if cursor = next; cursor == 0 {
 					nodes = nodes[1:]
 				}
-				return read(slices.DeleteFunc(names, func(name string) bool {
-					repeated := seen[name]
-					seen[name] = true
-					return repeated
-				}))
+				return read(slices.DeleteFunc(names, seen.add))
 			})
 			for _, item := range page {
 				if !yield(item, nil) {
@@ -44,6 +40,21 @@ func scan[T any](ctx context.Context, s *Store, prefix string, read func(names [
 			yield(*new(T), err)
 		}
 	}
+}
+
+// recentNames finds the repeats of SCAN in bounded memory. When the server shrinks its
+// table, the cursor falls back to the start of a merged bucket, so only names that
+// came a moment ago come again.
+type recentNames struct{ newer, older map[string]bool }
+
+func (r *recentNames) add(name string) (repeated bool) {
+	const remembered = 10_000
+	if r.newer == nil || len(r.newer) == remembered {
+		r.newer, r.older = map[string]bool{}, r.newer
+	}
+	repeated = r.newer[name] || r.older[name]
+	r.newer[name] = true
+	return repeated
 }
 
 // call runs commands of the client, but returns as soon as ctx ends.
