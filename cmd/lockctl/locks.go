@@ -108,7 +108,7 @@ func (a *app) heldLock(ctx context.Context, o operands) (driver.Inspector, drive
 
 func chooseHolder(l driver.Lock, owner string) (driver.Holder, error) {
 	if owner == "" && len(l.Holders) > 1 {
-		return driver.Holder{}, usageErrorf("%d readers hold %s: choose one with -owner, as lockctl show prints it", len(l.Holders), text(l.Key))
+		return driver.Holder{}, usageErrorf("%d owners hold %s: choose one with -owner, as lockctl show prints it", len(l.Holders), text(l.Key))
 	}
 	for _, h := range l.Holders {
 		if owner == "" || owner == text(h.Owner) {

@@ -85,7 +85,7 @@ func TestReleaseOneOfTwoReaders(t *testing.T) {
 	hold(t, newManager(t, store), "k", lock.Read)
 	hold(t, newManager(t, store), "k", lock.Read)
 	readers := lockctl(t, 0, url, "show", "k", "-json").result().Holders
-	lockctl(t, exitUsage, url, "release", "k").says("2 readers hold k")
+	lockctl(t, exitUsage, url, "release", "k").says("2 owners hold k")
 	lockctl(t, 0, url, "release", "k", "-json", "-yes", "-owner", readers[0].Owner).says(readers[0].Owner)
 	left := lockctl(t, 0, url, "show", "k", "-json").result().Holders
 	if len(left) != 1 || left[0].Owner != readers[1].Owner || left[0].Mode != "read" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/cmd/lockctl/internal/child"
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -39,6 +41,13 @@ func declareRun(flags *flag.FlagSet, a *app) action {
 	flags.DurationVar(&j.call.AtLeast, "atleast", 0, "keep the key taken this long, though the program ends earlier")
 	flags.StringVar(&j.call.Name, "name", "", "what list shows as the method (default: the program's name)")
 	flags.BoolVar(&j.read, "read", false, "take a read lock, which other readers share")
+	flags.Func("permits", "share the key with other runs, at most this `number` at once", func(s string) (err error) {
+		j.call.Mode = lock.Permit
+		if j.call.Permits, err = strconv.Atoi(s); err != nil || j.call.Permits < 1 || j.call.Permits > driver.MaxPermits {
+			return fmt.Errorf("it must be from 1 to %d", driver.MaxPermits)
+		}
+		return nil
+	})
 	flags.DurationVar(&j.lease, "lease", 30*time.Second, "how long the key outlives a crash; it is renewed every third of this")
 	// The default fits in the notice that a holder gets before its default lease ends.
 	flags.DurationVar(&j.grace, "grace", 200*time.Millisecond, "the time from SIGTERM to SIGKILL after a loss")
@@ -53,6 +62,9 @@ func declareRun(flags *flag.FlagSet, a *app) action {
 		}
 		if j.lease < time.Millisecond || j.grace < 0 || j.call.AtLeast < 0 {
 			return usageErrorf("-lease must be at least 1ms, and -grace and -atleast cannot be negative")
+		}
+		if j.read && j.call.Mode == lock.Permit {
+			return usageErrorf("-read cannot be used with -permits")
 		}
 		key, err := parseKey(o.before[0])
 		if err != nil {
@@ -130,7 +142,7 @@ func cancelOnSignal(signals <-chan os.Signal, cancel func()) (stop func() os.Sig
 	}
 }
 
-// fencingToken is empty for a reader, who must not inherit an outer run's.
+// fencingToken is empty under a shared key, whose program must not inherit an outer run's.
 func fencingToken(ctx context.Context) string {
 	if token, ok := lock.FencingToken(ctx); ok {
 		return strconv.FormatInt(token, 10)

@@ -70,6 +70,13 @@ func TestRunPassesOnInputOutputAndStatus(t *testing.T) {
 	wantFree(t, store, "k")
 }
 
+func TestRunRefusesBadPermits(t *testing.T) {
+	t.Parallel()
+	_, url := onRedis(t)
+	lockctl(t, exitUsage, url, "run", "-permits=0", "k", "--", "true").says("from 1 to 1000")
+	lockctl(t, exitUsage, url, "run", "-permits=2", "-read", "k", "--", "true").says("cannot be used with")
+}
+
 func TestRunsExcludeEachOtherWithRisingTokens(t *testing.T) {
 	t.Parallel()
 	_, url := onRedis(t)

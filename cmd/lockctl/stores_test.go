@@ -110,6 +110,9 @@ func TestEveryStore(t *testing.T) {
 			store, url := deploy(t)
 			findAndReleaseAStuckHolder(t, store, url)
 			lockctl(t, 7, url, "run", "-wait=1m", "job", "--", "sh", "-c", `"$0" show job && exit 7`, os.Args[0]).says(" sh ")
+			if store.Capabilities().Permits {
+				runUnderPermits(t, store, url)
+			}
 			if _, ok := store.(driver.Records); ok {
 				resolveAnUnknownOutcome(t, newManager(t, store), url)
 			} else {
@@ -145,6 +148,17 @@ func findAndReleaseAStuckHolder(t *testing.T, store storeurl.Locks, url string) 
 	var err error
 	if stuck.Release(&err); !errors.Is(err, lock.ErrLost) {
 		t.Errorf("the released holder got %v", err)
+	}
+}
+
+func runUnderPermits(t *testing.T, store storeurl.Locks, url string) {
+	first, err := newManager(t, store).Acquire(t.Context(), lock.Call{Key: "export", Mode: lock.Permit, Permits: 2, Wait: patience, Lease: lock.Watchdog})
+	check(t, err)
+	defer first.Release(nil)
+	const showAndTryAThird = `"$0" show -json export && exec "$0" run -permits=2 -wait=0 export -- true`
+	holders := lockctl(t, exitBusy, url, "run", "-permits=2", "export", "--", "sh", "-c", showAndTryAThird, os.Args[0]).result().Holders
+	if len(holders) != 2 || holders[0].Mode != "permit" || holders[1].Mode != "permit" {
+		t.Errorf("holders: %+v", holders)
 	}
 }
 
