@@ -26,6 +26,7 @@ type attempt struct {
 	attemptKey string        // a lock key that it holds alone until it is over
 	arguments  codec.Snapshot
 	changed    string // see identity
+	heartbeat  heartbeat
 
 	marked bool           // the store may have its record
 	final  *driver.Record // its outcome, to be stored with the release
@@ -52,8 +53,8 @@ func (a *attempt) yieldTo(current *driver.Record) error {
 
 // run takes the locks and runs the body.
 func (a *attempt) run(ctx context.Context) (err error) {
-	var calls []lock.Call
-	calls, a.attemptKey = a.locks(ctx)
+	calls := make([]lock.Call, 0, 2)
+	calls, a.attemptKey = a.locks(ctx, calls)
 	if a.unread && (len(calls) > 1 || a.Lock.Tx) {
 		return a.yieldTo(nil)
 	}
@@ -138,8 +139,8 @@ func (a *attempt) runAlone(hold *lock.Hold) error {
 	if !a.marked {
 		return a.body(enter(ctx, a.records.key))
 	}
-	stopHeartbeat := a.records.startHeartbeat(a.id)
-	defer stopHeartbeat()
+	a.heartbeat.start(&a.records, a.id, core.Lock.WatchdogLease(a.records.m))
+	defer a.heartbeat.stop()
 	returned := false
 	defer func() {
 		if !returned {

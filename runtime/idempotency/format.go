@@ -3,7 +3,7 @@ package idempotency
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -43,7 +43,7 @@ type identity struct {
 
 func (p payload) encode() []byte {
 	if p.identity == (identity{}) {
-		return append([]byte{p.tag}, p.content...)
+		return append(append(make([]byte, 0, 1+len(p.content)), p.tag), p.content...)
 	}
 	note := appendField(appendField(appendField(nil, p.keys), p.before), p.changed)
 	if p.tag == tagOutcome && p.keys == "" {
@@ -95,7 +95,8 @@ type pending struct {
 }
 
 func (p pending) payload() payload {
-	return payload{tag: tagPending, content: append(binary.AppendVarint(nil, int64(p.keep)), p.attemptKey...)}
+	content := make([]byte, 0, binary.MaxVarintLen64+len(p.attemptKey))
+	return payload{tag: tagPending, content: append(binary.AppendVarint(content, int64(p.keep)), p.attemptKey...)}
 }
 
 func parsePending(result []byte) (_ pending, ok bool) {
@@ -110,7 +111,9 @@ func parsePending(result []byte) (_ pending, ok bool) {
 // newAttemptID returns an id that also tells the attempt's lease. A pending record
 // has no other room for it that leaves the record readable to the first release.
 func newAttemptID(lease time.Duration) string {
-	return fmt.Sprintf("%s-%dms", id.New(), lease.Milliseconds())
+	var buffer [64]byte
+	b := append(id.Append(buffer[:0]), '-')
+	return string(append(strconv.AppendInt(b, lease.Milliseconds(), 10), "ms"...))
 }
 
 // leaseOf takes an attempt of the first release to have had the default lease.

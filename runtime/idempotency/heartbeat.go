@@ -3,6 +3,7 @@ package idempotency
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -17,22 +18,32 @@ import (
 
 func heartbeatKey(attemptID string) string { return reserved + "heartbeat:" + attemptID }
 
-// startHeartbeat costs the store nothing until a third of the lease has passed.
-func (c *recordClient) startHeartbeat(attemptID string) (stop func()) {
-	lease := leaseOf(attemptID)
-	ctx, cancel := context.WithCancel(context.Background())
-	timer := time.AfterFunc(lease/3, func() {
-		for ctx.Err() == nil {
-			limited, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
-			_, _ = c.touch(limited, heartbeatKey(attemptID), lease) // the next beat tries again
-			cancel()
-			_ = driver.Sleep(ctx, lease/3)
+// A heartbeat costs the store nothing until a third of the lease has passed.
+type heartbeat struct {
+	mu    sync.Mutex
+	timer *time.Timer // nil once it is stopped
+}
+
+func (h *heartbeat) start(c *recordClient, attemptID string, lease time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.timer = time.AfterFunc(lease/3, func() {
+		limited, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
+		defer cancel()
+		_, _ = c.touch(limited, heartbeatKey(attemptID), lease) // the next beat tries again
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.timer != nil {
+			h.timer.Reset(lease / 3)
 		}
 	})
-	return func() {
-		timer.Stop()
-		cancel()
-	}
+}
+
+func (h *heartbeat) stop() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.timer.Stop()
+	h.timer = nil
 }
 
 // touch writes an empty record over whatever is at key, and returns the store's time.
@@ -51,7 +62,7 @@ func (c *recordClient) touch(ctx context.Context, key string, keep time.Duration
 // The second matters after a release: the record turned unknown only after that,
 // so the lease that the holder still counts on has ended by then.
 func (c *recordClient) checkSilence(ctx context.Context, record driver.Record) error {
-	heartbeat, err := c.read(ctx, heartbeatKey(record.Attempt))
+	lastBeat, err := c.read(ctx, heartbeatKey(record.Attempt))
 	if err != nil {
 		return err
 	}
@@ -62,7 +73,7 @@ func (c *recordClient) checkSilence(ctx context.Context, record driver.Record) e
 	if err != nil {
 		return c.storeError(ctx, err)
 	}
-	silence := min(now.Sub(record.Updated), now.Sub(heartbeat.Updated))
+	silence := min(now.Sub(record.Updated), now.Sub(lastBeat.Updated))
 	if left := leaseOf(record.Attempt) - silence; left > 0 {
 		left = (left + time.Second - 1).Truncate(time.Second)
 		return c.fail(ctx, lock.ErrBusy, fmt.Errorf("the attempt may still be running; if it has ended, try again in %v", left))

@@ -15,10 +15,10 @@ var errAbandoned = errors.New("the attempt's lock ended before it stored an outc
 
 func hasKey(call lock.Call) bool { return call.Key != "" || call.Keys != nil }
 
-// locks lists what an attempt acquires, outermost first, and picks its attempt key:
+// locks appends to calls what an attempt acquires, outermost first, and picks its attempt key:
 // one that nobody else can have until the attempt is over. A key that the call
 // writes anyway costs no further round trip.
-func (a *attempt) locks(ctx context.Context) (calls []lock.Call, attemptKey string) {
+func (a *attempt) locks(ctx context.Context, calls []lock.Call) (_ []lock.Call, attemptKey string) {
 	call := a.Lock
 	call.SkipIfBusy, call.Fallback = false, false // the body would run unlocked
 	attemptKey = call.Key
@@ -30,19 +30,19 @@ func (a *attempt) locks(ctx context.Context) (calls []lock.Call, attemptKey stri
 		if !hasKey(call) && a.Optional {
 			call.Key = a.privateKey() // a transaction or a ticket needs a lock to run under
 		}
-		return []lock.Call{call}, ""
+		return append(calls, call), ""
 	case !hasKey(call):
 		attemptKey = a.recordLockKey()
 		call.Key, call.Mode = attemptKey, lock.Write
 	case attemptKey == "" || call.Mode != lock.Write:
 		attemptKey = a.recordLockKey()
-		return []lock.Call{auxiliaryCall(call, attemptKey, lock.Write), call}, attemptKey
+		return append(calls, auxiliaryCall(call, attemptKey, lock.Write), call), attemptKey
 	}
 	// Nobody sees the record of a transaction until the attempt is over.
 	if call.Tx || lastsAsLongAsTheCall(ctx, call, attemptKey) {
-		return []lock.Call{call}, attemptKey
+		return append(calls, call), attemptKey
 	}
-	return []lock.Call{auxiliaryCall(call, a.privateKey(), lock.Write), call}, a.privateKey()
+	return append(calls, auxiliaryCall(call, a.privateKey(), lock.Write), call), a.privateKey()
 }
 
 // privateKey is wanted by no other attempt, so it adds no order of locks to deadlock on.

@@ -26,8 +26,8 @@ type operation struct {
 }
 
 func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(context.Context) error) (*operation, error) {
-	// These may outlive the call, and its caller may reuse their memory.
-	call.Key, call.Lock.Name = strings.Clone(call.Key), strings.Clone(call.Lock.Name)
+	// The name may outlive the call, and its caller may reuse its memory.
+	call.Lock.Name = strings.Clone(call.Lock.Name)
 	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages, JSON: call.Format == JSON}}
 	var err error
 	if o.records, err = newRecordClient(ctx, m, call.Lock.Name); err != nil {
@@ -43,6 +43,7 @@ func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(con
 	if err := o.records.setKey(ctx, o.Key); err != nil {
 		return nil, err
 	}
+	o.Key = o.records.key[len(o.records.prefix):] // a copy, for the same reason
 	if err := o.prepare(); err != nil {
 		return nil, o.records.fail(ctx, lock.ErrRefused, err)
 	}

@@ -54,6 +54,7 @@ func (c Codec) Encode(o Outcome) (data []byte, err error) {
 		return nil, err
 	}
 	e := c.newEncoder(store, driver.MaxResultLen)
+	defer e.recycle()
 	version, parts := byte(versionPlain), 2
 	if o.Err != nil {
 		parts++
@@ -81,7 +82,7 @@ func (c Codec) Encode(o Outcome) (data []byte, err error) {
 	if o.Err != nil {
 		e.splice(encodeError(o.Err))
 	}
-	return e.out, e.err
+	return e.result()
 }
 
 // An Argument is one that a replay may write through.

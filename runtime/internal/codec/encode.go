@@ -9,8 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 var (
@@ -44,14 +47,45 @@ type encoder struct {
 	indexOf func(error) int
 }
 
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
 func (c Codec) newEncoder(why purpose, limit int) *encoder {
-	return &encoder{output: output{limit: limit}, purpose: why, messages: c.Messages}
+	e := encoders.Get().(*encoder)
+	e.limit, e.purpose, e.messages = limit, why, c.Messages
+	return e
+}
+
+// maxRecycledLen keeps one huge argument from staying in memory for as long as small ones come.
+const maxRecycledLen = 2 * driver.MaxResultLen
+
+// result returns what e has written, in memory that [encoder.recycle] leaves alone.
+func (e *encoder) result() ([]byte, error) {
+	switch {
+	case e.err != nil:
+		return nil, e.err
+	case cap(e.out) > maxRecycledLen:
+		return e.out, nil
+	}
+	return slices.Clone(e.out), nil
+}
+
+// recycle lets another call use e's memory. Nothing may refer to e.out afterwards.
+func (e *encoder) recycle() {
+	if cap(e.out) > maxRecycledLen {
+		return
+	}
+	clear(e.visited)
+	clear(e.pointers[:cap(e.pointers)])
+	clear(e.places)
+	*e = encoder{output: output{out: e.out[:0], visited: e.visited}, pointers: e.pointers[:0], places: e.places[:0]}
+	encoders.Put(e)
 }
 
 // put writes a node without its kids, and returns k.
 func put[T string | []byte](e *encoder, k kind, name string, data T, kids int) kind {
 	if e.reserve(minNodeLen + len(name) + len(data)) {
-		e.out = appendNode(e.out, k, name, data, kids)
+		// The node goes into the reserved room. To change only the length spares a write barrier.
+		e.out = e.out[:len(appendNode(e.out, k, name, data, kids))]
 	}
 	return k
 }
@@ -71,8 +105,16 @@ func (e *encoder) list(values []any) {
 }
 
 func (e *encoder) root(value any) {
-	v := addressable(value)
-	e.value("", v, shapeOf(v.Type()))
+	if value == nil {
+		e.zero("")
+		return
+	}
+	v := reflect.ValueOf(value)
+	s := shapeOf(v.Type())
+	if s.kind == reflect.Struct || s.kind == reflect.Array || s.equal != nil {
+		v = shallowCopy(v) // only fields and methods need an address
+	}
+	e.value("", v, s)
 }
 
 // value writes v with its kids, and returns the kind of its node.
@@ -156,7 +198,8 @@ func (e *encoder) whole(f form, name string, v reflect.Value) kind {
 		if e.purpose == identify {
 			t = t.UTC()
 		}
-		k, data, err = kindTime, formatTime(t), nil
+		var buffer [64]byte
+		return put(e, kindTime, name, appendTime(buffer[:0], t), 0)
 	case f == asBinary && v.IsZero():
 		return e.zero(name)
 	case f == asBinary:

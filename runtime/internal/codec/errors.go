@@ -18,8 +18,10 @@ func encodeError(err error) []byte {
 	for _, d := range [...]detail{{maxErrorLen, true}, {briefTextLen, true}, {briefTextLen, false}} {
 		e := Codec{}.newEncoder(salvage, maxErrorLen)
 		e.error(err, d)
-		if e.err == nil {
-			return e.out
+		nodes, failure := e.result()
+		e.recycle()
+		if failure == nil {
+			return nodes
 		}
 	}
 	return encodeError(errors.New(cut(errtree.Text(err), maxErrorLen/2)))
@@ -100,6 +102,7 @@ func encodeFields(err error, indexOf func(error) int) string {
 	}
 	return errtree.Try(func() string {
 		e := Codec{}.newEncoder(salvage, maxErrorLen)
+		defer e.recycle()
 		e.indexOf = indexOf
 		e.root(err)
 		if e.err != nil {

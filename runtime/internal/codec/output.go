@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -64,6 +65,7 @@ func (o *output) count(n int) {
 // reserve makes room for n more bytes, and reports whether they are allowed.
 func (o *output) reserve(n int) bool {
 	o.count(n)
+	n += 3 * binary.MaxVarintLen64 // a node's lengths may take more than the byte each that is counted
 	if o.err == nil && cap(o.out)-len(o.out) < n {
 		// To double keeps the sum of all copies at twice the last one.
 		o.out = slices.Grow(o.out, max(n, len(o.out), 256))

@@ -3,7 +3,6 @@ package codec
 import (
 	"fmt"
 	"reflect"
-	"slices"
 	"strconv"
 )
 
@@ -118,7 +117,8 @@ func (p patcher) replacement(n node, v reflect.Value, s *shape) (_ node, due boo
 	current := digestAbsent
 	if v.IsValid() {
 		e := Codec{Messages: p.messages}.newEncoder(store, maxArgumentsLen)
-		e.isSnapshot, e.pointers = true, slices.Clip(p.pointers)
+		defer e.recycle()
+		e.isSnapshot, e.pointers = true, append(e.pointers, p.pointers...)
 		e.value("", v, s)
 		if e.err != nil {
 			p.skip(n)

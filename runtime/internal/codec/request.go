@@ -34,6 +34,7 @@ type Request struct {
 // Request hashes the values that identify a request.
 func (c Codec) Request(values []any) (Request, error) {
 	r, e := Request{codec: c, values: values}, c.newEncoder(identify, maxArgumentsLen)
+	defer e.recycle()
 	fingerprint, err := r.hash(e)
 	r.Fingerprint, r.HasEqualMethods, r.hasTagged = fingerprint, e.metEqual, e.tagged > 0
 	return r, err
@@ -46,7 +47,7 @@ func (r Request) hash(e *encoder) (_ []byte, err error) {
 		return nil, e.err
 	}
 	sum := sha256.Sum256(e.out)
-	return append([]byte{fingerprintVersion}, sum[:]...), nil
+	return slices.Concat([]byte{fingerprintVersion}, sum[:]), nil
 }
 
 // HasFingerprint reports whether fingerprint is r's, or was before some of r's
@@ -56,6 +57,7 @@ func (r Request) HasFingerprint(fingerprint []byte) bool {
 		return same
 	}
 	e := r.codec.newEncoder(identify, maxArgumentsLen)
+	defer e.recycle()
 	e.withTagged = true
 	untagged, err := r.hash(e)
 	return err == nil && bytes.Equal(fingerprint, untagged)
@@ -77,6 +79,7 @@ func (r Request) describeWithValues() (_ string, err error) {
 	defer recoverAs(&err)
 	rest, values, err := r.split()
 	e := r.codec.newEncoder(store, maxDescriptionLen)
+	defer e.recycle()
 	e.fail(err)
 	put(e, kindList, string(r.Fingerprint), rest, len(values))
 	for _, v := range values {
@@ -88,6 +91,7 @@ func (r Request) describeWithValues() (_ string, err error) {
 // split returns the values that have an Equal or Cmp method, and a hash of the rest.
 func (r Request) split() (rest []byte, values []reflect.Value, err error) {
 	e := r.codec.newEncoder(identify, maxArgumentsLen)
+	defer e.recycle()
 	e.setAside = true
 	rest, err = r.hash(e)
 	return rest, e.aside, err
@@ -101,6 +105,7 @@ func hidesText(v reflect.Value, s *shape, messages Messages) bool {
 		return false // it prints its bytes as numbers
 	}
 	e := Codec{Messages: messages}.newEncoder(identify, maxDescriptionLen)
+	defer e.recycle()
 	e.value("", v, s)
 	nodes := reader{rest: string(e.out)}
 	var texts []string

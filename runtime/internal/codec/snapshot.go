@@ -32,9 +32,11 @@ func (c Codec) Snapshot(arguments []any) (_ Snapshot, err error) {
 	}
 	defer recoverAs(&err)
 	e := c.newEncoder(store, maxArgumentsLen)
+	defer e.recycle()
 	e.isSnapshot = true
 	e.list(arguments)
-	return Snapshot{arguments, unsafe.String(unsafe.SliceData(e.out), len(e.out)), e.places}, e.err
+	nodes, err := e.result()
+	return Snapshot{arguments, unsafe.String(unsafe.SliceData(nodes), len(nodes)), slices.Clone(e.places)}, err
 }
 
 // changes returns a patch of the list of arguments, or nil if they are as they were.
@@ -43,7 +45,11 @@ func (s Snapshot) changes(c Codec) ([]byte, error) {
 	if err != nil || now.nodes == s.nodes {
 		return nil, err
 	}
-	patch := appendDiff(nil, "", s.treeAt(0, s.nodes), now.treeAt(0, now.nodes))
+	return diff(s, now)
+}
+
+func diff(before, after Snapshot) ([]byte, error) {
+	patch := appendDiff(nil, "", before.treeAt(0, before.nodes), after.treeAt(0, after.nodes))
 	for r := (reader{rest: string(patch)}); r.rest != ""; {
 		if n := r.next(); n.kind == kindOpaque {
 			return nil, unstorable(n.data)

@@ -7,13 +7,15 @@ import (
 	"time"
 )
 
-// formatTime gives Unix seconds, nanoseconds, the offset and the location's quoted
+// appendTime writes Unix seconds, nanoseconds, the offset and the location's quoted
 // name, with a space between each.
-func formatTime(t time.Time) []byte {
+func appendTime(b []byte, t time.Time) []byte {
 	_, offset := t.Zone()
-	b := make([]byte, 0, 48)
 	for _, n := range [...]int64{t.Unix(), int64(t.Nanosecond()), int64(offset)} {
 		b = append(strconv.AppendInt(b, n, 10), ' ')
+	}
+	if t.Location() == time.UTC {
+		return append(b, `"UTC"`...) // as every time in a fingerprint is; to quote is slow
 	}
 	return strconv.AppendQuote(b, t.Location().String())
 }
