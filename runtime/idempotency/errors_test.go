@@ -9,6 +9,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -132,5 +133,17 @@ func TestLateErrorKeepsARetryFromRunning(t *testing.T) {
 			return errDown
 		}, 1, errDown)
 		f.expect(payCall(), succeed, 1, errDown)
+	})
+}
+
+func TestDuplicatesThatQueueForTheKeyShareOneError(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.check(f.m.Do(f.Context(), "order:1", func(context.Context) error {
+			for range 3 { // each finds no record, and then waits
+				go f.expect(payCall(), failWith(errDeclined), 1, errDeclined)
+			}
+			synctest.Wait()
+			return nil
+		}), nil)
 	})
 }

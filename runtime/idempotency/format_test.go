@@ -20,6 +20,7 @@ import (
 // and its Balance to 10, and returned firstResult. Trace had no tag then.
 const (
 	firstWithInvoice = "01e5380bb2ce3c490dd2ae665e868c8ed6499d3fbae73676f2ce53b3668e55fa98"
+	firstWithCents   = "010cd60f8b9a1a905c79304885712f7f650dea9d023a0f9e9a670ac2c8d115c522" // same= lists only the number 10
 	firstWithNothing = "016290bf2987e522f6fe8213e6796d06a729d6d7ace7ddb80bf6c54f016ad49856"
 	firstPending     = "p\x80\x80\xc5\x8b\xc6\xd1\x01order:1"
 	firstOutcome     = "r\x01l\x00\x00\x02l\x00\x00\x01*\x00\x00\x01l\x00\x00\x01r\x00\x00\x06i\x02ID\x109007199254740993\x00" +
@@ -55,6 +56,7 @@ func TestResultOfTheFirstReleaseReplays(t *testing.T) {
 		balance, wantBalance int
 	}{
 		{firstWithInvoice, 5, 10},
+		{firstWithCents, 100, 100},
 		{firstWithNothing, 100, 100}, // the record does not say what the first call found
 	} {
 		simulate(t, func(f *fixture) {
@@ -62,8 +64,11 @@ func TestResultOfTheFirstReleaseReplays(t *testing.T) {
 			var result []invoice
 			argument, call := newInvoice(), payCall()
 			argument.Balance, call.Arguments, call.Results = c.balance, []any{argument}, []any{&result}
-			if c.fingerprint == firstWithInvoice {
+			switch c.fingerprint {
+			case firstWithInvoice:
 				call.Same, call.SameKeys = []any{argument}, true
+			case firstWithCents:
+				call.Same = []any{10}
 			}
 			f.check(idempotency.Do(f.Context(), f.m, call, failWith(errDeclined)), nil)
 			if !reflect.DeepEqual(result, firstResult) || argument.ID != 7 || argument.Balance != c.wantBalance {

@@ -348,3 +348,15 @@ func TestCloseNotifyFollowsTheHandlersContext(t *testing.T) {
 		}).expect(post("k").WithContext(ctx), http.StatusOK, 1)
 	})
 }
+
+func TestHandlerHearsOfAGoneClientOnceItsResponseIsTooLargeToKeep(t *testing.T) {
+	written := 0
+	newAPI(t, func(w http.ResponseWriter, _ *http.Request) {
+		for n, err := 0, error(nil); err == nil && written < 3*driver.MaxResultLen; written += n {
+			n, err = w.Write(make([]byte, 1024))
+		}
+	}).ServeHTTP(goneClient{httptest.NewRecorder()}, post("k"))
+	if written != driver.MaxResultLen {
+		t.Errorf("the handler wrote %d bytes", written)
+	}
+}

@@ -173,3 +173,19 @@ func TestFieldsBehindAMutexAreNotRead(t *testing.T) {
 	}
 	writer.Wait()
 }
+
+func TestReplayLeavesAloneWhatHasGainedAMutexOrATag(t *testing.T) {
+	type guarded struct {
+		sync.Mutex
+		Name, Hash string
+	}
+	first := &struct{ Name, Hash string }{}
+	locked, tagged := &guarded{}, &user{}
+	for _, retry := range []any{locked, tagged} {
+		first.Name, first.Hash = "", ""
+		replay(t, first, func() { first.Name, first.Hash = "ann", "1" }, retry)
+	}
+	if locked.Name != "" || tagged.Name != "ann" || tagged.Hash != "" {
+		t.Errorf("got %+v and %+v", locked, tagged)
+	}
+}
