@@ -23,6 +23,9 @@ func TestGoBlocksAreCompiledCode(t *testing.T) {
 		sources = append(sources, codeLines(text))
 	}
 	for name, page := range readFiles(t, isPage) {
+		if name == "docs/tutorial.md" {
+			continue // package test/adoption compiles and runs its blocks
+		}
 		for line, block := range goBlocks(page) {
 			if !slices.ContainsFunc(sources, func(source []string) bool { return isExcerpt(block, source) }) {
 				t.Errorf("%s:%d: this block is no excerpt of a compiled .go file%s", name, line, hint(block, sources))

@@ -61,6 +61,7 @@ func TestAdoption(t *testing.T) {
 		sh.run(t, block(t, "CHANGELOG.md", "sh", "-replace")) // all that a module of the first release needs
 		runProgram(t, sh, "go tool lockgen")
 	})
+	t.Run("tutorial", func(t *testing.T) { followTutorial(t, shop(t, "lockgen")) })
 	t.Run("existing", func(t *testing.T) {
 		adoptInExistingService(t, machine.in(filepath.Join(home, "existing")))
 	})

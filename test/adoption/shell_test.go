@@ -58,13 +58,24 @@ func (sh shell) run(t *testing.T, script string, args ...string) string {
 	return string(out)
 }
 
-// block returns the first block of code in language that has word, in one of the project's pages.
-func block(t *testing.T, page, language, word string) string {
+type codeBlock struct{ language, text string }
+
+// blocks returns the blocks of code in one of the project's pages.
+func blocks(t *testing.T, page string) (all []codeBlock) {
 	t.Helper()
 	text := strings.ReplaceAll(readFile(t, filepath.Join(root, page)), "\r\n", "\n")
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
-		if strings.Contains(block[1], word) {
-			return block[1]
+	for _, match := range regexp.MustCompile("(?s)```(\\w*)\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		all = append(all, codeBlock{match[1], match[2]})
+	}
+	return all
+}
+
+// block returns a page's first block in language that has word.
+func block(t *testing.T, page, language, word string) string {
+	t.Helper()
+	for _, b := range blocks(t, page) {
+		if b.language == language && strings.Contains(b.text, word) {
+			return b.text
 		}
 	}
 	t.Fatalf("%s has no %s block with %q", page, language, word)
