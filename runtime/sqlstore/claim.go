@@ -40,16 +40,16 @@ func (s *Store) Claim(req driver.Request) driver.Claim {
 	return &claim{store: s, req: req, id: rowID(req.Key), owner: s.ownerPrefix + strconv.FormatInt(s.serial.Add(1), 10)}
 }
 
-func (c *claim) read() bool { return c.req.Mode == driver.Read }
+func (c *claim) writes() bool { return c.req.Mode == driver.Write }
 
 func (c *claim) label() label {
 	process := driver.ThisProcess()
-	return label{Read: c.read(), Name: c.req.Name, Host: process.Host, PID: process.PID}
+	return label{Read: !c.writes(), Permit: c.req.Mode == driver.Permit, Name: c.req.Name, Host: process.Host, PID: process.PID}
 }
 
 func (c *claim) grant(sent time.Time, token int64) driver.Grant {
 	grant := driver.Grant{Term: driver.Term{Start: sent, Length: c.req.Lease}, Token: token}
-	if !c.read() {
+	if c.writes() {
 		grant.ReservedTokens = min(c.req.ReservedTokens, tokenBlock-1)
 	}
 	return grant

@@ -59,7 +59,10 @@ func (r *row) describe() driver.Lock {
 			Age:       duration(r.now - e.Since),
 			LeaseLeft: max(duration(e.Until-r.now-span(0)), 1),
 		}
-		if e.Read {
+		switch {
+		case e.Permit:
+			holder.Mode = driver.Permit
+		case e.Read:
 			holder.Mode = driver.Read
 		}
 		lock.Holders = append(lock.Holders, holder)

@@ -127,10 +127,10 @@ func (r *row) shutOutStrays(c *claim) {
 func (r *row) acquire(op *operation, sent time.Time) outcome {
 	c := op.claim
 	// A claim that holds the key already never heard of its grant.
-	if indexOf(r.holders, c.owner) >= 0 || r.admits(c.owner, c.read()) {
+	if indexOf(r.holders, c.owner) >= 0 || r.admits(c.owner, &c.req) {
 		r.remove(c.owner)
 		r.holders = append(r.holders, entry{label: c.label(), Owner: c.owner, Since: r.now, Until: r.now + span(op.lease)})
-		r.changed, r.durable, r.newWriter = true, true, !c.read()
+		r.changed, r.durable, r.newWriter = true, true, c.writes()
 		return outcome{settled: true, grant: c.grant(sent, 1)} // a writer gets its token when the row is saved
 	}
 	if op.noWait || c.req.Expired(time.Now()) {
@@ -140,7 +140,7 @@ func (r *row) acquire(op *operation, sent time.Time) outcome {
 	until := r.now + placeLife.Microseconds()
 	switch i := indexOf(r.waiters, c.owner); {
 	case i < 0:
-		r.waiters, r.changed = append(r.waiters, entry{label: label{Read: c.read()}, Owner: c.owner, Until: until}), true
+		r.waiters, r.changed = append(r.waiters, entry{label: label{Read: c.req.Mode == driver.Read}, Owner: c.owner, Until: until}), true
 	case r.changed || duration(until-r.waiters[i].Until) >= placeRefresh:
 		// Joining a write that is due anyway brings a process's waiters into step.
 		r.waiters[i].Until, r.changed = until, true

@@ -139,7 +139,7 @@ func (p *poller) next() (shape, []*operation) {
 			op.kind == acquiring && f == footprint{} && i == 0 && !p.hint.hasRow,
 			op.kind == releasing && f == soleHolder && len(p.ops) == 1:
 			return shape{op.kind, op.lease}, p.ops[i : i+1]
-		case op.kind == releasing && f == footprint{inRow: true, first: true} && len(p.ops) == 1 && !op.claim.read():
+		case op.kind == releasing && f == footprint{inRow: true, first: true} && len(p.ops) == 1 && op.claim.writes():
 			return shape{kind: vacating}, p.ops
 		}
 	}

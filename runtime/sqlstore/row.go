@@ -24,7 +24,7 @@ type row struct {
 	revision int64
 	now      int64 // the database's time at the read
 
-	holders []entry // one writer, or readers
+	holders []entry // one writer, or those who share the key
 	waiters []entry // in order of arrival
 
 	// keepUntil keeps the row in place, even empty, so that an unanswered
@@ -47,11 +47,15 @@ type entry struct {
 }
 
 // A label is the part of an entry that never changes.
+//
+// A permit is stored as a reader while it holds, and as a writer while it waits, since
+// nobody may pass it. So code that knows no permits, and drops the field, does no harm.
 type label struct {
-	Read bool   `json:"read,omitempty"`
-	Name string `json:"name,omitempty"`
-	Host string `json:"host,omitempty"`
-	PID  int    `json:"pid,omitempty"`
+	Read   bool   `json:"read,omitempty"`
+	Permit bool   `json:"permit,omitempty"` // only for operators
+	Name   string `json:"name,omitempty"`
+	Host   string `json:"host,omitempty"`
+	PID    int    `json:"pid,omitempty"`
 }
 
 // others is the JSON of the column of that name.
@@ -125,13 +129,14 @@ func indexOf(entries []entry, owner string) int {
 
 // admits reports whether a claim may have the key now: nobody who holds it, or
 // has waited longer, is in its way.
-func (r *row) admits(owner string, read bool) bool {
+func (r *row) admits(owner string, req *driver.Request) bool {
 	ahead := r.waiters
 	if place := indexOf(ahead, owner); place >= 0 {
 		ahead = ahead[:place]
 	}
-	inTheWay := func(e entry) bool { return !read || !e.Read }
-	return !slices.ContainsFunc(r.holders, inTheWay) && !slices.ContainsFunc(ahead, inTheWay)
+	writes := func(e entry) bool { return !e.Read }
+	mayPass := len(ahead) == 0 || req.Mode == driver.Read && !slices.ContainsFunc(ahead, writes)
+	return mayPass && !slices.ContainsFunc(r.holders, writes) && req.Admits(len(r.holders))
 }
 
 // remove takes a claim out of the row.

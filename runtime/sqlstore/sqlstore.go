@@ -134,5 +134,5 @@ func (s *Store) Monitor(string) *driver.Monitor { return s.monitor }
 
 // Capabilities implements [driver.Store].
 func (s *Store) Capabilities() driver.Capabilities {
-	return driver.Capabilities{AtLeast: true}
+	return driver.Capabilities{AtLeast: true, Permits: true}
 }

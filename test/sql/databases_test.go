@@ -231,6 +231,13 @@ func take(tb testing.TB, store driver.Store, req driver.Request) (driver.Claim, 
 	return claim, grant
 }
 
+func wantBusy(tb testing.TB, store driver.Store, req driver.Request) {
+	tb.Helper()
+	req.Deadline = time.Now()
+	_, err := store.Claim(req).Acquire(tb.Context())
+	want(tb, err, driver.ErrBusy)
+}
+
 func inspect(tb testing.TB, store *sqlstore.Store, key string) driver.Lock {
 	tb.Helper()
 	state, err := store.Lock(tb.Context(), key)

@@ -92,6 +92,22 @@ func TestLastReleaseKeepsRunningBesideThisOne(t *testing.T) {
 		take(t, store, reading)
 		running.want(t, "read r", "1")
 
+		permit := request("p")
+		permit.Mode, permit.Permits = driver.Permit, 2
+		running.send(t, "take p")
+		running.grant(t)
+		wantBusy(t, store, permit)
+		running.want(t, "release p", "ok")
+		first, _ := take(t, store, permit)
+		second, _ := take(t, store, permit)
+		running.want(t, "try p", "busy") // which rewrites the row
+		wantBusy(t, store, permit)
+		must(t, first.Release(t.Context()))
+		running.want(t, "try p", "busy")
+		must(t, second.Release(t.Context()))
+		running.send(t, "take p")
+		running.grant(t)
+
 		next := succeeded("new")
 		next.Result = []byte("new")
 		_, err := store.SwapRecord(t.Context(), driver.Revision{}, next, 0)
