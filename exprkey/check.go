@@ -140,7 +140,7 @@ func (c *checker) identifier(node *ast.IdentifierNode) (*Expr, error) {
 		return nil, c.scope.undefined(name, offset)
 	}
 	e := global(object, name, offset)
-	if v, ok := object.(*types.Var); ok && slices.Contains(c.scope.Variables, v) {
+	if v, ok := object.(*types.Var); ok && c.scope.isVariable(v) {
 		e.op = opVariable
 	}
 	return e, nil

@@ -163,6 +163,29 @@ func (e *Expr) AsDuration(scope *Scope) (*Expr, error) {
 	return nil, errorAt(e.offset, "%s is a number with no unit: write a duration such as 3s, or multiply it by time.Second", e)
 }
 
+// AsCount returns e as an int. It checks that e is an integer, and that a constant is from 1 to most.
+func (e *Expr) AsCount(most int64) (*Expr, error) {
+	if err := e.single(); err != nil {
+		return nil, err
+	}
+	if e.op == opChoice {
+		return e.withBranches(types.Typ[types.Int], func(branch *Expr) (*Expr, error) { return branch.AsCount(most) })
+	}
+	e = dereferenced(e)
+	if !is(e.typ, types.IsInteger) {
+		return nil, errorAt(e.offset, "%s has type %s: write an integer", e, typeName(e.typ))
+	}
+	if e.value != nil {
+		if n, exact := constant.Int64Val(e.value); !exact || n < 1 || n > most {
+			return nil, errorAt(e.offset, "%s is not allowed: write a number from 1 to %d", e.value, most)
+		}
+	}
+	if isKind(e.typ, types.UntypedInt) {
+		return e, nil
+	}
+	return converted(e, types.Typ[types.Int]), nil
+}
+
 func duration(d time.Duration, label string, offset int, scope *Scope) *Expr {
 	return &Expr{op: opDuration, typ: scope.Duration, value: constant.MakeInt64(int64(d)), label: label, offset: offset}
 }

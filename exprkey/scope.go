@@ -13,6 +13,8 @@ import (
 type Scope struct {
 	// Variables holds the parameters and the receiver.
 	Variables []*types.Var
+	// Aliases holds variables under names other than their own.
+	Aliases map[string]*types.Var
 	// Package holds the constants, variables, functions and types.
 	Package *types.Package
 	// Imports holds a *types.PkgName for each imported package, and the
@@ -32,6 +34,9 @@ func (s *Scope) lookup(name string) types.Object {
 			return v
 		}
 	}
+	if v := s.Aliases[name]; v != nil {
+		return v
+	}
 	if object := s.Package.Scope().Lookup(name); object != nil {
 		return object
 	}
@@ -39,6 +44,10 @@ func (s *Scope) lookup(name string) types.Object {
 		return object
 	}
 	return types.Universe.Lookup(name)
+}
+
+func (s *Scope) isVariable(v *types.Var) bool {
+	return slices.Contains(s.Variables, v) || slices.Contains(slices.Collect(maps.Values(s.Aliases)), v)
 }
 
 func (s *Scope) variableNames() []string {
@@ -55,6 +64,9 @@ func (s *Scope) undefined(name string, offset int) error {
 	candidates := slices.Concat(s.variableNames(), s.Package.Scope().Names(), slices.Sorted(maps.Keys(s.Imports)), builtins)
 	if nearest, ok := spelling.Nearest(name, candidates); ok {
 		return errorAt(offset, "undefined: %s: did you mean %s?", name, nearest)
+	}
+	if len(s.Variables) == 0 {
+		return errorAt(offset, "undefined: %s: it is not a name of this package or an import, and no parameter is in scope; text needs quotes", name)
 	}
 	return errorAt(offset, "undefined: %s: it is not a parameter, a name of this package or an import; text needs quotes", name)
 }

@@ -132,7 +132,7 @@ func (r *run) noteOtherFiles(pkg *load.Package) {
 		report = r.report
 	}
 	for _, file := range slices.Concat(pkg.Inactive, pkg.Tests) {
-		if len(directive.Read(r.fset, file, report).Annotated) > 0 {
+		if read := directive.Read(r.fset, file, report); len(read.Annotated)+len(read.Defaults) > 0 {
 			r.unread, r.varies[pkg.PkgPath] = append(r.unread, file), true
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // spy is a memstore that notes what it is asked for, and can be down.
 type spy struct {
 	driver.Store // not the memstore itself, whose batches would not fail
-	down bool
+	down         bool
 
 	mu       sync.Mutex
 	requests []driver.Request

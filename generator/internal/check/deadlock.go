@@ -27,9 +27,13 @@ func (c *checker) checkNested(u *use) {
 	caller := model.Title(u.body.function)
 	d := analysis.Diagnostic{Pos: u.call.Pos(), End: u.call.End()}
 	switch {
-	case held.Read && u.guard.Read:
+	case !held.Mode.Blocks(u.guard.Mode):
 		return
-	case held.Read:
+	case held.Mode == model.PermitMode && u.guard.Mode == model.WriteMode:
+		d.Message = fmt.Sprintf("%s writes under the key of which %s holds only a permit, which always fails: remove permits from %[2]s, or make the call after it has returned", u.title(), caller)
+	case held.Mode == model.ReadMode && u.guard.Mode == model.PermitMode:
+		d.Message = fmt.Sprintf("%s needs a permit of the key that %s holds for reading, which always fails: give %[2]s permits in place of mode=read, or make the call after it has returned", u.title(), caller)
+	case held.Mode == model.ReadMode:
 		d.Message = fmt.Sprintf("%s writes under the key that %s holds for reading, which always fails: remove mode=read from %[2]s, or make the call after it has returned", u.title(), caller)
 	case u.guard.NoContext:
 		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds: give it a context.Context parameter, so that it can re-enter", u.title(), caller)
@@ -139,6 +143,5 @@ func (c *checker) checkOrder() {
 func (n nesting) opposes(other nesting) bool {
 	// A third key that both hold may keep them apart.
 	shareKey := slices.ContainsFunc(n.held.Keys, func(key exprkey.Term) bool { return hasShape(other.held, key.Shape()) })
-	blocks := func(holder, waiter *model.Guard) bool { return !holder.Read || !waiter.Read }
-	return n.outer == other.inner && n.inner == other.outer && !shareKey && blocks(n.held, other.guard) && blocks(other.held, n.guard)
+	return n.outer == other.inner && n.inner == other.outer && !shareKey && n.held.Mode.Blocks(other.guard.Mode) && other.held.Mode.Blocks(n.guard.Mode)
 }

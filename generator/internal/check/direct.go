@@ -69,7 +69,9 @@ func (u *use) underLock(held *model.Guard) (why string, safe bool) {
 	switch {
 	case u.guard.Beyond != "":
 		return " (its " + u.guard.Beyond + " would not apply)", false
-	case held.Read && !u.guard.Read:
+	case held.Mode == model.PermitMode && u.guard.Mode == model.WriteMode:
+		return " (the caller holds only a permit of the key)", false
+	case !held.Mode.Covers(u.guard.Mode):
 		return " (the caller holds the key only for reading)", false
 	case u.guard.Tx && !held.Tx:
 		return " (it would run outside a transaction)", false

@@ -13,6 +13,7 @@ import (
 // File holds the directives of one source file.
 type File struct {
 	Annotated []Annotated
+	Defaults  []Defaults
 	Waivers   []Waiver
 }
 
@@ -53,9 +54,12 @@ func Read(fset *token.FileSet, file *ast.File, report finding.Report) File {
 	}
 	owners := owners(file)
 	for _, group := range file.Comments {
-		lines, waivers := sortComments(group, report)
+		lines, defaults, waivers := sortComments(group, report)
 		for _, comment := range waivers {
 			result.Waivers = append(result.Waivers, waiverOf(fset, file, group, comment))
+		}
+		if len(defaults) > 0 {
+			result.readDefaults(fset, file, group, defaults, report)
 		}
 		if len(lines) == 0 {
 			continue
@@ -64,13 +68,17 @@ func Read(fset *token.FileSet, file *ast.File, report finding.Report) File {
 		switch {
 		case name == nil:
 			report.At(lines[0].Pos(), "%s", whyMisplaced(fset, file, group))
-		case strings.HasSuffix(fset.File(file.Pos()).Name(), "_test.go"):
+		case isTest(fset, file):
 			report.At(lines[0].Pos(), "no wrapper is generated for a test file: move %s to another file", name.Name)
 		default:
-			result.Annotated = append(result.Annotated, Annotated{name, parse(lines, report), insideDecl(file, group.Pos())})
+			result.Annotated = append(result.Annotated, Annotated{name, parse(lines, Prefix, (*parser).checkCombination, report), insideDecl(file, group.Pos())})
 		}
 	}
 	return result
+}
+
+func isTest(fset *token.FileSet, file *ast.File) bool {
+	return strings.HasSuffix(fset.File(file.Pos()).Name(), "_test.go")
 }
 
 var (
@@ -88,9 +96,9 @@ func headerMatches(file *ast.File, pattern *regexp.Regexp) bool {
 	})
 }
 
-// sortComments returns the group's lines of options and its waivers, and
-// reports the near misses among the rest.
-func sortComments(group *ast.CommentGroup, report finding.Report) (lines, waivers []*ast.Comment) {
+// sortComments returns the group's lines of options, of defaults and of waivers,
+// and reports the near misses among the rest.
+func sortComments(group *ast.CommentGroup, report finding.Report) (lines, defaults, waivers []*ast.Comment) {
 	annotated := slices.ContainsFunc(group.List, isDirective)
 	for _, comment := range group.List {
 		if !isDirective(comment) {
@@ -98,6 +106,8 @@ func sortComments(group *ast.CommentGroup, report finding.Report) (lines, waiver
 			continue
 		}
 		switch words := strings.Fields(comment.Text); {
+		case words[0] == DefaultsPrefix:
+			defaults = append(defaults, comment)
 		case words[0] != waiverPrefix:
 			lines = append(lines, comment)
 		case len(words) == 1:
@@ -106,7 +116,7 @@ func sortComments(group *ast.CommentGroup, report finding.Report) (lines, waiver
 			waivers = append(waivers, comment)
 		}
 	}
-	return lines, waivers
+	return lines, defaults, waivers
 }
 
 // owners maps each comment that may hold a directive to what it documents.
@@ -151,8 +161,11 @@ func whyMisplaced(fset *token.FileSet, file *ast.File, group *ast.CommentGroup) 
 			return "a blank line cuts the directive off from " + next.Name.Name + ": remove the blank line"
 		}
 	case *ast.GenDecl:
+		if next.Tok == token.TYPE && !insideDecl(file, group.Pos()) {
+			return "a directive on a type does nothing" + move + ", or begin it with " + DefaultsPrefix + " to share its options"
+		}
 		if !insideDecl(file, group.Pos()) {
-			return "a directive on " + map[token.Token]string{token.TYPE: "a type", token.VAR: "a variable", token.CONST: "a constant", token.IMPORT: "an import"}[next.Tok] + " does nothing" + move
+			return "a directive on " + map[token.Token]string{token.VAR: "a variable", token.CONST: "a constant", token.IMPORT: "an import"}[next.Tok] + " does nothing" + move
 		}
 	case *ast.Field:
 		if _, isFunc := next.Type.(*ast.FuncType); isFunc && apart && len(next.Names) == 1 {

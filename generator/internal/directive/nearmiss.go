@@ -23,6 +23,7 @@ var (
 		regexp.MustCompile(`(?i)` + lockWord + `\s*[:：]+[\s\p{Zs}]*(` + optionName + `\s*[=＝])`),
 		regexp.MustCompile(`(?i)` + lockWord + `[\s\p{Zs};.(_-]+(` + optionName + `=)`),
 		regexp.MustCompile(`(?i)` + lockWord + `[:：](\w+=|direct\b)`),
+		regexp.MustCompile(`(?i)` + lockWord + `[\s:：]+(defaults?\s+` + optionName + `=)`),
 		regexp.MustCompile(`^lock:+\s*(\w+=|direct\b)`),
 	}
 	continuation = regexp.MustCompile(`^\s*(` + optionName + `=\S)`)

@@ -16,6 +16,7 @@ const (
 	RecordKey             // a key that begins with a constant
 	Text                  // an expression that can be written as a string
 	Duration              // 3s, or an expression of type time.Duration
+	Count                 // an integer expression
 	Failure               // a message or an error
 	Context               // an expression of type context.Context
 	Condition             // an expression of type bool
@@ -35,6 +36,8 @@ type Option struct {
 	// For a Duration: what is allowed beside positive ones.
 	Zero, MinusOne bool
 
+	Inherited bool // //lock:defaults may set it
+
 	Needs    string            // an option without which this one does nothing
 	Excludes map[string]string // options that contradict this one, and why
 }
@@ -46,6 +49,7 @@ const (
 	Lease      = "lease"
 	Fail       = "fail"
 	Mode       = "mode"
+	Permits    = "permits"
 	Reentrant  = "reentrant"
 	Name       = "name"
 	Ctx        = "ctx"
@@ -71,20 +75,25 @@ var Options = []Option{
 		Meaning: "the key, or a list of keys that are taken all or none; required unless there is idempotent",
 	},
 	{
-		Name: Wait, Value: "DURATION", Kind: Duration, Default: "5s", Zero: true, MinusOne: true,
+		Name: Wait, Value: "DURATION", Kind: Duration, Default: "5s", Zero: true, MinusOne: true, Inherited: true,
 		Meaning: "how long to wait for the key; 0 tries once, -1 waits until the context ends",
 	},
 	{
-		Name: Lease, Value: "DURATION", Kind: Duration, Default: "-1", MinusOne: true,
+		Name: Lease, Value: "DURATION", Kind: Duration, Default: "-1", MinusOne: true, Inherited: true,
 		Meaning: "a fixed lease that is not renewed; -1 renews the lease for as long as the call runs",
 	},
 	{
-		Name: Fail, Value: "EXPR", Kind: Failure, Default: `"system busy, try again later"`,
+		Name: Fail, Value: "EXPR", Kind: Failure, Default: `"system busy, try again later"`, Inherited: true,
 		Meaning: "what a busy key returns: a message or an error",
 	},
 	{
 		Name: Mode, Value: "write|read", Kind: Word, Words: []string{"write", "read"}, Default: "write", Needs: Key,
 		Meaning: "read shares the key with other readers",
+	},
+	{
+		Name: Permits, Value: "N", Kind: Count, Needs: Key,
+		Meaning:  "at most this many calls hold the key at once, in all processes together",
+		Excludes: map[string]string{Mode: "a permit is a mode of its own"},
 	},
 	{
 		Name: Reentrant, Value: "true|false", Kind: Word, Words: []string{"true", "false"}, Default: "true", Needs: Key,
@@ -124,7 +133,7 @@ var Options = []Option{
 		Meaning: "the key of a record: a repeat gets the first result without running",
 	},
 	{
-		Name: Keep, Value: "DURATION", Kind: Duration, Default: "24h", Needs: Idempotent,
+		Name: Keep, Value: "DURATION", Kind: Duration, Default: "24h", Needs: Idempotent, Inherited: true,
 		Meaning: "how long a stored result or error lasts",
 	},
 	{
@@ -161,7 +170,7 @@ var Options = []Option{
 var foreignNames = map[string]string{
 	"keys": Key, "value": Key, "timeout": Wait, "waittime": Wait, "acquiretimeout": Wait,
 	"leasetime": Lease, "expire": Lease, "ttl": Lease, "message": Fail, "msg": Fail, "error": Fail,
-	"if": When, "condition": When, "context": Ctx, "type": Mode, "lockatleastfor": AtLeast, "transaction": Tx, "transactional": Tx,
+	"semaphore": Permits, "limit": Permits, "concurrency": Permits, "if": When, "condition": When, "context": Ctx, "type": Mode, "lockatleastfor": AtLeast, "transaction": Tx, "transactional": Tx,
 }
 
 func lookup(name string) *Option {

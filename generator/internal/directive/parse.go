@@ -70,21 +70,22 @@ type parser struct {
 	garbled bool
 }
 
-func parse(lines []*ast.Comment, report finding.Report) *Directive {
+// parse reads the options that follow prefix in each line, and then calls check.
+func parse(lines []*ast.Comment, prefix string, check func(*parser), report finding.Report) *Directive {
 	p := &parser{Directive: &Directive{Pos: lines[0].Pos()}}
 	p.report = func(d analysis.Diagnostic) {
 		p.Faulty = true
 		report(d)
 	}
 	for _, line := range lines {
-		p.line(line)
+		p.line(line, strings.TrimLeftFunc(line.Text[len(prefix):], unicode.IsSpace))
 	}
-	p.checkCombination()
+	check(p)
 	return p.Directive
 }
 
-func (p *parser) line(comment *ast.Comment) {
-	rest := comment.Text[len(Prefix):]
+// line reads rest, which is the end of the comment.
+func (p *parser) line(comment *ast.Comment, rest string) {
 	pos := func() token.Pos { return comment.Pos() + token.Pos(len(comment.Text)-len(rest)) }
 	skip := func(n int) { rest = strings.TrimLeftFunc(rest[n:], unicode.IsSpace) }
 	for first := true; first || rest != ""; first = false {

@@ -41,6 +41,10 @@ func (f *function) lockCall(w *exprkey.Writer) jen.Code {
 	if l.Is(directive.Mode, "read") {
 		call.set("Mode", lock+".Read")
 	}
+	if permits := l.Values[directive.Permits]; permits != nil {
+		call.set("Mode", lock+".Permit")
+		call.set("Permits", w.Value(permits, "permits"))
+	}
 	if !l.Has(directive.OnBusy) {
 		call.set("Wait", f.duration(w, directive.Wait, lock+".Forever"))
 	}

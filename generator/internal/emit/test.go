@@ -48,7 +48,15 @@ func Test(fset *token.FileSet, pkg string, files []*ast.File) ([]byte, error) {
 	var copies []string
 	for _, file := range files {
 		directives := map[*ast.Ident]string{}
-		for _, a := range directive.Read(fset, file, finding.Discard).Annotated {
+		read := directive.Read(fset, file, finding.Discard)
+		for _, defaults := range read.Defaults {
+			text := directive.DefaultsPrefix + " " + defaults.String() + "\n"
+			if defaults.Type != nil {
+				text += "type " + defaults.Type.Name + " _\n"
+			}
+			copies = append(copies, text)
+		}
+		for _, a := range read.Annotated {
 			directives[a.Name] = directive.Prefix + a.Directive.String() + "\n"
 		}
 		for node := range ast.Preorder(file) {

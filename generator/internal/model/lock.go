@@ -48,10 +48,9 @@ func (r *reader) readLock(function *types.Func, d *directive.Directive, scope ex
 		return nil
 	}
 	for _, setting := range d.Settings {
-		if err := l.read(setting); err != nil {
-			l.reportSetting(setting, err)
-		}
+		l.readIn(l.scope, setting)
 	}
+	r.inherit(l)
 	if !d.Faulty {
 		l.checkResults()
 	}
@@ -80,7 +79,16 @@ func (l *lockReader) reportSetting(s directive.Setting, err error) {
 	l.report.At(pos, "%s: %v", s.Name, err)
 }
 
-func (l *lockReader) read(s directive.Setting) error {
+// readIn reads a setting whose names are those of scope, and reports whether it is sound.
+func (l *lockReader) readIn(scope *exprkey.Scope, s directive.Setting) bool {
+	err := l.read(scope, s)
+	if err != nil {
+		l.reportSetting(s, err)
+	}
+	return err == nil
+}
+
+func (l *lockReader) read(scope *exprkey.Scope, s directive.Setting) error {
 	switch {
 	case s.Kind == directive.Word, s.Kind == directive.Values && s.Text == "none":
 		return nil
@@ -90,7 +98,7 @@ func (l *lockReader) read(s directive.Setting) error {
 	case s.Kind == directive.Function:
 		return l.readFallback(s.Text)
 	}
-	e, err := exprkey.Check(s.Text, l.scope)
+	e, err := exprkey.Check(s.Text, scope)
 	if err != nil {
 		return err
 	}
@@ -102,7 +110,9 @@ func (l *lockReader) read(s directive.Setting) error {
 	case directive.Text:
 		e, err = asTicket(e)
 	case directive.Duration:
-		e, err = l.asDuration(e, s.Option)
+		e, err = asDuration(e, scope, s.Option)
+	case directive.Count:
+		e, err = e.AsCount(maxPermits)
 	case directive.Failure:
 		e, err = asFailure(e)
 	case directive.Condition:
@@ -116,8 +126,11 @@ func (l *lockReader) read(s directive.Setting) error {
 	return err
 }
 
-// maxKeyLength is the runtime's limit, which a constant key must not pass.
-const maxKeyLength = 1024
+// The runtime's limits, which a constant must not pass.
+const (
+	maxKeyLength = 1024
+	maxPermits   = 1000
+)
 
 func asKeys(e *exprkey.Expr) (*exprkey.Expr, error) {
 	key, err := e.AsKey()
@@ -129,8 +142,8 @@ func asKeys(e *exprkey.Expr) (*exprkey.Expr, error) {
 	return key, err
 }
 
-func (l *lockReader) asDuration(e *exprkey.Expr, option *directive.Option) (*exprkey.Expr, error) {
-	e, err := e.AsDuration(l.scope)
+func asDuration(e *exprkey.Expr, scope *exprkey.Scope, option *directive.Option) (*exprkey.Expr, error) {
+	e, err := e.AsDuration(scope)
 	if err != nil || e.Constant() == nil {
 		return e, err
 	}

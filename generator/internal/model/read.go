@@ -18,6 +18,8 @@ type reader struct {
 	report finding.Report
 	own    map[types.Object][]*Method // the methods with a directive, by owner
 
+	defaults map[types.Object][]inherited // by type; the package's are under nil
+
 	// Without this, interfaces that embed one another by several ways take exponential time.
 	guards map[member]*Guard
 }
@@ -31,8 +33,9 @@ type member struct {
 // is reported and left out.
 func Read(source Source, report finding.Report) *Package {
 	p := &Package{Source: source, Locks: map[*types.Func]*Lock{}, wrappers: map[types.Object]*Wrapper{}}
-	r := &reader{Package: p, report: report, own: map[types.Object][]*Method{}, guards: map[member]*Guard{}}
+	r := &reader{Package: p, report: report, own: map[types.Object][]*Method{}, defaults: map[types.Object][]inherited{}, guards: map[member]*Guard{}}
 	directives := map[*ast.File][]directive.Annotated{}
+	defaults := map[*ast.File][]directive.Defaults{}
 	for _, file := range source.Files {
 		if IsOutput(file) {
 			continue
@@ -41,10 +44,13 @@ func Read(source Source, report finding.Report) *Package {
 		if !strings.HasSuffix(r.fileName(file), "_test.go") {
 			p.Written = append(p.Written, file)
 			p.Waivers = append(p.Waivers, read.Waivers...)
-			directives[file] = read.Annotated
+			directives[file], defaults[file] = read.Annotated, read.Defaults
 		}
 	}
 	slices.SortStableFunc(p.Waivers, func(a, b directive.Waiver) int { return cmp.Compare(a.End, b.End) })
+	for _, file := range p.Written {
+		r.readDefaults(file, defaults[file])
+	}
 	for _, file := range p.Written {
 		r.readFile(file, withoutCopies(file, directives))
 	}

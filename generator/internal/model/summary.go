@@ -21,13 +21,30 @@ type Guard struct {
 	Method     string
 	Constraint string
 	Keys       []exprkey.Term
-	Read       bool
+	Mode       Mode
 	Carrier    int    // the position of the context or the request, or -1
 	NoContext  bool   // no context reaches the wrapper, by a parameter or by ctx=
 	Waits      bool   // a busy key makes it wait
 	Tx         bool   // it opens a transaction
 	Beyond     string // an option whose work holding the keys does not do, if any
 }
+
+// Mode is how a guard holds its keys, as lock.Mode is at run time.
+type Mode int
+
+// The modes, from the strongest to the weakest. A key can be re-entered in the mode in which it is held, or a weaker one.
+const (
+	WriteMode Mode = iota
+	PermitMode
+	ReadMode
+)
+
+// Covers reports whether a key held in mode m can be re-entered in another.
+func (m Mode) Covers(wanted Mode) bool { return m <= wanted }
+
+// Blocks reports whether holders in mode m can keep another call waiting.
+// Readers count against the number of permits.
+func (m Mode) Blocks(wanted Mode) bool { return m == WriteMode || wanted != ReadMode }
 
 // UsesParameter reports whether a key is made from the parameter at a position, or from the receiver.
 func (g *Guard) UsesParameter(position int) bool {
@@ -91,11 +108,16 @@ func guardOf(function *types.Func, l *Lock) Guard {
 	signature := function.Signature()
 	guard := Guard{
 		Method:    function.Name(),
-		Read:      l.Is(directive.Mode, "read"),
 		Carrier:   Position(signature, l.Carrier),
 		NoContext: l.Context == nil,
 		Waits:     !l.Has(directive.OnBusy),
 		Tx:        l.Is(directive.Tx, "true"),
+	}
+	switch {
+	case l.Is(directive.Mode, "read"):
+		guard.Mode = ReadMode
+	case l.Has(directive.Permits):
+		guard.Mode = PermitMode
 	}
 	if key := l.Values[directive.Key]; key != nil {
 		guard.Keys = key.Keys(func(v *types.Var) int { return Position(signature, v) })

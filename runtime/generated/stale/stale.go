@@ -6,6 +6,7 @@
 package stale
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"go/ast"
@@ -56,6 +57,7 @@ func Check(files fs.FS, generatedFrom string) error {
 var (
 	// directive also matches the likeliest misspelling, which generation refuses.
 	directive = regexp.MustCompile(`^//lock:\w+\s*=|^(?i)//\s*lock:\s*(?:key|idempotent)=`)
+	defaults  = regexp.MustCompile(`^(?i)//\s*lock:\s*defaults?\s+(\w+\s*=.*)`)
 	lexeme    = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|` + "`[^`]*`" + `|[\pL\pN_]+|\S`)
 
 	ignored   = regexp.MustCompile(`(?m)^//go:build ignore\s*$`)
@@ -71,7 +73,7 @@ func declarations(source string) []string {
 	if !file.Package.IsValid() || ignored.MatchString(source[:fset.Position(file.Package).Offset]) {
 		return nil
 	}
-	var lines []string
+	lines := allDefaults(file)
 	attached := map[*ast.CommentGroup]bool{}
 	for _, decl := range file.Decls {
 		if function, ok := decl.(*ast.FuncDecl); ok && options(function.Doc) != "" {
@@ -94,6 +96,32 @@ func declarations(source string) []string {
 	for _, group := range file.Comments {
 		if options(group) != "" && !attached[group] {
 			lines = append(lines, options(group))
+		}
+	}
+	return lines
+}
+
+// allDefaults describes a file's defaults. Those that are not on a type are the package's.
+func allDefaults(file *ast.File) []string {
+	owners := map[*ast.CommentGroup]string{}
+	for _, decl := range file.Decls {
+		if decl, ok := decl.(*ast.GenDecl); ok && decl.Tok == token.TYPE {
+			for _, spec := range decl.Specs {
+				spec := spec.(*ast.TypeSpec)
+				owners[spec.Doc], owners[decl.Doc] = spec.Name.Name, spec.Name.Name
+			}
+		}
+	}
+	var lines []string
+	for _, group := range file.Comments {
+		var lexemes []string
+		for _, comment := range group.List {
+			if match := defaults.FindStringSubmatch(comment.Text); match != nil {
+				lexemes = append(lexemes, lexeme.FindAllString(match[1], -1)...)
+			}
+		}
+		if len(lexemes) > 0 {
+			lines = append(lines, fmt.Sprintf("defaults of %s: %s", cmp.Or(owners[group], "the package"), strings.Join(lexemes, " ")))
 		}
 	}
 	return lines

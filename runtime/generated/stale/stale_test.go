@@ -11,6 +11,11 @@ import (
 )
 
 const generatedFrom = `
+//lock:defaults lease=1m
+
+//lock:defaults fail=ErrBusy keep=1h
+type Bank _
+
 //lock:key="pay to:"+to wait=1s
 func (s *Bank) Pay(ctx context.Context, from, to string) error
 
@@ -20,7 +25,11 @@ type Repo interface {
 }
 `
 
-const source = `package bank
+const source = `//lock:defaults lease=1m
+package bank
+
+//lock:defaults fail=ErrBusy keep=1h
+type Bank struct{}
 
 // Pay pays.
 //
@@ -44,7 +53,8 @@ func TestEdits(t *testing.T) {
 		{"a comment", "Pay pays.", "Pay takes a lock: key=to.", false},
 		{"a body", "{ return nil }", "{\n\t//lock:direct why=not\n\treturn s.pay()\n}", false},
 		{"line ends", "\n", "\r\n", false},
-		{"a byte-order mark", "package", "\uFEFFpackage", false},
+		{"a byte-order mark", "//lock:defaults lease", "\uFEFF//lock:defaults lease", false},
+		{"the layout of defaults", "ErrBusy keep", "ErrBusy\n//lock:defaults keep", false},
 		{"a directive's layout", "+to wait=1s", " + to\n//lock:wait=1s", false},
 		{"a signature's layout", "from, to string) error", "\n\tfrom string, // payer\n\tto string,\n) (err error)", false},
 		{"a receiver's name", "(s *Bank)", "(b *Bank)", false},
@@ -55,6 +65,11 @@ func TestEdits(t *testing.T) {
 		{"a misspelt one", "func (s *Bank) Audit", "// lock:key=\"audit\"\nfunc (s *Bank) Audit", true},
 		{"a misplaced one", "type Repo", "//lock:key=\"repo\"\ntype Repo", true},
 		{"a removed one", "//lock:key=id\n", "", true},
+		{"a type's default", "keep=1h", "keep=2h", true},
+		{"the package's default", "lease=1m", "lease=2m", true},
+		{"a removed default", "//lock:defaults lease=1m\n", "", true},
+		{"an added default", "type Repo", "//lock:defaults wait=0\ntype Repo", true},
+		{"defaults that go to another type", "type Bank", "type Vault struct{}\ntype Bank", true},
 		{"an option", "wait=1s", "wait=2s", true},
 		{"a space in a key", "pay to", "pay  to", true},
 		{"swapped parameters", "from, to", "to, from", true},

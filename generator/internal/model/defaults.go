@@ -1,0 +1,73 @@
+package model
+
+import (
+	"go/ast"
+	"go/types"
+	"slices"
+
+	"github.com/lockgen/lockgen/exprkey"
+	"github.com/lockgen/lockgen/generator/internal/directive"
+)
+
+// inherited is one option of a //lock:defaults line.
+type inherited struct {
+	directive.Setting
+	owner types.Object  // nil for the package
+	scope exprkey.Scope // of the file where it is written
+}
+
+// readDefaults notes the sound ones among a file's defaults. Each is checked
+// here, so that a fault shows even if no method takes it.
+func (r *reader) readDefaults(file *ast.File, all []directive.Defaults) {
+	for _, defaults := range all {
+		owner := r.Info.Defs[defaults.Type]
+		if defaults.Faulty || owner == nil && defaults.Type != nil {
+			continue
+		}
+		var receiver *types.Var
+		if owner != nil {
+			receiver = types.NewVar(owner.Pos(), r.Types, "", types.NewPointer(owner.Type()))
+		}
+		for _, setting := range defaults.Settings {
+			d := inherited{setting, owner, r.fileScope(file)}
+			if i := slices.IndexFunc(r.defaults[owner], func(other inherited) bool { return other.Name == d.Name }); i >= 0 {
+				r.report.At(d.Pos, "%s has a default already, at %s: keep one", d.Name, r.Line(r.defaults[owner][i].Pos))
+				continue
+			}
+			trial := &lockReader{Lock: &Lock{Values: map[string]*exprkey.Expr{}}, report: r.report}
+			if trial.readIn(d.scopeWith(receiver), setting) {
+				r.defaults[owner] = append(r.defaults[owner], d)
+			}
+		}
+	}
+}
+
+// scopeWith has no parameters, so that a default means the same in every method.
+// A type's default may name the receiver as any of the type's methods does.
+func (d inherited) scopeWith(receiver *types.Var) *exprkey.Scope {
+	scope := d.scope
+	if d.owner == nil || Named(d.owner.Type()) == nil {
+		return &scope
+	}
+	scope.Aliases = map[string]*types.Var{}
+	for method := range Named(d.owner.Type()).Methods() {
+		scope.Aliases[method.Signature().Recv().Name()] = receiver
+	}
+	return &scope
+}
+
+// inherit adds to a directive the defaults of its type, and then those of the package.
+func (r *reader) inherit(l *lockReader) {
+	for _, d := range slices.Concat(r.defaults[Owner(l.function)], r.defaults[nil]) {
+		if !l.Takes(d.Option) {
+			continue
+		}
+		// Otherwise the wrapper would depend on the platform that generated it.
+		if constraint := r.constraintAt(d.Pos); constraint != "" && constraint != r.constraintAt(l.function.Pos()) {
+			l.report.At(d.Pos, "this default holds only under the build constraint %s, and %s is not under the same: move the default to a file without one, or set %s on the method",
+				constraint, Title(l.function), d.Name)
+		}
+		l.Settings = append(l.Settings, d.Setting)
+		l.readIn(d.scopeWith(l.signature.Recv()), d.Setting)
+	}
+}

@@ -1,0 +1,4 @@
+package refused
+
+//lock:defaults lease=1m
+type Disk struct{}

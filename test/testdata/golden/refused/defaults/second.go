@@ -1,0 +1,2 @@
+//lock:defaults wait=2s
+package refused
