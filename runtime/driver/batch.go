@@ -22,6 +22,7 @@ type Batcher interface {
 	//
 	// With a swap, it takes no key unless the record is at swap.From, or at
 	// swap.Next from an earlier try. It makes the swap only if it gets every key.
+	// A swap from no record to no record thus only checks that there is none.
 	AcquireAll(ctx context.Context, claims []Claim, swap *Swap) ([]Grant, error)
 
 	// ReleaseAll returns what [Claim.Release] would for each claim. With a swap,

@@ -35,6 +35,11 @@ type TxRequest struct {
 	// transaction, as by running a statement in it. Records do not count. If it
 	// stays false, whatever the body did was done where no rollback reaches.
 	Used *atomic.Bool
+
+	// Swap, unless it is nil, is the first that body would make. A store that can
+	// make it with its BEGIN, once it has the locks, shows that by [Swap.Done] and
+	// may leave out the record's time. Any other store ignores it.
+	Swap *Swap
 }
 
 // ErrCommitUnknown says that a transaction may or may not have committed.

@@ -55,7 +55,7 @@ func (a *attempt) yieldTo(current *driver.Record) error {
 func (a *attempt) run(ctx context.Context) (err error) {
 	calls := make([]lock.Call, 0, 2)
 	calls, a.attemptKey = a.locks(ctx, calls)
-	if a.unread && (len(calls) > 1 || a.Lock.Tx) {
+	if a.unread && len(calls) > 1 {
 		return a.yieldTo(nil)
 	}
 	keyHoldsBackDuplicates := a.Lock.Tx && (a.SameKeys || a.KeysFromSame) && lastsAsLongAsTheCall(ctx, a.Lock, a.attemptKey)
@@ -63,6 +63,8 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	for i, call := range calls {
 		call.Wait = a.records.waitLeft()
 		switch {
+		case a.unread && call.Tx:
+			hold, err = a.lockIfNew(ctx, call)
 		case a.unread:
 			hold, err = a.lockAndMark(ctx, call)
 		case i == 0:

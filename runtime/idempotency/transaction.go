@@ -14,6 +14,19 @@ import (
 // leaves this package.
 var errLeaveTransaction = errors.New("the record is to be stored apart")
 
+// lockIfNew is lockAndMark without the mark, which belongs in the transaction.
+func (a *attempt) lockIfNew(ctx context.Context, call lock.Call) (*lock.Hold, error) {
+	look := &driver.Swap{Next: driver.Record{Key: a.records.key}}
+	hold, err := core.Lock.AcquireAndSwap(ctx, a.records.m, call, look, nil)
+	switch {
+	case hold != nil || err != nil:
+		return hold, err
+	case look.Answered:
+		return nil, a.yieldTo(&look.Current)
+	}
+	return nil, a.yieldTo(nil)
+}
+
 // runInTransaction runs a body whose writes commit or vanish with its record.
 func (a *attempt) runInTransaction(hold *lock.Hold) error {
 	var (
@@ -33,7 +46,12 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 		bodyErr = a.body(enter(ctx, a.records.key))
 		returned = true
 	}
-	err := core.Lock.Transact(hold, func(ctx context.Context) error {
+	var mark *driver.Swap
+	if a.Key != "" {
+		mark = &driver.Swap{From: a.previous.Revision, Next: a.pendingRecord(driver.Processing)}
+	}
+	err := core.Lock.Transact(hold, mark, func(ctx context.Context) error {
+		a.marked = mark != nil && mark.Done()
 		if err := a.begin(ctx); err != nil {
 			return err
 		}

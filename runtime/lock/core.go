@@ -20,7 +20,7 @@ func (core) AcquireMore(ctx context.Context, m *Manager, call Call) (*Hold, erro
 }
 
 func (core) AcquireAndSwap(ctx context.Context, m *Manager, call Call, swap *driver.Swap, undo func(context.Context) error) (*Hold, error) {
-	if !m.keepsRecordsWithKeys {
+	if call.Tx && !m.transactsWithKeys || !call.Tx && !m.keepsRecordsWithKeys {
 		return nil, nil
 	}
 	return m.acquire(ctx, &call, false, &mark{swap, undo})
@@ -30,8 +30,11 @@ func (core) SwapAndRelease(h *Hold, swap *driver.Swap, finish func() bool, err *
 	h.releaseAfter(&outcome{swap, finish}, err)
 }
 
-func (core) Transact(h *Hold, work func(context.Context) error) error { return h.transact(work) }
-func (core) CheckTxUsed(h *Hold) bool                                 { return h.checkTxUsed() }
+func (core) Transact(h *Hold, swap *driver.Swap, work func(context.Context) error) error {
+	return h.transact(swap, work)
+}
+
+func (core) CheckTxUsed(h *Hold) bool { return h.checkTxUsed() }
 
 func (core) StoreLater(m *Manager, try func(context.Context) error) {
 	m.mu.Lock()

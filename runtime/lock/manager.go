@@ -18,6 +18,7 @@ type Manager struct {
 	records              driver.Records
 	transactor           driver.Transactor
 	keepsRecordsWithKeys bool // the batcher is also the store of records
+	transactsWithKeys    bool // the batcher is also the transactor
 	watchdogLease        time.Duration
 	observers            []Observer
 	tracers              []Tracer
@@ -100,7 +101,9 @@ func NewManager(store driver.Store, opts ...Option) *Manager {
 		opt(m)
 	}
 	// Comparing values of a type that cannot be compared would panic.
-	m.keepsRecordsWithKeys = m.batcher != nil && reflect.ValueOf(store).Comparable() && any(m.records) == any(store)
+	if m.batcher != nil && reflect.ValueOf(store).Comparable() {
+		m.keepsRecordsWithKeys, m.transactsWithKeys = any(m.records) == any(store), any(m.transactor) == any(store)
+	}
 	for _, o := range m.observers {
 		if tracer, ok := o.(Tracer); ok {
 			m.tracers = append(m.tracers, tracer)

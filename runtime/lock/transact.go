@@ -14,7 +14,7 @@ import (
 // If body never uses the transaction, no rollback can undo what it did. Its result
 // then stands as it would without Tx, and a [TxUnused] event is reported.
 func (h *Hold) Transact(body func(context.Context) error) error {
-	return h.transact(func(ctx context.Context) error {
+	return h.transact(nil, func(ctx context.Context) error {
 		defer h.checkTxUsed()
 		return body(ctx)
 	})
@@ -30,7 +30,7 @@ func (h *Hold) checkTxUsed() bool {
 	return used
 }
 
-func (h *Hold) transact(body func(context.Context) error) error {
+func (h *Hold) transact(swap *driver.Swap, body func(context.Context) error) error {
 	m, ctx := h.m, h.Context()
 	if h.tx == nil {
 		return m.fail(ctx, newError(ErrRefused, h.name, h.keys[0], errors.New("Transact needs a Call with Tx")))
@@ -40,7 +40,7 @@ func (h *Hold) transact(body func(context.Context) error) error {
 
 	var ran bool
 	var bodyErr error
-	req := driver.TxRequest{Keys: h.keys, Mode: h.mode, Deadline: m.timeOf(m.now().deadlineAfter(h.wait)), Used: &h.txUsed}
+	req := driver.TxRequest{Keys: h.keys, Mode: h.mode, Deadline: m.timeOf(m.now().deadlineAfter(h.wait)), Used: &h.txUsed, Swap: swap}
 	if req.Mode == Permit {
 		req.Mode = Read // the database's own locks do not count their holders
 	}

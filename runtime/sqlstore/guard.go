@@ -20,19 +20,57 @@ import (
 // row into a gap lock that stops unrelated keys. The names are a stored format:
 // processes of different releases must agree on them.
 
-// fill returns the text of a statement with its <blanks> filled in.
-func (s *Store) fill(name string, blanksAndTexts ...string) string {
+// text returns a statement that has no parameters, but may have <blanks>.
+func (s *Store) text(name string) string {
 	text, _ := s.sql[name].bind(nil)
-	return strings.NewReplacer(blanksAndTexts...).Replace(text)
+	return text
+}
+
+// fill fills in the blanks of a statement.
+func fill(text string, blanksAndTexts ...string) string {
+	for i := 0; i < len(blanksAndTexts); i += 2 {
+		text = strings.ReplaceAll(text, blanksAndTexts[i], blanksAndTexts[i+1])
+	}
+	return text
 }
 
 // errLockTableFull passes once other transactions have ended.
 var errLockTableFull = errors.New("sqlstore: PostgreSQL has no room for a lock on each key of the transaction; " +
 	"raise max_locks_per_transaction, or use shorter lists")
 
-// guardOnPostgres makes one try at the request's guards. The statements in before
-// go with it in the same round trip, which drivers allow where there is no argument.
-func (t *transaction) guardOnPostgres(ctx context.Context, before string, req driver.TxRequest) error {
+// openOnPostgres begins the transaction, takes its guards and, if it can, creates
+// its record, all in one round trip.
+func (t *transaction) openOnPostgres(ctx context.Context) error {
+	begin, swap := "BEGIN"+isolationClause(t.isolation)+"; ", t.outermost.Swap
+	if swap == nil || swap.From != (driver.Revision{}) || swap.Keep != 0 {
+		return t.guardOnPostgres(ctx, begin+t.store.text("guard"), t.outermost)
+	}
+	err := t.guardOnPostgres(ctx, begin+fill(t.store.text("guard_and_insert"), "<record>", postgresValues(swap.Next)), t.outermost)
+	if errors.Is(err, driver.ErrBusy) { // or else there is a record, which the body will find
+		return t.guardOnPostgres(ctx, t.store.text("guard"), t.outermost)
+	}
+	t.swapped = err == nil
+	return err
+}
+
+// postgresValues writes the first columns of a record. Text goes as hex digits, so
+// that nothing in it can turn into SQL.
+func postgresValues(r driver.Record) string {
+	bytes := func(value []byte) string {
+		if value == nil {
+			return "NULL"
+		}
+		return "decode('" + hex.EncodeToString(value) + "', 'hex')"
+	}
+	text := func(value string) string { return "convert_from(" + bytes([]byte(value)) + ", 'UTF8')" }
+	return strings.Join([]string{
+		bytes([]byte(r.Key)), text(r.Attempt), text(string(r.State)), bytes([]byte(r.Name)), bytes(r.Fingerprint), bytes(r.Result),
+	}, ", ")
+}
+
+// guardOnPostgres makes one try at the request's guards, with statements that affect
+// one row if they get them. Drivers allow several at once where there is no argument.
+func (t *transaction) guardOnPostgres(ctx context.Context, statements string, req driver.TxRequest) error {
 	keys := make([]string, len(req.Keys))
 	for i, key := range req.Keys {
 		keys[i] = "'" + hex.EncodeToString([]byte(key)) + "'"
@@ -41,8 +79,7 @@ func (t *transaction) guardOnPostgres(ctx context.Context, before string, req dr
 	if req.Mode == driver.Read {
 		tryLock += "_shared"
 	}
-	text := t.store.fill("guard", "<keys>", strings.Join(keys, ","), "<try_lock>", tryLock)
-	result, err := t.conn.ExecContext(ctx, before+text)
+	result, err := t.conn.ExecContext(ctx, fill(statements, "<keys>", strings.Join(keys, ","), "<try_lock>", tryLock))
 	if sqlState(err) == "53200" { // out of memory
 		return fmt.Errorf("%w: %w", errLockTableFull, err)
 	}
@@ -63,11 +100,11 @@ func (t *transaction) guardOnMySQL(ctx context.Context, req driver.TxRequest) er
 		sum := sha256.Sum256([]byte(*t.store.scope.Load() + "\x00" + key))
 		names[i] = "SELECT 'lockgen:" + hex.EncodeToString(sum[:16]) + "' AS name"
 	}
-	text := t.store.fill("guard", "<names>", strings.Join(names, " UNION ALL "), "<take>", mysqlTake[req.Mode])
+	text := fill(t.store.text("guard"), "<names>", strings.Join(names, " UNION ALL "), "<take>", mysqlTake[req.Mode])
 	var busy, perhapsReplica bool
 	err := t.conn.QueryRowContext(ctx, text).Scan(&busy, &perhapsReplica)
 	if err == nil && perhapsReplica {
-		err = t.exec(ctx, t.store.fill("check_writable"))
+		err = t.exec(ctx, t.store.text("check_writable"))
 	}
 	if err == nil && busy {
 		return driver.ErrBusy

@@ -59,7 +59,11 @@ func (s *Store) insertAndSwap(ctx context.Context, ops []*operation, swap *drive
 	s.dispatcher.dispatch()
 
 	sent, landBy := time.Now(), s.landBy()
-	tokens, err := s.swapWith(ctx, s.sql["lock_insert_and_swap"], ops[0].deadline, swap, insertArgs(columns(ops), ops[0].lease, 0, landBy))
+	insert := s.sql["lock_insert_and_swap"]
+	if swap.Next.Revision == swap.From {
+		insert = s.sql["lock_insert_if_no_record"]
+	}
+	tokens, err := s.swapWith(ctx, insert, ops[0].deadline, swap, insertArgs(columns(ops), ops[0].lease, 0, landBy))
 	grants := make([]driver.Grant, len(ops))
 	for i, op := range ops {
 		switch c := op.claim; {

@@ -27,6 +27,7 @@ type transaction struct {
 	isolation       sql.IsolationLevel
 	raisedForBinlog bool // MySQL does not allow the isolation level that was asked for
 	onReplica       bool // the connection leads to a server that takes no writes
+	swapped         bool // the outermost request's swap went with the BEGIN
 
 	// life is the context of the store's own statements. It is not the caller's,
 	// since drivers close the connection of a statement that is cut short.
@@ -67,7 +68,11 @@ func (s *Store) tryBegin(ctx context.Context, req driver.TxRequest) (*transactio
 	t := &transaction{store: s, conn: conn, leave: leave, outermost: req, isolation: s.isolation, prepared: map[*sql.Stmt]bool{}}
 	t.life, t.abandon = context.WithCancel(context.WithoutCancel(ctx))
 	t.scope = txscope.New(t, s.db, req.Used)
-	if err := t.request(ctx, t.open); err != nil {
+	var deadline time.Time
+	if req.Swap != nil && s.dialect == Postgres {
+		deadline = req.Deadline // the record may have to wait for a duplicate's transaction
+	}
+	if err := t.request(ctx, deadline, t.open); err != nil {
 		t.onReplica = classify(err) == readOnly
 		t.rollback()
 		if classify(err) == collided {
@@ -91,7 +96,7 @@ func (t *transaction) open(ctx context.Context) error {
 	}
 	switch t.store.dialect {
 	case Postgres:
-		return t.guardOnPostgres(ctx, "BEGIN"+isolationClause(t.isolation)+"; ", t.outermost)
+		return t.openOnPostgres(ctx)
 	case MySQL:
 		return t.openOnMySQL(ctx)
 	default:
@@ -156,11 +161,12 @@ func (t *transaction) exec(ctx context.Context, text string) error {
 }
 
 // request runs statements of the store. If ctx ends first or the database stays
-// silent, it cuts them short, and the transaction can only be rolled back.
-func (t *transaction) request(ctx context.Context, statements func(context.Context) error) error {
+// silent, it cuts them short, and the transaction can only be rolled back. The
+// deadline is that of the call's wait, or zero.
+func (t *transaction) request(ctx context.Context, deadline time.Time, statements func(context.Context) error) error {
 	replies := make(chan error, 1)
 	go func() { replies <- statements(t.life) }()
-	reply, err := driver.Await(ctx, t.store.monitor, time.Time{}, notQueued{}, replies)
+	reply, err := driver.Await(ctx, t.store.monitor, deadline, notQueued{}, replies)
 	if err != nil {
 		t.abandon()
 		t.scope.Abort(err)
@@ -182,7 +188,7 @@ func (notQueued) Progress() uint64 { return 0 }
 
 // Exec implements [txscope.Conn].
 func (t *transaction) Exec(text string) error {
-	err := t.request(context.Background(), func(ctx context.Context) error { return t.exec(ctx, text) })
+	err := t.request(context.Background(), time.Time{}, func(ctx context.Context) error { return t.exec(ctx, text) })
 	if err != nil && (classify(err) == missingSavepoint || sqlState(err) == "25P01") { // no transaction is active
 		return fmt.Errorf("%w: %w", errEndedEarly, err)
 	}

@@ -53,6 +53,9 @@ func (s *Store) Transact(ctx context.Context, req driver.TxRequest, body func(co
 	if err != nil {
 		return s.explain(err)
 	}
+	if t.swapped {
+		req.Swap.Answered, req.Swap.Current = true, req.Swap.Next
+	}
 	s.pruneIfDue()
 	if err := t.scope.Run(ctx, body, t.commit, t.rollback); err != nil {
 		return err
@@ -100,11 +103,11 @@ func guardNested(ctx context.Context, parent *txscope.Scope, req driver.TxReques
 	}
 	return pollGuards(ctx, req.Deadline, func() error {
 		return parent.Do(ctx, func() error {
-			return t.request(context.Background(), func(ctx context.Context) error {
+			return t.request(context.Background(), time.Time{}, func(ctx context.Context) error {
 				if t.store.dialect == MySQL {
 					return t.guardOnMySQL(ctx, req)
 				}
-				err := t.guardOnPostgres(ctx, "", req)
+				err := t.guardOnPostgres(ctx, t.store.text("guard"), req)
 				if errors.Is(err, errLockTableFull) {
 					return errors.New(err.Error()) // the error has spoilt the transaction, so no other try follows
 				}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -257,5 +258,48 @@ func TestTransactionsUnderPermitsRunTogether(t *testing.T) {
 			return m.Do(t.Context(), "k", body, lock.Permits(2), lock.InTransaction(), lock.Wait(0))
 		}
 		must(t, call(func(context.Context) error { return call(nothing) }))
+	})
+}
+
+func TestRoundTripsOfAnIdempotentTransaction(t *testing.T) {
+	onLedger(t, onlyPostgres, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		m, call := newManager(t, store, lock.WithTransactions(store)), idempotentCall("pay:\\'é\x00<keys>", true)
+		call.Lock.Key, call.SameKeys = "k", true
+		for _, want := range []int{6, 2} { // a first run, and a replay
+			before := tap.statements()
+			must(t, idempotency.Do(t.Context(), m, call, writing(1)))
+			if n := tap.statements() - before; n != want || d.keyRows(t) != 0 {
+				t.Errorf("the call took %d round trips, want %d, and left %d keys", n, want, d.keyRows(t))
+			}
+		}
+		d.wantLedger(t, 1)
+	})
+}
+
+func TestRecordGoesWithTheBeginOnlyIfItIsNewAndTheKeysAreFree(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		store, record := d.store(t, client{}), succeeded("pay")
+		create := func() (bool, error) {
+			req := keys(0, "a", "k")
+			req.Swap = &driver.Swap{Next: record}
+			err := store.Transact(t.Context(), req, func(context.Context) error {
+				want(t, store.Transact(t.Context(), keys(0, "k"), nothing), driver.ErrBusy)
+				return nil
+			})
+			return req.Swap.Done(), err
+		}
+		end := keepOpen(t, store, keys(patience, "k"), nothing)
+		whileBusy, err := create()
+		want(t, err, driver.ErrBusy)
+		must(t, end(nil))
+		first, errFirst := create()
+		second, errSecond := create()
+		stored, err := store.Record(t.Context(), "pay")
+		must(t, errors.Join(errFirst, errSecond, err))
+		stored.Updated = record.Updated
+		if whileBusy || !first || second || !reflect.DeepEqual(stored, record) {
+			t.Errorf("the swaps gave %v, %v and %v, and left %+v", whileBusy, first, second, stored)
+		}
 	})
 }

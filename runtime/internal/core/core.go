@@ -32,8 +32,8 @@ var Lock = hook.Lock.(interface {
 	SwapAndRelease(h *lock.Hold, swap *driver.Swap, finish func() bool, err *error)
 
 	// Transact is [lock.Hold.Transact] for a function that does more than run the
-	// body. It calls CheckTxUsed when the body has ended.
-	Transact(h *lock.Hold, work func(context.Context) error) error
+	// body. It calls CheckTxUsed when the body has ended. See [driver.TxRequest] for swap.
+	Transact(h *lock.Hold, swap *driver.Swap, work func(context.Context) error) error
 
 	// CheckTxUsed reports whether the body has used its transaction, and tells
 	// the observers if it has not.

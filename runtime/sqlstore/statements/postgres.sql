@@ -69,18 +69,27 @@ id = ANY((SELECT $1::bytea[])::bytea[]) AND owner = ANY((SELECT $2::text[])::tex
 -- name: returning_released
 RETURNING owner, {commit_lazily}
 
--- name: lock_insert_and_swap
--- $1 to $9 as for record_update, then as for lock_insert. Takes keys only if there is no record,
--- and creates the record only if it took them all.
+-- name: taken_if_no_record
 WITH taken AS (
     {insert_locks+9} AND NOT EXISTS (SELECT FROM lockgen_records WHERE record_key = $1)
     ON CONFLICT DO NOTHING RETURNING owner
-), swapped AS (
+)
+
+-- name: if_all_taken
+FROM taken HAVING count(*) = cardinality($11::text[])
+
+-- name: lock_insert_and_swap
+-- $1 to $9 as for record_update, then as for lock_insert. Takes keys only if there is no record,
+-- and creates the record only if it took them all.
+{taken_if_no_record}, swapped AS (
     {insert_into_records} SELECT $1::bytea, $2::text, $3::text, $4::bytea, $5::bytea, $6::bytea, {now}, {now} + $7
-    FROM taken HAVING count(*) = cardinality($11::text[])
-    ON CONFLICT DO NOTHING RETURNING updated_at
+    {if_all_taken} ON CONFLICT DO NOTHING RETURNING updated_at
 )
 SELECT 'record', updated_at FROM swapped UNION ALL {tokens_of_taken}
+
+-- name: lock_insert_if_no_record
+-- As lock_insert_and_swap, but creates no record.
+{taken_if_no_record} SELECT 'record', {now} {if_all_taken} UNION ALL {tokens_of_taken}
 
 -- name: swap_and_lock_release
 -- $1 to $9 as for record_update, then as for lock_release. Frees keys only if it replaced the record.
@@ -88,15 +97,21 @@ WITH swapped AS ({record_update}), freed AS ({delete_held+9} AND EXISTS (SELECT 
 SELECT 'record', updated_at FROM swapped UNION ALL SELECT * FROM freed
 
 -- name: guard
--- Takes an advisory lock on each of <keys>, in order, until one is busy. Returns
--- one row if the transaction has them all, and otherwise none.
+-- Returns one row if the transaction gets its guards, and otherwise none.
+{check_writable}; SELECT WHERE {guards_taken}
+
+-- name: guard_and_insert
+-- Creates a record that does not expire, if the transaction gets its guards. Affects one row or none.
+{insert_into_records} SELECT <record>, {now}, NULL WHERE {guards_taken} ON CONFLICT DO NOTHING
+
+-- name: guards_taken
+-- Takes an advisory lock on each of <keys>, in order, until one is busy.
 --
 -- The number of a lock is the first 8 bytes of SHA-256(OID, a zero byte, key), with
 -- the OID of lockgen_schema in decimal. That keeps the schemas of one database apart.
 -- The OID changes with a restore, so it is read here each time. Reading the table
 -- also keeps it from being dropped, and so the OID from changing, under a holder.
-{check_writable};
-SELECT WHERE NOT EXISTS (
+NOT EXISTS (
     SELECT FROM unnest(ARRAY[<keys>]) AS key
     WHERE <try_lock>(('x' || left(encode(sha256(
         (SELECT tableoid::text::bytea FROM lockgen_schema LIMIT 1) || decode('00' || key, 'hex')
