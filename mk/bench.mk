@@ -3,7 +3,7 @@
 # Redisson runs too where Java and Maven are installed.
 REDISSON_JARS := $(if $(and $(shell command -v java),$(shell command -v mvn)),bench/redisson/target/lib)
 
-BENCH ?= Peers|Features|Held|Waiters|Cluster|Stores
+BENCH ?= Peers|Features|Held|Waiters|Cluster|Stores|Transactions
 
 bench: $(REDISSON_JARS) ## Measure lockgen beside other locks, and redraw the chart; BENCH=Peers/A picks a part
 	@scripts/tools.sh redis postgres mariadb zookeeper

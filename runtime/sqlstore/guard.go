@@ -53,19 +53,29 @@ func (t *transaction) openOnPostgres(ctx context.Context) error {
 	return err
 }
 
-// postgresValues writes the first columns of a record. Text goes as hex digits, so
-// that nothing in it can turn into SQL.
+// postgresValues writes the first columns of a record.
 func postgresValues(r driver.Record) string {
-	bytes := func(value []byte) string {
-		if value == nil {
-			return "NULL"
-		}
-		return "decode('" + hex.EncodeToString(value) + "', 'hex')"
-	}
-	text := func(value string) string { return "convert_from(" + bytes([]byte(value)) + ", 'UTF8')" }
 	return strings.Join([]string{
-		bytes([]byte(r.Key)), text(r.Attempt), text(string(r.State)), bytes([]byte(r.Name)), bytes(r.Fingerprint), bytes(r.Result),
+		byteaLiteral([]byte(r.Key)), textLiteral(r.Attempt), textLiteral(string(r.State)),
+		byteaLiteral([]byte(r.Name)), byteaLiteral(r.Fingerprint), byteaLiteral(r.Result),
 	}, ", ")
+}
+
+// These literals hold hex digits, so no value or setting can turn them into SQL.
+
+func byteaLiteral(value []byte) string {
+	if value == nil {
+		return "NULL"
+	}
+	return `E'\\x` + hex.EncodeToString(value) + "'"
+}
+
+func textLiteral(value string) string {
+	text := []byte("E'")
+	for i := range len(value) {
+		text = hex.AppendEncode(append(text, `\x`...), []byte{value[i]})
+	}
+	return string(text) + "'"
 }
 
 // guardOnPostgres makes one try at the request's guards, with statements that affect
@@ -73,7 +83,7 @@ func postgresValues(r driver.Record) string {
 func (t *transaction) guardOnPostgres(ctx context.Context, statements string, req driver.TxRequest) error {
 	keys := make([]string, len(req.Keys))
 	for i, key := range req.Keys {
-		keys[i] = "'" + hex.EncodeToString([]byte(key)) + "'"
+		keys[i] = byteaLiteral([]byte("\x00" + key))
 	}
 	tryLock := "pg_try_advisory_xact_lock"
 	if req.Mode == driver.Read {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/pgxstore"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
@@ -230,4 +232,27 @@ func TestPgxRecords(t *testing.T) {
 	_, source := newShop(t, sqlstore.Postgres)
 	store, _ := openPgx(t, source, 8, nil)
 	storetest.RunRecords(t, func(*testing.T) (driver.Store, driver.Records) { return store, store })
+}
+
+// pgx reports a failed query only through its rows.
+func TestPgxRetryRunsAfterAHangUpInMidQueryButNotAfterAGateway(t *testing.T) {
+	s, db := newPgxShop(t)
+	pay := func(key, query string, end error) error {
+		ctx, hangUp := context.WithCancel(t.Context())
+		defer hangUp()
+		call := idempotency.Call{Key: key, Keep: time.Hour, Lock: lock.Call{Name: "Pay", Wait: time.Minute, Lease: lock.Watchdog, Tx: true}}
+		return idempotency.Do(ctx, s.locks, call, func(ctx context.Context) error {
+			rows, _ := db.Query(ctx, query)
+			if strings.Contains(query, "pg_sleep") {
+				hangUp()
+			}
+			rows.Close()
+			return errors.Join(rows.Err(), end)
+		})
+	}
+	s.want(pay("query", "SELECT repeat('x', 100000), pg_sleep(n) FROM unnest(ARRAY[0, 0, 1]) AS n", nil), context.Canceled)
+	s.must(pay("query", "SELECT 1", nil))
+
+	s.want(pay("gateway", "SELECT 1", context.DeadlineExceeded), context.DeadlineExceeded)
+	s.want(pay("gateway", "SELECT 1", nil), lock.ErrOutcomeUnknown)
 }

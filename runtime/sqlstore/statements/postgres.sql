@@ -105,15 +105,15 @@ SELECT 'record', updated_at FROM swapped UNION ALL SELECT * FROM freed
 {insert_into_records} SELECT <record>, {now}, NULL WHERE {guards_taken} ON CONFLICT DO NOTHING
 
 -- name: guards_taken
--- Takes an advisory lock on each of <keys>, in order, until one is busy.
+-- Takes an advisory lock on each of <keys>, in order, until one is busy. Each begins with a zero byte.
 --
 -- The number of a lock is the first 8 bytes of SHA-256(OID, a zero byte, key), with
 -- the OID of lockgen_schema in decimal. That keeps the schemas of one database apart.
 -- The OID changes with a restore, so it is read here each time. Reading the table
 -- also keeps it from being dropped, and so the OID from changing, under a holder.
 NOT EXISTS (
-    SELECT FROM unnest(ARRAY[<keys>]) AS key
+    SELECT FROM unnest(ARRAY[<keys>]::bytea[]) AS key
     WHERE <try_lock>(('x' || left(encode(sha256(
-        (SELECT tableoid::text::bytea FROM lockgen_schema LIMIT 1) || decode('00' || key, 'hex')
+        (SELECT tableoid::text::bytea FROM lockgen_schema LIMIT 1) || key
     ), 'hex'), 16))::bit(64)::bigint) IS NOT TRUE
 )
