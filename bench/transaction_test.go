@@ -21,7 +21,6 @@ const (
 	shopTables = `CREATE TABLE accounts AS SELECT n::text AS id, 0::bigint AS cents FROM generate_series(0, 9999) AS n;
 		ALTER TABLE accounts ADD PRIMARY KEY (id); ANALYZE accounts;
 		CREATE TABLE requests (id text PRIMARY KEY, result bytea)`
-	credit        = "UPDATE accounts SET cents = cents + 1250 WHERE id = $1"
 	balance       = "SELECT cents FROM accounts WHERE id = $1"
 	insertRequest = "INSERT INTO requests (id) VALUES ($1) ON CONFLICT DO NOTHING"
 	storeResult   = "UPDATE requests SET result = $2 WHERE id = $1"
@@ -62,23 +61,13 @@ type dataLayer struct {
 		driver.Store
 		driver.Transactor
 	}
-	execJoined             execFunc
+	bank                   *bank
 	queryJoined, queryPool queryFunc
 	begin                  func(context.Context) (_ execFunc, commit func() error, _ error)
 	close                  func()
 }
 
-type (
-	execFunc  func(ctx context.Context, text string, args ...any) error
-	queryFunc func(ctx context.Context, id string) interface{ Scan(...any) error }
-)
-
-func execOn[R any](exec func(context.Context, string, ...any) (R, error)) execFunc {
-	return func(ctx context.Context, text string, args ...any) error {
-		_, err := exec(ctx, text, args...)
-		return err
-	}
-}
+type queryFunc func(ctx context.Context, id string) interface{ Scan(...any) error }
 
 func queryOn[R interface{ Scan(...any) error }](query func(context.Context, string, ...any) R) queryFunc {
 	return func(ctx context.Context, id string) interface{ Scan(...any) error } { return query(ctx, balance, id) }
@@ -92,7 +81,7 @@ func openSQLLayer(tb testing.TB, dsn string) dataLayer {
 		return execOn(tx.ExecContext), tx.Commit, err
 	}
 	db := store.DB()
-	return dataLayer{store, execOn(db.ExecContext), queryOn(db.QueryRowContext), queryOn(pool.QueryRowContext), begin, func() { _ = db.Close() }}
+	return dataLayer{store, newSQLBank(store), queryOn(db.QueryRowContext), queryOn(pool.QueryRowContext), begin, func() { _ = db.Close() }}
 }
 
 func openPgxLayer(tb testing.TB, dsn string) dataLayer {
@@ -110,12 +99,12 @@ func openPgxLayer(tb testing.TB, dsn string) dataLayer {
 		return execOn(tx.Exec), func() error { return tx.Commit(ctx) }, nil
 	}
 	db := store.DB()
-	return dataLayer{store, execOn(db.Exec), queryOn(db.QueryRow), queryOn(pool.QueryRow), begin, func() { _ = store.Close(); pool.Close() }}
+	return dataLayer{store, newPgxBank(store), queryOn(db.QueryRow), queryOn(pool.QueryRow), begin, func() { _ = store.Close(); pool.Close() }}
 }
 
 func (l dataLayer) wrapped() client {
 	locks := lock.NewManager(l.store, lock.WithTransactions(l.store))
-	s := newLockedBank(&bank{credit: func(ctx context.Context, id string) error { return l.execJoined(ctx, credit, id) }}, locks)
+	s := newLockedBank(l.bank, locks)
 	return client{func(ctx context.Context, u *user) error {
 		_, err := s.deposit(ctx, strconv.Itoa(u.number), newRequestID(), 1250)
 		return err
