@@ -132,6 +132,9 @@ func TestOrderFromFormToReceipt(t *testing.T) {
 			s.Errorf("the headers are %v and then %v", first.Header(), again.Header())
 		}
 		s.call("POST /orders/1/pay", "a", `{"cents":600}`, http.StatusUnprocessableEntity, "")
+		for range 2 { // an error from before the first write is stored, and the repeat gets it
+			s.call("POST /orders/2/pay", "d", "", http.StatusNotFound, "no such order")
+		}
 		s.call("POST /orders/1/pay", "b", "", http.StatusOK, `"due":0`)
 		s.call("POST /orders/1/pay", "c", "", http.StatusConflict, "has been paid")
 		s.call("PUT /orders/1", "", `{"quantity":1}`, http.StatusConflict, "has been paid")
