@@ -183,7 +183,7 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 	ops := newOps(len(renewals), func(i int) request {
 		c := renewals[i].Claim.(*claim)
 		req := request{verb: renewWrite, names: &c.names, lease: milliseconds(renewals[i].Lease)}
-		if c.mode == driver.Read {
+		if c.mode != driver.Write {
 			req.verb = renewRead
 		}
 		return req

@@ -95,6 +95,9 @@ func (s *Store) describe(ctx context.Context, keys []string) ([]driver.Lock, err
 		add := func(owner string, mode driver.Mode, left time.Duration) {
 			if value, ok := fields[owner]; ok && left > 0 && isOwner(owner) {
 				holder := parseHolder(value, now)
+				if at := strings.LastIndex(holder.Name, permitsMark); at >= 0 && mode == driver.Read {
+					holder.Name, mode = holder.Name[:at], driver.Permit
+				}
 				holder.Owner, holder.Mode, holder.LeaseLeft = owner, mode, left
 				locks[i].Holders = append(locks[i].Holders, holder)
 			}

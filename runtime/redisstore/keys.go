@@ -24,6 +24,10 @@ const (
 	goWaitersSuffix = "g" // a channel
 )
 
+// permitsMark and its limit end the name of a permit. To the scripts of the first
+// release they are part of the name, and those hand a permit only a key that is absent.
+const permitsMark = " permits="
+
 // A keyspace turns users' keys into the names of Redis keys.
 type keyspace struct {
 	prefix string
@@ -62,7 +66,11 @@ func (k keyspace) names(req *driver.Request, id string, serial uint64) keyNames 
 	ownerEnd := len(b)
 
 	b = strconv.AppendInt(append(b, req.Mode.String()[0], ' '), milliseconds(req.Lease), 10)
-	all := string(append(append(b, ' '), req.Name...))
+	b = append(append(b, ' '), req.Name...)
+	if req.Mode == driver.Permit {
+		b = strconv.AppendInt(append(b, permitsMark...), int64(req.Permits), 10)
+	}
+	all := string(b)
 	return keyNames{all[:lockEnd], all[lockEnd:queueEnd], all[queueEnd:ownerEnd], all[ownerEnd:], slot}
 }
 

@@ -142,7 +142,9 @@ func (s *Store) Monitor(key string) *driver.Monitor {
 }
 
 // Capabilities implements [driver.Store].
-func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{AtLeast: true} }
+func (s *Store) Capabilities() driver.Capabilities {
+	return driver.Capabilities{AtLeast: true, Permits: true}
+}
 
 func newUUID() string {
 	var b [16]byte

@@ -4,7 +4,11 @@
 -- its lease in ms, and `holders` finds the entries of a lock by their common start.
 
 local function entries_of(lock)
-  return #lock .. ':' .. lock -- then "r" or "w", then the owner
+  return #lock .. ':' .. lock
+end
+
+local function entry_of(lock, mode, owner)
+  return entries_of(lock) .. (mode == 'w' and 'w' or 'r') .. owner
 end
 
 local function drop_entry(ends, holders, entry)
@@ -17,7 +21,7 @@ local function entry_lasts(ends, entry)
 end
 
 local function add_entry(ends, holders, lock, mode, owner, lease)
-  local entry = entries_of(lock) .. mode .. owner
+  local entry = entry_of(lock, mode, owner)
   call('ZADD', ends, now() + lease + 1, entry)
   if call('ZADD', holders, 0, entry) == 1 then
     -- Each holder clears out more dead ones than it can become.
@@ -29,22 +33,27 @@ end
 
 -- take_entry removes an owner's entry, and reports whether it was good.
 local function take_entry(ends, holders, lock, mode, owner)
-  local entry = entries_of(lock) .. mode .. owner
+  local entry = entry_of(lock, mode, owner)
   local lasts = entry_lasts(ends, entry)
   drop_entry(ends, holders, entry)
   return lasts
 end
 
--- has_rival reports whether another owner's entry keeps `owner` from the lock.
-local function has_rival(ends, holders, lock, mode, owner)
+-- has_rivals reports whether the entries keep `owner` from the lock: that of a
+-- writer does, and so do those of `limit` others who share it.
+local function has_rivals(ends, holders, lock, owner, limit)
   local start = entries_of(lock)
-  local from = '[' .. start .. (mode == 'r' and 'w' or 'r')
-  repeat
-    local entry = call('ZRANGEBYLEX', holders, from, '(' .. start .. 'x', 'LIMIT', 0, 1)[1]
-    if entry and entry ~= start .. mode .. owner and entry_lasts(ends, entry) then
-      return true
+  local entries = call('ZRANGEBYLEX', holders, '[' .. start .. (limit and 'r' or 'w'), '(' .. start .. 'x')
+  for i = #entries, 1, -1 do -- writers first
+    local writes = string.sub(entries[i], #start + 1, #start + 1) == 'w'
+    if not writes and i < limit then
+      return false -- too few are left
+    elseif string.sub(entries[i], #start + 2) ~= owner and entry_lasts(ends, entries[i]) then
+      if writes or limit == 1 then
+        return true
+      end
+      limit = limit - 1
     end
-    from = entry and '(' .. entry
-  until not entry
+  end
   return false
 end

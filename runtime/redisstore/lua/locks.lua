@@ -11,8 +11,9 @@
 --        2 the sender's epoch; 3 the sender's "pid host"; 4 n; 5 r
 --        the n owners. The first r release a write lock; each of the others has
 --        a request and a heartbeat. The request is "x" to remove any trace, or
---        "w LEASE NAME" or "r LEASE NAME" to acquire. Heartbeat 0 leaves the queue.
---        "+" does too, and is only tried if the operation before it was granted.
+--        "w LEASE NAME", "r LEASE NAME" or "p LEASE NAME permits=N" to acquire.
+--        Heartbeat 0 leaves the queue. "+" does too, and is only tried if the
+--        operation before it was granted.
 -- Reply  the fencing token of every grant in this call. It stands alone if this
 --        part did it all, and is otherwise followed by a line per operation:
 --          "g" granted     "b<ms>" busy for up to ms    "a" ask again

@@ -26,14 +26,19 @@ local function grant(lock, queue, owner, mode, lease, label)
   set_reader_lease(lock, readers, owner, lease)
 end
 
-local function admits(lock, queue, mode, owner)
+-- limit_of is how many readers keep a claim out. A reader has no limit.
+local function limit_of(mode, label)
+  return mode == 'w' and 1 or mode == 'p' and tonumber(string.match(label, '%d+$'))
+end
+
+local function admits(lock, queue, mode, owner, label)
+  local limit, open = limit_of(mode, label), nil
   if call('EXISTS', lock) == 1 then
-    return mode == 'r' and has_field(lock, SHARED)
+    open = mode ~= 'w' and has_field(lock, SHARED) and not (limit and has_readers(queue .. 'r', limit))
+  else
+    open = not redisson or call('EXISTS', queue .. 'y') == 0
   end
-  if guarded and has_rival(ends, holders, lock, mode, owner) then
-    return false -- the key was evicted
-  end
-  return not redisson or call('EXISTS', queue .. 'y') == 0
+  return open and not (guarded and has_rivals(ends, holders, lock, owner, limit))
 end
 
 -- The queue. A server without pub/sub still grants; its waiters poll.
@@ -69,7 +74,7 @@ local function serve(lock, queue, me)
     local left = (expires or 0) - now()
     if left <= 0 then
       dequeue(queue, head)
-    elseif not admits(lock, queue, mode, head) then
+    elseif not admits(lock, queue, mode, head, label) then
       return false
     elseif redisson then
       notify(head, heartbeat, 0)
@@ -99,6 +104,26 @@ end
 
 -- The operations.
 
+local function release(lock, queue, owner, thorough)
+  local held = redis.pcall('HDEL', lock, owner)
+  if type(held) == 'table' and not string.find(held.err, 'WRONGTYPE', 1, true) then
+    call('HDEL', lock, owner) -- raises the error
+  end
+  if thorough then
+    dequeue(queue, owner)
+    if held == 1 and has_field(lock, SHARED) then
+      call('ZREM', queue .. 'r', owner)
+      expire_with_last_reader(lock, queue .. 'r')
+    end
+  end
+  local evicted = guarded and (take_entry(ends, holders, lock, 'w', owner) or thorough and take_entry(ends, holders, lock, 'r', owner))
+  if redisson and held == 1 and call('EXISTS', lock) == 0 then
+    wake_java(lock, queue)
+  end
+  serve(lock, queue)
+  return (held == 1 or evicted) and 'o' or 'l'
+end
+
 local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
   if late then
     return 'a'
@@ -108,6 +133,12 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
   if type(mine) == 'table' then
     return 'ca ' .. call('TYPE', lock).ok
   end
+  -- After an eviction, a script may hand over a key that has its holders already.
+  if mine == 1 and guarded and not entry_lasts(ends, entry_of(lock, mode, owner))
+    and has_rivals(ends, holders, lock, owner, limit_of(mode, label)) then
+    release(lock, queue, owner, true)
+    mine, busy_for = 0, call('PTTL', lock)
+  end
   -- The key was handed over, or this request is a repeat.
   if mine == 1 and mode == 'w' then
     draw_token()
@@ -116,17 +147,17 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
   end
 
   -- A writer has nothing to gain from the queue while the key is held.
-  if mode == 'r' or busy_for == ABSENT then
+  if mode ~= 'w' or busy_for == ABSENT then
     local reading = mine == 1 and is_reading(lock, queue .. 'r', owner)
     local first = reading or serve(lock, queue, owner)
     if first == nil then
       return 'a'
     end
-    if reading or first and admits(lock, queue, mode, owner) then
+    if reading or first and admits(lock, queue, mode, owner, label) then
       draw_token()
       dequeue(queue, owner)
       grant(lock, queue, owner, mode, lease, label)
-      if mode == 'r' then
+      if mode ~= 'w' then
         serve(lock, queue)
       end
       return 'g'
@@ -150,26 +181,6 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     serve(lock, queue) -- it may have held readers back
   end
   return string.format('b%d', busy_for)
-end
-
-local function release(lock, queue, owner, thorough)
-  local held = redis.pcall('HDEL', lock, owner)
-  if type(held) == 'table' and not string.find(held.err, 'WRONGTYPE', 1, true) then
-    call('HDEL', lock, owner) -- raises the error
-  end
-  if thorough then
-    dequeue(queue, owner)
-    if held == 1 and has_field(lock, SHARED) then
-      call('ZREM', queue .. 'r', owner)
-      expire_with_last_reader(lock, queue .. 'r')
-    end
-  end
-  local evicted = guarded and (take_entry(ends, holders, lock, 'w', owner) or thorough and take_entry(ends, holders, lock, 'r', owner))
-  if redisson and held == 1 and call('EXISTS', lock) == 0 then
-    wake_java(lock, queue)
-  end
-  serve(lock, queue)
-  return (held == 1 or evicted) and 'o' or 'l'
 end
 
 local replies = {}

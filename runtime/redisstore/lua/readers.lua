@@ -1,4 +1,5 @@
 -- A read lock is the lock's hash with a field per reader and one that marks it.
+-- The holder of a permit is a reader who came in under a limit.
 -- The sorted set `readers` has the end of each reader's lease, in ms. Both keys
 -- expire with the last of these.
 
@@ -11,6 +12,10 @@ end
 
 local function is_reading(lock, readers, owner)
   return has_field(lock, owner) and tonumber(call('ZSCORE', readers, owner) or 0) > now()
+end
+
+local function has_readers(readers, count)
+  return tonumber(call('ZRANGE', readers, -count, -count, 'WITHSCORES')[2] or 0) > now()
 end
 
 local function expire_with_last_reader(lock, readers)

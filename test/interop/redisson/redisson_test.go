@@ -57,7 +57,7 @@ func testPair(t *testing.T, d redistest.Deployment, kind string) {
 }
 
 func (p *pair) acquire(t *testing.T, key string, mode lock.Mode, wait time.Duration) (*lock.Hold, error) {
-	return p.locks.Acquire(t.Context(), lock.Call{Name: "interop", Key: key, Mode: mode, Wait: wait, Lease: lock.Watchdog})
+	return p.locks.Acquire(t.Context(), lock.Call{Name: "interop", Key: key, Mode: mode, Permits: 2, Wait: wait, Lease: lock.Watchdog})
 }
 
 func (p *pair) hold(t *testing.T, key string, mode lock.Mode) *lock.Hold {
@@ -81,7 +81,7 @@ func want(t *testing.T, err, want error) {
 
 func (p *pair) excludeEachOther(t *testing.T) {
 	for _, key := range []string{"order:1", "order:{1}", "订单:1"} {
-		for _, mode := range []lock.Mode{lock.Write, lock.Read} {
+		for _, mode := range []lock.Mode{lock.Write, lock.Read, lock.Permit} {
 			hold := p.hold(t, key, mode)
 			p.java.Send(t, "try", prefix+key)
 			p.java.Expect(t, false)

@@ -75,8 +75,19 @@ func TestEvictedKeysKeepTheirHolders(t *testing.T) {
 				return hold
 			}
 			writer, reader, forced := a.hold("written"), read(a, "read"), a.hold("forced")
+			permit := func(p *process) *lock.Hold {
+				hold, err := p.acquire("limited", lock.Permit)
+				must(t, err)
+				return hold
+			}
+			first := permit(a)
 			a.wantCharged("1", true)
 			evictAll(t, d)
+
+			permit(b)
+			want(t, b.Do(t.Context(), "limited", nil, lock.Permits(permits), lock.Wait(0)), lock.ErrBusy)
+			must(t, release(first))
+			permit(b)
 
 			b.wantCharged("1", false)
 			want(t, b.Do(t.Context(), "written", nil, lock.Shared(), lock.Wait(0)), lock.ErrBusy)
@@ -109,8 +120,8 @@ func TestEvictedKeyIsRenewedOrExpires(t *testing.T) {
 	server := testserver.StartRedis(t, volatileLRU)
 	d := redistest.Lone(server)
 	p := newProcess(t, d)
-	for _, mode := range []driver.Mode{driver.Write, driver.Read} {
-		claim := p.store.Claim(driver.Request{Key: key, Mode: mode, Lease: time.Minute})
+	for _, mode := range []driver.Mode{driver.Write, driver.Read, driver.Permit} {
+		claim := p.store.Claim(driver.Request{Key: key, Mode: mode, Permits: 1, Lease: time.Minute})
 		_, err := claim.Acquire(t.Context())
 		must(t, err)
 		evictAll(t, d)

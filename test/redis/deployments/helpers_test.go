@@ -22,6 +22,8 @@ import (
 const (
 	key = "order:1001"
 
+	permits = 2 // of every key that is taken in that mode
+
 	// patience is how long a test waits for what must happen. It is below the
 	// default lease, so a key that is free by then has not merely expired.
 	patience = 20 * time.Second
@@ -52,7 +54,7 @@ func processOn(t *testing.T, store *redisstore.Store, lease time.Duration) *proc
 }
 
 func (p *process) acquire(key string, mode lock.Mode) (*lock.Hold, error) {
-	hold, err := p.Acquire(p.t.Context(), lock.Call{Name: "test", Key: key, Mode: mode, Wait: patience, Lease: lock.Watchdog})
+	hold, err := p.Acquire(p.t.Context(), lock.Call{Name: "test", Key: key, Mode: mode, Permits: permits, Wait: patience, Lease: lock.Watchdog})
 	if err == nil {
 		p.t.Cleanup(func() { hold.Release(nil) })
 	}
