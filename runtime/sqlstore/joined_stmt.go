@@ -66,7 +66,8 @@ func (st *joinedStmt) Close() error {
 	return err
 }
 
-func (st *joinedStmt) use(scope *txscope.Scope, ctx context.Context, run func() error) error { //nolint:revive // an access, like Scope.Borrow
+// use is the access of a statement that runs.
+func (st *joinedStmt) use(scope *txscope.Scope, ctx context.Context, run func() error) error {
 	return scope.Use(ctx, st.text, run)
 }
 
