@@ -352,8 +352,10 @@ func TestCloseNotifyFollowsTheHandlersContext(t *testing.T) {
 func TestHandlerHearsOfAGoneClientOnceItsResponseIsTooLargeToKeep(t *testing.T) {
 	written := 0
 	newAPI(t, func(w http.ResponseWriter, _ *http.Request) {
-		for n, err := 0, error(nil); err == nil && written < 3*driver.MaxResultLen; written += n {
-			n, err = w.Write(make([]byte, 1024))
+		for ; written < 3*driver.MaxResultLen; written += 1024 {
+			if _, err := w.Write(make([]byte, 1024)); err != nil {
+				return
+			}
 		}
 	}).ServeHTTP(goneClient{httptest.NewRecorder()}, post("k"))
 	if written != driver.MaxResultLen {
