@@ -36,6 +36,7 @@ test: tools ## Install what is missing, then lint, cross-build and run all tests
 	@$(MAKE) --no-print-directory lint
 	@$(MAKE) --no-print-directory cross
 	@$(MAKE) --no-print-directory race
+	@$(MAKE) --no-print-directory test-oldest
 
 tools: ## Install the servers and programs that the tests need
 	@scripts/tools.sh
@@ -47,8 +48,8 @@ lint: ## Build, vet and lint every module, and check the generated code
 	$(call in-modules,go tool lockgen -check ./...,bench examples test)
 
 cross: ## Build for macOS and Windows
-	$(call in-modules,GOOS=darwin GOARCH=arm64 go build -o /dev/null ./...,. runtime cmd/lockctl examples)
-	$(call in-modules,GOOS=windows GOARCH=amd64 go build -o /dev/null ./...,. runtime cmd/lockctl examples)
+	$(call in-modules,GOOS=darwin GOARCH=arm64 go build -o /dev/null ./...,. runtime runtime/etcdstore cmd/lockctl examples)
+	$(call in-modules,GOOS=windows GOARCH=amd64 go build -o /dev/null ./...,. runtime runtime/etcdstore cmd/lockctl examples)
 
 race: ## Run all tests with the race detector
 	cd test && $(GOTEST) -p=3 $(filter-out $(TIMED),$(shell go -C test list ./... github.com/lockgen/lockgen/runtime/...))
