@@ -46,13 +46,12 @@ func TestPromotedReplicaGrantsAtOnce(t *testing.T) {
 	must(t, release(hold))
 }
 
-// It has the ids of a promoted replica, and may have been replaced by one.
-func TestPrimaryRestartedFromItsSnapshotIsNoSuccessor(t *testing.T) {
+// It shows no trace of its replica, which may have replaced it.
+func TestRestartedPrimaryStillNeedsItsReplica(t *testing.T) {
 	t.Parallel()
 	servers := testserver.StartReplicated(t, 1)
 	d := redistest.Lone(servers.Primary)
 	must(t, newProcess(t, d).try(key))
-	do(t, servers.Primary, "SAVE")
 	do(t, servers.Replicas[0], "REPLICAOF", "NO", "ONE")
 	servers.Primary.Restart(t)
 	must(t, newProcess(t, redistest.Lone(servers.Replicas[0])).try(key))
