@@ -148,6 +148,9 @@ func (n *node) countHidden(ctx context.Context, client *redis.Client, last *serv
 		return 1, nil // no WAIT has failed since
 	}
 	got, err := client.Do(ctx, "wait", 1, (replicaTimeout / 3).Milliseconds()).Int()
+	if err == nil {
+		n.monitor.Answered()
+	}
 	return min(got, 1), err
 }
 
