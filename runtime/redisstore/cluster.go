@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,28 +37,7 @@ func (s *Store) prepare(ctx context.Context, deadline time.Time) error {
 	results := make(chan error, 1)
 	go func() { results <- s.cluster.loadMap() }()
 	result, err := driver.Await(ctx, s.unrouted, deadline, s.unrouted, results)
-	return cmp.Or(err, classify(result))
-}
-
-// ping stands in for that of the nodes until they are known. It dials first, since
-// the client would keep a dial error to itself through several tries.
-func (c *cluster) ping(ctx context.Context) (err error) {
-	options := c.client.Options()
-	dial := options.Dialer
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
-	for _, addr := range options.Addrs {
-		var conn net.Conn
-		if conn, err = dial(ctx, "tcp", addr); err == nil {
-			_ = conn.Close()
-			break
-		}
-	}
-	if err == nil {
-		err = c.loadMap()
-	}
-	return pingResult(err)
+	return cmp.Or(err, explain(ctx, s.unrouted, result))
 }
 
 func (c *cluster) loadMap() error {

@@ -3,9 +3,11 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,6 +25,9 @@ var (
 // noInfo tells a server that will not answer INFO from a connection that could not be set up.
 var noInfo = regexp.MustCompile(`(?i)\binfo\b|unknown command`)
 
+// tlsMismatch has the failures of a handshake that are not about the server's certificate.
+var tlsMismatch = regexp.MustCompile(`remote error: tls: (.*certificate|handshake failure|protocol version)|does not look like a TLS handshake`)
+
 // fixes has the advice for the other errors. The first match counts.
 var fixes = []struct {
 	error *regexp.Regexp
@@ -30,6 +35,7 @@ var fixes = []struct {
 }{
 	{regexp.MustCompile(`NOAUTH|WRONGPASS|AUTH|invalid password`), "check the Redis user and password"},
 	{regexp.MustCompile(`NOPERM|ACL failure|user executing the script`), "the Redis user is not allowed what locks need"},
+	{regexp.MustCompile(`(?s)sentinels.*redis: nil`), "the sentinels know no primary of this MasterName"},
 	{regexp.MustCompile(`cluster support disabled`), "this Redis is not a cluster, so use redis.NewClient"},
 	{regexp.MustCompile(`CROSSSLOT`), `this Redis is sharded behind a proxy, so keep all keys in one slot with redisstore.WithPrefix("{lock}:")`},
 	{regexp.MustCompile(`DB index|SELECT is not allowed`), "set the client's DB to a database that the server has"},
@@ -44,6 +50,8 @@ func classify(err error) error {
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
 		return errors.New("no connection to Redis in time: " + err.Error()) // the deadline was not the caller's
+	case tlsMismatch.MatchString(err.Error()):
+		return driver.Refuse("the client's TLSConfig does not suit this Redis, which may want a client certificate or no TLS: %w", err)
 	case errors.As(err, new(redis.Error)) && !passes.MatchString(err.Error()):
 		for _, f := range fixes {
 			if f.error.MatchString(err.Error()) {
@@ -61,6 +69,11 @@ func neverSent(err error) bool {
 	}
 	var failed *net.OpError
 	return errors.As(err, &failed) && failed.Op == "dial" || strings.Contains(err.Error(), "connection pool timeout")
+}
+
+// hungUp reports whether the other side closed a connection.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 func timedOut(err error) bool {

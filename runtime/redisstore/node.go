@@ -1,8 +1,6 @@
 package redisstore
 
 import (
-	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,33 +46,4 @@ func (n *node) batcherFor(o *op) *batcher {
 		return &n.renewals
 	}
 	return &n.calls
-}
-
-// ping asks about a key, since a cluster that is down still answers PING.
-func (n *node) ping(ctx context.Context) error {
-	// The first dial through sentinels takes a dozen round trips. If they are far,
-	// the monitor would take that for an outage.
-	limited, cancel := ctx, func() {}
-	if n.client.Options().Addr == "FailoverClient" && n.monitor.Progress() == 0 && time.Since(n.firstPing()) < driver.MaxReplyTimeout {
-		limited, cancel = context.WithTimeout(ctx, 1500*time.Millisecond)
-	}
-	defer cancel()
-	result, err := driver.Call(limited, func() (error, error) {
-		return n.onOwnConnection(ctx, func(conn *ownConnection) error { return conn.Exists(ctx, n.store.scope.fence).Err() }), nil
-	})
-	if err != nil {
-		return errors.New("it is too early to tell whether the sentinels are down or far away")
-	}
-	return pingResult(result)
-}
-
-// pingResult puts an error in the terms of [driver.NewMonitor].
-func pingResult(err error) error {
-	switch kind, _ := redirection(err); {
-	case err == nil, kind != "":
-		return nil
-	case !errors.As(err, new(redis.Error)), servesNobody.MatchString(err.Error()):
-		return driver.Down(err)
-	}
-	return classify(err)
 }

@@ -19,8 +19,8 @@ const (
 	freshFor      = 3 * time.Second
 	takeoverPause = 2 * time.Second
 
-	// maxReplicatedTerm limits the terms on a primary without an append-only file. If
-	// it restarts, its replicas copy its loss, and it grants nothing for that long.
+	// maxReplicatedTerm limits the terms on a server without an append-only file. If
+	// it restarts, any replicas copy its loss, and it grants nothing for that long.
 	maxReplicatedTerm = 30 * time.Second
 
 	// retireAfter is when a primary without a replica counts as a lone server.

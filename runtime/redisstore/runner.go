@@ -89,7 +89,7 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 				time.Now().Before(resendUntil) && driver.Sleep(ctx, time.Until(o.start.Add(driver.Backoff(o.tries-promptResends)))) == nil
 		}
 		if !again {
-			o.settled, o.failure = true, classify(o.err)
+			o.settled, o.failure = true, explain(ctx, o.node.monitor, o.err)
 		} else if r.route(o, to) {
 			o.node.batcherFor(o).submit(o)
 		}

@@ -63,7 +63,7 @@ func (i *serverInfo) keepsRecords() bool {
 
 // termOf is how long a holder may count on a lease.
 func (i *serverInfo) termOf(lease time.Duration) time.Duration {
-	if i.replicas > 0 && !i.appendOnly {
+	if i.role == "master" && !i.appendOnly { // it has replicas, or may get them during the term
 		return min(lease, maxReplicatedTerm)
 	}
 	return lease

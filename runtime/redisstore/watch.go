@@ -135,11 +135,13 @@ func (n *node) tick(info *serverInfo, report func()) {
 
 // check refreshes the node's info.
 func (n *node) check(info *serverInfo, began time.Time) {
+	shared := new(timedClient).get(n.client, giveUpAfter, began)
+	refresh := func(ctx context.Context, client *redis.Client) error {
+		_, err := n.refresh(ctx, client)
+		return err
+	}
 	if info.alone {
-		n.onFreeConnection(new(timedClient).get(n.client, giveUpAfter, began), func(ctx context.Context, client *redis.Client) error {
-			_, err := n.refresh(ctx, client)
-			return err
-		})
+		n.onFreeConnection(shared, refresh)
 		return
 	}
 	// While earlier checks hang, each dials anew, which shows whether the server takes connections.
@@ -154,10 +156,10 @@ func (n *node) check(info *serverInfo, began time.Time) {
 		if conn.dialed.After(began) {
 			setAccepted(began)
 		}
-		_, err := n.refresh(ctx, conn.Client)
-		return err
+		return refresh(ctx, conn.Client)
 	})
 	if err != nil && !timedOut(err) && ctx.Err() == nil {
-		setAccepted(time.Time{}) // a proxy may accept a connection that leads nowhere
+		setAccepted(time.Time{})               // a proxy may accept a connection that leads nowhere
+		_ = refresh(shared.ctx, shared.client) // a server with too many clients still serves those it has
 	}
 }

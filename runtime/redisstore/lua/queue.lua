@@ -155,8 +155,8 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     end
     if reading or first and admits(lock, queue, mode, owner, label) then
       draw_token()
+      grant(lock, queue, owner, mode, lease, label) -- first, so that a full server refuses the script
       dequeue(queue, owner)
-      grant(lock, queue, owner, mode, lease, label)
       if mode ~= 'w' then
         serve(lock, queue)
       end

@@ -213,16 +213,21 @@ func TestServerThatEvictsAnyKeyIsRefused(t *testing.T) {
 
 func TestFullServerTakesOutcomesButNoNewRecords(t *testing.T) {
 	t.Parallel()
-	server := testserver.StartRedis(t)
-	p := newProcess(t, redistest.Lone(server))
-	call := idempotency.Call{Lock: lock.Call{Name: "Pay", Key: "pay:1", Wait: slack, Lease: lock.Watchdog}, Key: "1", Keep: time.Hour}
-	must(t, idempotency.Do(t.Context(), p.Manager, call, func(context.Context) error {
-		do(t, server, "CONFIG", "SET", "maxmemory", 1)
-		return nil
-	}))
-	p.wantCharged("1", false)
-	_, err := idempotency.Issue(t.Context(), p.Manager, time.Hour)
-	want(t, err, lock.ErrUnavailable, "OOM")
-	_, err = p.pay("2")
-	want(t, err, lock.ErrUnavailable, "OOM")
+	for _, policy := range []string{"noeviction", "volatile-lru"} {
+		t.Run(policy, func(t *testing.T) {
+			t.Parallel()
+			server := testserver.StartRedis(t, testserver.RedisConfig("maxmemory 100mb", "maxmemory-policy "+policy))
+			p := newProcess(t, redistest.Lone(server))
+			call := idempotency.Call{Lock: lock.Call{Name: "Pay", Key: "pay:1", Wait: slack, Lease: lock.Watchdog}, Key: "1", Keep: time.Hour}
+			must(t, idempotency.Do(t.Context(), p.Manager, call, func(context.Context) error {
+				do(t, server, "CONFIG", "SET", "maxmemory", 1)
+				return nil
+			}))
+			p.wantCharged("1", false)
+			_, err := idempotency.Issue(t.Context(), p.Manager, time.Hour)
+			want(t, err, lock.ErrUnavailable, "OOM")
+			_, err = p.pay("2")
+			want(t, err, lock.ErrUnavailable, "OOM")
+		})
+	}
 }

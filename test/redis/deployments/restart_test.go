@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/idempotency"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/redisstore"
@@ -138,6 +139,17 @@ func TestPrimaryRestartsBeforeItIsReplaced(t *testing.T) {
 			s.Primary.AwaitReplicas(t, 1)
 			want(t, newProcess(t, d).try(key), lock.ErrUnavailable, "restarted", "grants resume in")
 		})
+	}
+}
+
+// The server may get a replica, and then restart: its holders no longer watch it,
+// and it waits only 30 s for them.
+func TestLongLeaseIsConfirmedOnAServerWithoutData(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, redistest.Lone(testserver.StartRedis(t, testserver.RedisVolatile())))
+	grant, err := p.store.Claim(driver.Request{Key: key, Lease: time.Hour}).Acquire(t.Context())
+	if err != nil || grant.Length > 30*time.Second {
+		t.Errorf("the holder may count on %v (%v)", grant.Length, err)
 	}
 }
 

@@ -1,0 +1,73 @@
+package deployments
+
+import (
+	"crypto/tls"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/redisstore"
+	"github.com/lockgen/lockgen/test/redis/redistest"
+	"github.com/lockgen/lockgen/test/testserver"
+)
+
+// wantNoFallback checks that a call fails and names the cause, with a fallback or without.
+func wantNoFallback(t *testing.T, client redis.UniversalClient, kind error, words ...string) {
+	t.Helper()
+	defer client.Close()
+	p := processOn(t, redisstore.New(client), time.Minute)
+	want(t, p.try(key), kind, words...)
+	hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Wait: slack, Lease: lock.Watchdog, Fallback: true})
+	if err == nil {
+		t.Fatalf("the call went ahead (without its lock: %v)", hold.Unlocked())
+	}
+	want(t, err, kind, words...)
+}
+
+// takeNoMoreClients has a server turn new connections away until the test ends.
+func takeNoMoreClients(t *testing.T, server *testserver.Redis) {
+	must(t, server.Client(t).ConfigSet(t.Context(), "maxclients", "1").Err())
+}
+
+func TestServerWithTooManyClientsIsNotDown(t *testing.T) {
+	t.Parallel()
+	for name, d := range map[string]redistest.Deployment{
+		"lone":    redistest.Lone(testserver.StartRedis(t, testserver.RedisVolatile())),
+		"cluster": redistest.Cluster(testserver.StartCluster(t)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			hold := newProcess(t, d).hold(key)
+			for _, node := range d.Nodes {
+				takeNoMoreClients(t, node)
+			}
+			wantNoFallback(t, d.Client(t, nil), lock.ErrUnavailable, "max number of clients")
+			time.Sleep(2 * time.Second) // the holder checks on a server that could forget its key
+			must(t, release(hold))
+		})
+	}
+}
+
+func TestClientThatCanNeverConnectIsRefused(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartRedis(t, testserver.RedisTLS(), testserver.RedisConfig("tls-ca-cert-file cert.pem", "tls-auth-clients yes"))
+	s := testserver.StartSentinel(t, 1, time.Minute)
+	tls12 := server.TLS.Clone()
+	tls12.MaxVersion = tls.VersionTLS12
+	for name, c := range map[string]struct {
+		client redis.UniversalClient
+		fix    string
+	}{
+		"no client certificate":          {redis.NewClient(&redis.Options{Addr: server.TLSAddr, TLSConfig: server.TLS}), "TLSConfig"},
+		"no client certificate, TLS 1.2": {redis.NewClient(&redis.Options{Addr: server.TLSAddr, TLSConfig: tls12}), "TLSConfig"},
+		"no TLS":                         {redis.NewClient(&redis.Options{Addr: server.TLSAddr}), "TLSConfig"},
+		"a wrong master name":            {redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "wrong", SentinelAddrs: s.Addrs()}), "MasterName"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			wantNoFallback(t, c.client, lock.ErrRefused, c.fix)
+		})
+	}
+}
