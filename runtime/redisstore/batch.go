@@ -14,7 +14,7 @@ import (
 )
 
 // A batch is the ops that share one round trip. Locks share a script call, on a
-// cluster those of one slot. Each record has a call of its own.
+// cluster those of one slot. So do records of one kind.
 type batch struct {
 	node   *node
 	start  time.Time
@@ -22,6 +22,7 @@ type batch struct {
 	info   *serverInfo
 	ops    []*op
 	sent   []*op // those of ops that the server may get
+	locks  []*op // that go with the records
 	calls  []scriptCall
 	loaded []*script // by an earlier call
 
@@ -30,8 +31,8 @@ type batch struct {
 }
 
 type scriptCall struct {
-	ops []*op
-	cmd *redis.Cmd
+	ops, locks []*op
+	cmd        *redis.Cmd
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -43,7 +44,10 @@ func newBatch(n *node, now time.Time) *batch {
 }
 
 func (b *batch) recycle() {
-	*b = batch{ops: emptied(b.ops), sent: emptied(b.sent), calls: emptied(b.calls), keys: b.keys, args: b.args, commands: emptied(b.commands)}
+	*b = batch{
+		ops: emptied(b.ops), sent: emptied(b.sent), locks: emptied(b.locks), calls: emptied(b.calls),
+		keys: b.keys, args: b.args, commands: emptied(b.commands),
+	}
 	batches.Put(b)
 }
 
@@ -161,14 +165,13 @@ func (b *batch) group() {
 		}
 		return int(o.names.slot)
 	}
-	slices.SortStableFunc(b.sent, func(x, y *op) int { return cmp.Or(slot(x)-slot(y), int(x.verb)-int(y.verb)) })
+	slices.SortStableFunc(b.sent, func(x, y *op) int { return cmp.Or(slot(x)-slot(y), x.kind()-y.kind()) })
 	for rest := b.sent; len(rest) > 0; {
 		first, n := rest[0], 1
-		for n < len(rest) && rest[n].record == nil && slot(rest[n]) == slot(first) && rest[n].asking == first.asking {
-			n++
-		}
-		if first.record != nil {
-			n = 1
+		for ; n < len(rest) && slot(rest[n]) == slot(first) && rest[n].asking == first.asking; n++ {
+			if o := rest[n]; o.record != nil && (o.kind() != first.kind() || !o.canJoin(rest[:n])) {
+				break
+			}
 		}
 		b.addCall(rest[:n])
 		rest = rest[n:]
@@ -177,9 +180,10 @@ func (b *batch) group() {
 
 func (b *batch) addCall(ops []*op) {
 	first, start := ops[0], len(b.commands)
+	var locks []*op
 	switch {
 	case first.record != nil:
-		b.addRecord(first)
+		locks = b.addRecords(ops)
 	case first.verb.renews():
 		b.addRenewals(ops)
 	default:
@@ -194,7 +198,7 @@ func (b *batch) addCall(ops []*op) {
 	}
 	b.commands = append(append(b.commands, b.keys...), b.args...)
 	b.keys, b.args = emptied(b.keys), emptied(b.args)
-	b.calls = append(b.calls, scriptCall{ops, redis.NewCmd(context.Background(), slices.Clip(b.commands[start:])...)})
+	b.calls = append(b.calls, scriptCall{ops, locks, redis.NewCmd(context.Background(), slices.Clip(b.commands[start:])...)})
 }
 
 // addRenewals appends the keys and arguments of renew.lua.
@@ -266,8 +270,8 @@ func letterIf(set bool, letter string) string {
 // distribute gives each op its part of the call's reply.
 func (c scriptCall) distribute(n *node) {
 	result, err := c.cmd.Result()
-	if first := c.ops[0]; err == nil && first.record != nil {
-		err = first.takeRecord(result)
+	if err == nil && c.ops[0].record != nil {
+		err = c.distributeRecords(result)
 	} else if err == nil {
 		err = distributeLines(c.ops, result)
 	}

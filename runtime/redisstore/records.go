@@ -14,6 +14,9 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
+// maxRecords share a script call. Each may have a result of a megabyte.
+const maxRecords = 32
+
 // listedFields are the script's, without the result that comes last.
 var listedFields = []string{"attempt", "state", "updated", "name", "fingerprint"}
 
@@ -66,52 +69,95 @@ func (s *Store) runRecord(ctx context.Context, v verb, swap *driver.Swap) (drive
 	return record.current, nil
 }
 
-// addRecord appends the keys and arguments of records.lua.
-func (b *batch) addRecord(o *op) {
-	r := o.record
-	var step any = "swap"
-	switch {
-	case o.verb == readRecord:
-		step = "read"
-	case o.acquires():
-		step = "acquire"
-	case len(r.locks) > 0:
-		step = "release"
+// kind orders the ops of a batch. Records share a script call only with their own kind,
+// which a full server either takes or refuses as a whole.
+func (o *op) kind() int {
+	kind, r := int(o.verb)<<8, o.record
+	if r != nil && (r.endsAttempt() || r.next.State == driver.Absent) {
+		kind |= 1 << 7
 	}
-	if len(r.locks) > 0 {
-		b.addLocks(r.locks, o.afterDoubt)
+	if r != nil && len(r.locks) > 0 {
+		kind |= 1<<r.locks[0].verb | 1<<r.locks[len(r.locks)-1].verb
 	}
-	if b.info.guarded {
-		b.keys = append(b.keys, &b.node.store.scopeOf(r.names.slot).expiries)
-		b.node.sweep(r.names.slot)
-	}
-	b.keys = append(b.keys, &r.names.lock)
-	b.args = append(b.args, letterIf(b.info.guarded, "e"), step, &r.from.Attempt, (*string)(&r.from.State), &r.keep,
-		&r.next.Attempt, (*string)(&r.next.State), &r.next.Name, &r.fingerprint, &r.result)
+	return kind
 }
 
-// takeRecord reads a reply of records.lua.
-func (o *op) takeRecord(result any) error {
-	r := o.record
-	values, _ := result.([]any)
-	if len(values) <= len(listedFields) {
+// canJoin reports whether the record of o can be in one script call with others.
+func (o *op) canJoin(others []*op) bool {
+	locks := o.record.locks
+	count := len(locks)
+	for _, other := range others {
+		if count += len(other.record.locks); other.names.slot == o.names.slot && other.names.lock == o.names.lock {
+			return false
+		}
+	}
+	// Releases of both verbs would not stay in the order that locks.lua wants.
+	return len(others) < maxRecords && count <= maxBatch && (len(locks) == 0 || locks[0].verb == locks[len(locks)-1].verb)
+}
+
+// addRecords appends the keys and arguments of records.lua, and returns the ops of locks.lua.
+func (b *batch) addRecords(ops []*op) (locks []*op) {
+	doubt, start := false, len(b.locks)
+	for _, o := range ops {
+		for _, lock := range o.record.locks {
+			lock.runner, b.locks = o.runner, append(b.locks, lock)
+		}
+		doubt = doubt || o.afterDoubt
+	}
+	first, locks := ops[0], b.locks[start:]
+	var step any = "swap"
+	switch {
+	case first.verb == readRecord:
+		step = "read"
+	case first.acquires():
+		step = "acquire"
+	case len(locks) > 0:
+		step = "release"
+	}
+	if len(locks) > 0 {
+		b.addLocks(locks, doubt)
+	}
+	if b.info.guarded {
+		b.keys = append(b.keys, &b.node.store.scopeOf(first.names.slot).expiries)
+		b.node.sweep(first.names.slot)
+	}
+	for _, o := range ops {
+		r := o.record
+		b.keys = append(b.keys, &r.names.lock)
+		b.args = append(b.args, len(r.locks), &r.from.Attempt, (*string)(&r.from.State), &r.next.Attempt, (*string)(&r.next.State),
+			&r.keep, &r.next.Name, &r.fingerprint, &r.result)
+	}
+	b.args = append(b.args, letterIf(b.info.guarded, "e"), step, len(ops))
+	return locks
+}
+
+// distributeRecords reads a reply of records.lua.
+func (c scriptCall) distributeRecords(result any) error {
+	replies, _ := result.([]any)
+	if len(replies) != len(c.ops)+1 {
 		return fmt.Errorf("unexpected reply of type %T from a script", result)
 	}
-	r.current = parseRecord(r.next.Key, values[1:])
-	if len(values[1:]) == len(listedFields) && r.current.State != driver.Absent {
-		r.current.Result = r.next.Result
+	for _, lock := range c.locks {
+		lock.start, lock.info, lock.reply = c.ops[0].start, c.ops[0].info, string(replyLost)
 	}
-	for _, lock := range r.locks {
-		lock.start, lock.info, lock.reply = o.start, o.info, string(replyLost)
-	}
-	if values[0] != "" {
-		if err := distributeLines(r.locks, values[0]); err != nil {
+	if ofLocks := replies[len(c.ops)]; ofLocks != "" {
+		if err := distributeLines(c.locks, ofLocks); err != nil {
 			return err
 		}
 	}
-	o.reply = string(replyOK)
-	if slices.ContainsFunc(r.locks, func(lock *op) bool { return lock.reply[0] == replyAgain }) {
-		o.reply = string(replyAgain)
+	for i, o := range c.ops {
+		r := o.record
+		if updated, swapped := replies[i].(string); swapped && r.next.State != driver.Absent {
+			r.current = r.next
+			r.current.Updated = parseTime(updated)
+		} else {
+			values, _ := replies[i].([]any)
+			r.current = parseRecord(r.next.Key, values)
+		}
+		o.reply = string(replyOK)
+		if slices.ContainsFunc(r.locks, func(lock *op) bool { return lock.reply[0] == replyAgain }) {
+			o.reply = string(replyAgain)
+		}
 	}
 	return nil
 }
@@ -149,9 +195,13 @@ func parseRecord(key string, values []any) driver.Record {
 	}
 	record := driver.Record{Key: key, Revision: driver.Revision{Attempt: fields[0], State: driver.State(fields[1])}}
 	if record.State != driver.Absent {
-		updated, _ := strconv.ParseInt(fields[2], 10, 64) // only shown to operators
-		record.Updated, record.Name = time.UnixMilli(updated), fields[3]
+		record.Updated, record.Name = parseTime(fields[2]), fields[3]
 		record.Fingerprint, record.Result = []byte(fields[4]), []byte(fields[5])
 	}
 	return record
+}
+
+func parseTime(ms string) time.Time {
+	n, _ := strconv.ParseInt(ms, 10, 64) // only shown to operators
+	return time.UnixMilli(n)
 }

@@ -24,9 +24,9 @@ func newScripts(comment string) *scripts {
 	compile := func(source string) script { return script{source + comment, redis.NewScript(source + comment).Hash()} }
 	locks := lua("locks", "readers", "guard", "queue")
 	return &scripts{
-		locks:   compile(lua("clock") + locks),
+		locks:   compile(lua("clock") + "local skipped\n" + locks),
 		renew:   compile(lua("clock", "readers", "guard", "renew")),
-		records: compile(lua("clock") + "local function locks()\n" + locks + "end\n" + lua("records")),
+		records: compile(lua("clock") + "local function locks(skipped)\n" + locks + "end\n" + lua("records")),
 	}
 }
 

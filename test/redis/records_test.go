@@ -6,6 +6,8 @@ import (
 	"errors"
 	"log/slog"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -162,5 +164,70 @@ func BenchmarkRecords(b *testing.B) {
 			}
 			b.ReportMetric(float64(p.Requests()-before)/float64(b.N), "trips/op")
 		})
+	}
+}
+
+// Calls that arrive together share a script call, and each must get its own answer.
+func TestRecordsInOneBatch(t *testing.T) {
+	t.Parallel()
+	const each = 20
+	link := faultnet.NewLink()
+	client := redis.NewClient(&redis.Options{Addr: recordsRedis(t).Addr, Dialer: link.Dial})
+	t.Cleanup(func() { _ = client.Close() })
+	store, ctx := redisstore.New(client, redisstore.WithPrefix(rand.Text()+":")), t.Context()
+	begin := func(record, attempt string, keys ...string) (claims []driver.Claim, swap *driver.Swap) {
+		for _, key := range keys {
+			claims = append(claims, store.Claim(driver.Request{Key: key, Lease: time.Minute}))
+		}
+		swap = &driver.Swap{Next: driver.Record{Key: record, Revision: driver.Revision{Attempt: attempt, State: driver.Processing}}}
+		grants, err := store.AcquireAll(ctx, claims, swap)
+		if err != nil || (grants[len(keys)-1].Length > 0) != swap.Done() {
+			t.Errorf("%s: grants %v beside the record %+v (%v)", attempt, grants, swap.Current, err)
+		}
+		return claims, swap
+	}
+	begin("old", "first", "held")
+	link.SetRoundTrip(20 * time.Millisecond)
+
+	var calls sync.WaitGroup
+	var winners [each]atomic.Int32
+	for i := range each {
+		id := strconv.Itoa(i)
+		calls.Go(func() {
+			if _, swap := begin("old", "repeat"+id, "repeat"+id); swap.Current.Attempt != "first" {
+				t.Errorf("a repeat finds %+v", swap.Current)
+			}
+		})
+		calls.Go(func() {
+			if _, swap := begin("blocked"+id, "blocked"+id, "held"); swap.Current.State != driver.Absent {
+				t.Errorf("a call whose key is busy leaves %+v", swap.Current)
+			}
+		})
+		for _, twin := range []string{"a" + id, "b" + id} {
+			calls.Go(func() {
+				claims, swap := begin("new"+id, twin, twin+":1", twin+":2")
+				if !swap.Done() {
+					return
+				}
+				winners[i].Add(1)
+				end := &driver.Swap{From: swap.Next.Revision, Next: swap.Next}
+				end.Next.State, end.Next.Result = driver.Succeeded, []byte(twin)
+				err := errors.Join(store.ReleaseAll(ctx, claims, end)...)
+				if stored, _ := store.Record(ctx, "new"+id); err != nil || !end.Done() || string(stored.Result) != twin {
+					t.Errorf("%s has stored %+v (%v)", twin, stored, err)
+				}
+			})
+		}
+	}
+	calls.Wait()
+	for i := range winners {
+		if n := winners[i].Load(); n != 1 {
+			t.Errorf("request %d ran %d times", i, n)
+		}
+	}
+	for held, err := range store.AllLocks(ctx) {
+		if err != nil || held.Key != "held" {
+			t.Errorf("%q is still held (%v)", held.Key, err)
+		}
 	}
 }

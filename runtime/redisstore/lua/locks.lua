@@ -14,6 +14,7 @@
 --        "w LEASE NAME", "r LEASE NAME" or "p LEASE NAME permits=N" to acquire.
 --        Heartbeat 0 leaves the queue. "+" does too, and is only tried if the
 --        operation before it was granted.
+-- skipped is nil, or the set of the operations that records.lua wants left out.
 -- Reply  the fencing token of every grant in this call. It stands alone if this
 --        part did it all, and is otherwise followed by a line per operation:
 --          "g" granted     "b<ms>" busy for up to ms    "a" ask again
@@ -28,7 +29,7 @@ local function flag(letters)
 end
 
 local done = 0 -- operations so far
-local uncontended = not flag('ejm') and call('EXISTS', unpack(KEYS, releases + 1, 2 * n)) == 0
+local uncontended = not skipped and not flag('ejm') and call('EXISTS', unpack(KEYS, releases + 1, 2 * n)) == 0
 while uncontended and done < releases and redis.pcall('HDEL', KEYS[done + 1], ARGV[done + 6]) == 1 do
   done = done + 1
 end

@@ -177,7 +177,7 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     call('HSET', queue .. 'w', owner, string.format('%s %d %s %s ', mode, now() + WAITER_TTL, lease, heartbeat) .. label)
     call('PEXPIRE', queue, WAITER_TTL)
     call('PEXPIRE', queue .. 'w', WAITER_TTL)
-  elseif dequeue(queue, owner) then
+  elseif call('ZSCORE', queue, owner) and dequeue(queue, owner) then -- no needless write, after which a full server takes any
     serve(lock, queue) -- it may have held readers back
   end
   return string.format('b%d', busy_for)
@@ -189,6 +189,8 @@ for i = 1, n do
   local request, heartbeat = ARGV[requests + 2 * i], ARGV[requests + 2 * i + 1]
   if i <= done then
     replies[i] = i <= releases and 'o' or 'g'
+  elseif skipped and skipped[i] then
+    replies[i] = 'l'
   elseif i <= releases or request == 'x' then
     replies[i] = release(lock, queue, owner, i > releases)
   elseif heartbeat == '+' and replies[i - 1] ~= 'g' then

@@ -1,68 +1,104 @@
--- Reads an idempotency record or a ticket, and perhaps swaps it first. It is a
--- hash of FIELDS; the version of that layout is part of its name. The function
--- `locks`, which is locks.lua, takes or frees keys in the same step.
+-- Reads idempotency records or tickets, and perhaps swaps them first. Each is a hash
+-- of FIELDS; the version of that layout is part of its name. The function `locks`,
+-- which is locks.lua, takes or frees their keys in the same step.
 --
 -- On a server that evicts keys with a TTL, a record has the field `expires` instead,
 -- and an entry in a sorted set by which sweep.lua finds it.
 --
--- KEYS   those of locks.lua, if any; that sorted set, if the server evicts; the record
--- ARGV   those of locks.lua, if any; "e" if the server evicts; the step: "read", "swap",
---        "acquire" (and swap) or (swap and) "release"; the attempt and state to replace;
---        keep in ms, 0 for ever; the new attempt and state; name; fingerprint; result.
---        An empty attempt and state stand for no record.
--- Reply  that of locks.lua, or "" if it did not run; the values of FIELDS, empty if
---        there is no record. After a swap the result is left out: the sender has it.
+-- KEYS   those of locks.lua, if any; that sorted set, if the server evicts; the
+--        records, which all differ
+-- ARGV   those of locks.lua, if any;
+--        per record: how many of the operations of locks.lua are its own; the attempt
+--        and state to replace; the new attempt and state; keep in ms, 0 for ever; name;
+--        fingerprint; result. An empty attempt and state stand for no record;
+--        "e" if the server evicts; the step: "read", "swap", "acquire" (and swap) or
+--        (swap and) "release"; the number of records.
+-- Reply  per record the time at which it was swapped, or else the values of FIELDS;
+--        the reply of locks.lua, or "" if it did not run.
 
-local FIELDS = {'attempt', 'state', 'updated', 'name', 'fingerprint', 'result'}
-local key = KEYS[#KEYS]
-local evicts, step, from_attempt, from_state, keep, attempt, state, name, fingerprint, result = unpack(ARGV, #ARGV - 9)
+local FIELDS, WIDTH = {'attempt', 'state', 'updated', 'name', 'fingerprint', 'result'}, 9
+local evicts, step, count = ARGV[#ARGV - 2] == 'e', ARGV[#ARGV - 1], ARGV[#ARGV] + 0
+local keys, args = #KEYS - count, #ARGV - 3 - count * WIDTH -- how many come before the first record's
 
-local found = call('HMGET', key, 'attempt', 'state', 'expires')
-local absent = found[3] and found[3] - now() <= 0
-if absent then
-  found = {}
-end
-local function is_at(some_attempt, some_state)
-  return (found[1] or '') == some_attempt and (found[2] or '') == some_state
+local function arguments(i)
+  return unpack(ARGV, args + (i - 1) * WIDTH + 1, args + i * WIDTH)
 end
 
-local function write()
+-- look returns what is to be done with a record, if anything.
+local function look(key, _, from_attempt, from_state, attempt, state)
+  local found = call('HMGET', key, 'attempt', 'state', 'expires')
+  local expired = found[3] and found[3] - now() <= 0
+  local has_attempt, has_state = not expired and found[1] or '', not expired and found[2] or ''
+  if step ~= 'read' and has_attempt == from_attempt and has_state == from_state then
+    return found[2] and 'replace' or 'create'
+  end
+  return step ~= 'read' and state ~= '' and has_attempt == attempt and has_state == state and 'repeat'
+end
+
+local updated
+local function write(plan, key, _, from_attempt, from_state, attempt, state, keep, name, fingerprint, result)
+  if plan == 'repeat' then
+    -- A change that a full server allows, so that waiting for the replicas covers the first try.
+    call('HDEL', key, 'state')
+    call('HSET', key, 'state', state)
+    return
+  end
   -- A full server refuses a script whose first write adds data. It may still delete
   -- a record, and take the outcome of a running attempt.
-  if state ~= '' and not (from_state == 'processing' and from_attempt == attempt) then
+  if plan == 'replace' and state ~= '' and not (from_state == 'processing' and from_attempt == attempt) then
     call('HSET', key, 'state', state)
   end
-  call('DEL', key)
-  if state ~= '' then
-    call('HSET', key, 'attempt', attempt, 'state', state, 'updated', string.format('%d', now()),
-      'name', name, 'fingerprint', fingerprint, 'result', result)
+  if plan == 'replace' then
+    call('DEL', key)
   end
-  if keep ~= '0' and state ~= '' and evicts == 'e' then
+  updated = updated or string.format('%d', now())
+  if state ~= '' then
+    call('HSET', key, 'attempt', attempt, 'state', state, 'updated', updated, 'name', name, 'fingerprint', fingerprint, 'result', result)
+  end
+  if keep ~= '0' and state ~= '' and evicts then
     local expires = string.format('%d', now() + keep)
     call('HSET', key, 'expires', expires)
-    call('ZADD', KEYS[#KEYS - 1], expires, key)
+    call('ZADD', KEYS[keys], expires, key)
   elseif keep ~= '0' then
     call('PEXPIRE', key, keep)
   end
+  return updated
 end
 
-local reply, count = '', #FIELDS
-local repeated = state ~= '' and is_at(attempt, state) and not is_at(from_attempt, from_state)
-if step ~= 'read' and (repeated or is_at(from_attempt, from_state)) then
-  reply = step == 'acquire' and locks() or ''
-  if string.find(reply, '\n[^g]') then
-    -- Some key was not granted.
-  elseif repeated then
-    call('HSET', key, 'state', state) -- so that waiting for the replicas covers the first try
-  else
-    write()
-    count, absent = count - 1, false
+local function read(key)
+  local values = call('HMGET', key, 'expires', unpack(FIELDS))
+  local expires = table.remove(values, 1)
+  for i = 1, #FIELDS do
+    values[i] = not (expires and expires - now() <= 0) and values[i] or ''
   end
-  reply = step == 'release' and locks() or reply
+  return values
 end
 
-local values = absent and {} or call('HMGET', key, unpack(FIELDS, 1, count))
+local plans, record_of, skipped, wanted = {}, {}, nil, false -- the middle two by operation of locks.lua
 for i = 1, count do
-  values[i] = values[i] or ''
+  plans[i] = look(KEYS[keys + i], arguments(i))
+  wanted = wanted or plans[i]
+  for op = #record_of + 1, #record_of + arguments(i) do
+    record_of[op] = i
+    if not plans[i] then
+      skipped = skipped or {}
+      skipped[op] = true
+    end
+  end
 end
-return {reply, unpack(values)}
+
+local of_locks = wanted and step == 'acquire' and locks(skipped) or ''
+if type(of_locks) == 'string' then
+  local op = 0
+  for reply in string.gmatch(of_locks, '\n(.)') do
+    op = op + 1
+    plans[record_of[op]] = reply == 'g' and plans[record_of[op]]
+  end
+end
+
+local replies = {}
+for i = 1, count do
+  replies[i] = plans[i] and write(plans[i], KEYS[keys + i], arguments(i)) or read(KEYS[keys + i])
+end
+replies[count + 1] = wanted and step == 'release' and locks(skipped) or of_locks
+return replies
