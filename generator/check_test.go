@@ -79,3 +79,39 @@ func TestUnwrappedValueFailsGenerationButGetsItsWrapper(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestEachBinaryHasItsOwnContainer(t *testing.T) {
+	t.Parallel()
+	const main = "package main\n\nimport \"example.com/shop/internal/stock\"\n\n"
+	files := map[string]string{
+		"internal/stock/stock.go": `package stock
+
+type Stock interface {
+	//lock:key="stock"
+	Reserve() error
+}
+
+type table struct{}
+
+func (table) Reserve() error { return nil }
+
+func Container(...any) any { return nil }
+
+var Module = Container(func() Stock { return table{} }, func(s Stock) { s.Reserve() })
+`,
+		"api/main.go":     main + "func main() { stock.Container(stock.Module, func(s stock.Stock) stock.Stock { return stock.NewLockedStock(s, nil) }) }",
+		"migrate/main.go": main + "func main() { stock.Container() }",
+		"worker/main.go":  main + "func main() { stock.Container(stock.Module) }",
+	}
+	dir := newModule(t, files)
+	for patterns, want := range map[string][]string{
+		"./...":                          {"internal/stock/stock.go"},
+		"./internal/... ./api ./migrate": nil,
+		"./internal/...":                 nil, // the wiring is out of sight
+	} {
+		findings, err := Check(t.Context(), Config{Dir: dir, Patterns: strings.Fields(patterns)})
+		if got := filesWith(t, dir, "NewLockedStock,", findings, err); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, want %q", patterns, got, want)
+		}
+	}
+}

@@ -9,7 +9,6 @@ import (
 	"context"
 	"go/token"
 	"go/types"
-	"slices"
 
 	"github.com/lockgen/lockgen/generator/internal/check"
 	"github.com/lockgen/lockgen/generator/internal/directive"
@@ -64,10 +63,9 @@ func Check(ctx context.Context, config Config) ([]Finding, error) {
 	if err := r.reportSkipped(config.Tags); err != nil {
 		return nil, err
 	}
-	program := check.Program{Whole: slices.ContainsFunc(config.Patterns, isWildcard), TxElsewhere: r.txElsewhere}
+	program := check.Program{Whole: r.isWhole(config.Patterns), TxElsewhere: r.txElsewhere}
 	for _, root := range r.roots {
 		program.Packages = append(program.Packages, root.model)
-		program.Whole = program.Whole || root.Name == "main"
 	}
 	program.Check(r.report)
 	return r.sortedFindings(), nil

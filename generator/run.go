@@ -7,7 +7,6 @@ import (
 	"go/types"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/lockgen/lockgen/generator/internal/buildtag"
 	"github.com/lockgen/lockgen/generator/internal/check"
@@ -41,8 +40,16 @@ type root struct {
 	model *model.Package
 }
 
-func isWildcard(pattern string) bool {
-	return strings.Contains(pattern, "...") || pattern == "all" || pattern == "work"
+// isWhole reports whether the patterns take in the code that wires the services:
+// a main package, or all that the module has. ./internal/... alone does not.
+func (r *run) isWhole(patterns []string) bool {
+	return slices.ContainsFunc(r.roots, func(root root) bool {
+		everything := []string{"./...", "...", "all", "work"}
+		if root.Module != nil {
+			everything = append(everything, root.Module.Path+"/...")
+		}
+		return root.Name == "main" || slices.ContainsFunc(patterns, func(pattern string) bool { return slices.Contains(everything, pattern) })
+	})
 }
 
 func (r *run) load(ctx context.Context, request load.Request) error {

@@ -92,7 +92,7 @@ func (v value) origins() (found []origin) {
 	}
 	for _, as := range v.providedAs() {
 		if provided != nil && !types.IsInterface(provided) {
-			found = append(found, origin{value: v, from: provided, to: as, start: func(w *walk) { w.supply(as, path{}) }})
+			found = append(found, origin{value: v, from: provided, to: as, start: func(w *walk) { w.supply(as, v.site, path{}) }})
 		}
 	}
 	return append(found, o)
@@ -121,15 +121,7 @@ func (v value) isWrappersField() bool {
 }
 
 func (v value) isGenericArgument() bool {
-	if v.ParentEdgeKind() != edge.CallExpr_Args {
-		return false
-	}
-	callee, ok := v.Info.Uses[nameOf(v.parent().call().Fun)].(*types.Func)
-	if !ok {
-		return false
-	}
-	_, declared := parameter(callee.Origin().Signature(), v.parent().call(), v.position())
-	return isTypeParameter(declared)
+	return v.ParentEdgeKind() == edge.CallExpr_Args && isTypeParameter(v.declaredDestination())
 }
 
 // typeArguments treats each as a conversion to its constraint.

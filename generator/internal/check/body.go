@@ -21,6 +21,7 @@ type body struct {
 	function *types.Func
 
 	initial    map[types.Object]ast.Expr // what a local variable starts as
+	madeFrom   map[types.Object]ast.Expr // the same, or the call of which it is one result
 	reassigned map[types.Object]bool
 	written    []ast.Expr // what is assigned to, or has its address taken
 }
@@ -59,6 +60,7 @@ func (b *body) scan() {
 		return
 	}
 	b.initial, b.reassigned = map[types.Object]ast.Expr{}, map[types.Object]bool{}
+	b.madeFrom = map[types.Object]ast.Expr{}
 	for node := range ast.Preorder(b.decl) {
 		switch node := node.(type) {
 		case *ast.AssignStmt:
@@ -98,6 +100,9 @@ func (b *body) takesAddress(selector *ast.SelectorExpr) bool {
 func (b *body) assign(targets, values []ast.Expr) {
 	for i, target := range targets {
 		name, isName := ast.Unparen(target).(*ast.Ident)
+		if isName && b.Info.Defs[name] != nil && len(values) > 0 {
+			b.madeFrom[b.Info.Defs[name]] = values[min(i, len(values)-1)]
+		}
 		switch {
 		case target == nil:
 		case !isName:
@@ -118,6 +123,20 @@ func (b *body) resolve(e ast.Expr) ast.Expr {
 		return b.resolve(b.initial[object])
 	}
 	return ast.Unparen(e)
+}
+
+// derivesFrom reports whether e mentions v, or a variable that is made from it.
+// One element of such a variable does not count.
+func (b *body) derivesFrom(e ast.Expr, v *types.Var) bool {
+	found := b.refersTo(b.resolve(e), v)
+	ast.Inspect(e, func(node ast.Node) bool {
+		if name, ok := node.(*ast.Ident); ok && b.madeFrom[b.Info.Uses[name]] != nil {
+			found = found || b.derivesFrom(b.madeFrom[b.Info.Uses[name]], v)
+		}
+		_, isElement := node.(*ast.IndexExpr)
+		return !found && !isElement
+	})
+	return found
 }
 
 func (b *body) callee(call *ast.CallExpr) types.Object { return typeutil.Callee(b.Info, call) }

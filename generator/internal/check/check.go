@@ -42,6 +42,8 @@ type program struct {
 	checkers   []*checker
 	depth      Depth
 	report     finding.Report
+	whole      bool // see [Program]
+	binaries   map[*types.Package][]*types.Package
 	interfaces []types.Object // those with directives
 
 	index
@@ -70,7 +72,7 @@ func Package(pkg *model.Package, depth Depth, report finding.Report) {
 
 func newProgram(packages []*model.Package, depth Depth, report finding.Report) *program {
 	p := &program{
-		depth: depth, report: report, candidates: map[types.Type][]candidate{},
+		depth: depth, report: report, binaries: binariesOf(packages), candidates: map[types.Type][]candidate{},
 		implementations: map[*types.Func][]implementation{}, bareCalls: map[site]bool{},
 	}
 	searched := map[*types.Package]bool{}

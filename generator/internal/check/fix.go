@@ -76,7 +76,7 @@ func (c *checker) managerAt(u *use) string {
 	pos := u.cursor.Node().Pos()
 	innermost := c.Types.Scope().Innermost(pos)
 	for scope := innermost; scope != nil; scope = scope.Parent() {
-		for _, name := range scope.Names() {
+		for _, name := range c.managersIn(scope) {
 			if _, object := innermost.LookupParent(name, pos); object != nil && isManager(object) {
 				return name
 			}
@@ -92,6 +92,16 @@ func (c *checker) managerAt(u *use) string {
 		return ""
 	}
 	return receiver.Name() + "." + fields[i].Name()
+}
+
+// managersIn returns the names of the managers that a scope declares.
+func (x *index) managersIn(scope *types.Scope) []string {
+	names, known := x.managers[scope]
+	if !known {
+		names = slices.DeleteFunc(scope.Names(), func(name string) bool { return !isManager(scope.Lookup(name)) })
+		x.managers[scope] = names
+	}
+	return names
 }
 
 // isPath reports whether e is like a.b.c, which types.ExprString does not shorten.

@@ -98,8 +98,15 @@ func (s site) resolveFunctions() []function {
 		}
 	}
 	// It may be any function of its type that the program uses as a value.
-	t := s.value().typ().Underlying()
-	return functionsOf(slices.DeleteFunc(slices.Clone(s.functionValues), func(other site) bool { return !types.Identical(other.value().typ(), t) }))
+	t, ok := s.value().typ().Underlying().(*types.Signature)
+	if !ok {
+		return nil
+	}
+	generic := isGeneric(t)
+	return functionsOf(slices.DeleteFunc(slices.Clone(s.functionValues), func(other site) bool {
+		given, ok := other.value().typ().(*types.Signature)
+		return !ok || !types.Identical(given, t) && !(generic && isGeneric(other.value().declaredDestination()) && sameShape(given, t))
+	}))
 }
 
 func functionsOf(sites []site) (found []function) {
@@ -115,14 +122,19 @@ func (c *checker) targets(method *types.Func) (found []function) {
 		return nil
 	}
 	for _, target := range c.methods[method.Name()] {
-		if mayRun(method, target) {
+		if c.mayRun(method, target) {
 			found = append(found, c.declared[target])
 		}
 	}
 	return found
 }
 
-func mayRun(dispatched, target *types.Func) bool {
+// mayRun lets an embedded type have only some of an interface's methods.
+func (x *index) mayRun(dispatched, target *types.Func) bool {
+	owner := model.Owner(target)
+	if isAbstract(dispatched) && owner != nil && !x.embedded[owner] && !x.implements(owner.Type(), dispatched.Signature().Recv().Type()) {
+		return false
+	}
 	return sameShape(dispatched.Origin().Signature(), target.Signature())
 }
 
@@ -172,6 +184,34 @@ func (s site) sourcesOf(v *types.Var) (sources []site, known bool) {
 	return sources, true
 }
 
+// valuesOf returns the function values that may be f.
+func (x *index) valuesOf(f function) []site {
+	if x.values == nil {
+		x.values = map[function][]site{}
+		for _, s := range x.functionValues {
+			for _, f := range s.functions() {
+				x.values[f] = append(x.values[f], s)
+			}
+		}
+	}
+	return x.values[f]
+}
+
+type callsKey struct {
+	function
+	dispatched bool
+}
+
+// calls remembers the answers of callers. It is not for use while a function value is being resolved.
+func (p *program) calls(f function, dispatched bool) []site {
+	found, known := p.callsOf[callsKey{f, dispatched}]
+	if !known {
+		found = p.callers(f, dispatched)
+		p.callsOf[callsKey{f, dispatched}] = found
+	}
+	return found
+}
+
 // callers returns the calls that may run f. It leaves out those through an
 // interface or a wrapper unless dispatched is set.
 func (p *program) callers(f function, dispatched bool) (calls []site) {
@@ -181,7 +221,7 @@ func (p *program) callers(f function, dispatched bool) (calls []site) {
 	}
 	if f.object != nil && f.signature().Recv() != nil && dispatched {
 		for _, s := range p.dispatches[f.object.Name()] {
-			if mayRun(s.Info.Uses[nameOf(s.expr())].(*types.Func), f.object) {
+			if p.mayRun(s.Info.Uses[nameOf(s.expr())].(*types.Func), f.object) {
 				mentions = append(mentions, s)
 			}
 		}
@@ -214,7 +254,7 @@ func (c *checker) handouts(method *types.Func) []model.Handout {
 	}
 	receiver := method.Signature().Recv()
 	for _, i := range c.interfaces {
-		if abstract := methodOf(i.Type(), method.Pkg(), method.Name()); receiver != nil && abstract != nil && mayRun(abstract, method) {
+		if abstract := methodOf(i.Type(), method.Pkg(), method.Name()); receiver != nil && abstract != nil && sameShape(abstract.Signature(), method.Signature()) {
 			found = append(found, c.Handouts(i, abstract.Signature())...)
 		}
 	}

@@ -101,7 +101,9 @@ func (c *checker) decorates(t types.Type, method *types.Func, i types.Object) bo
 			return true
 		}
 	}
-	return holdsNext && f.onlyReturns() // a read-only view refuses the call
+	// A read-only view or a stand-in for a disabled feature does no work.
+	last := f.onlyResult()
+	return last != nil && (holdsNext || !f.source.Info.Types[last].IsNil())
 }
 
 // delegations returns the methods of interfaces and wrappers that f and its helpers select.
@@ -146,7 +148,7 @@ func (s site) passesKey(f function, guard *model.Guard) bool {
 		return nameOf(s.expr()).Name == guard.Method
 	}
 	for position, v := range slices.Collect(f.signature().Params().Variables()) {
-		if guard.UsesParameter(position) && !slices.ContainsFunc(call.Args, func(arg ast.Expr) bool { return s.refersTo(b.resolve(arg), v) }) {
+		if guard.UsesParameter(position) && !slices.ContainsFunc(call.Args, func(arg ast.Expr) bool { return b.derivesFrom(arg, v) }) {
 			return false
 		}
 	}
@@ -168,20 +170,22 @@ func (c *checker) refersTo(node ast.Node, v *types.Var) bool {
 	return false
 }
 
-// onlyReturns reports whether all that f does is to return constants and errors.
-func (f function) onlyReturns() bool {
+// onlyResult returns the last result of f, if all that f does is to return values and new errors.
+func (f function) onlyResult() ast.Expr {
 	statements := f.source.Node().(*ast.FuncDecl).Body.List
+	if len(statements) != 1 {
+		return nil
+	}
 	for cursor := range f.source.Preorder((*ast.CallExpr)(nil)) {
 		callee := f.source.Info.Uses[nameOf(cursor.Node().(*ast.CallExpr).Fun)]
 		if !model.Is(callee, "errors", "New") && !model.Is(callee, "fmt", "Errorf") {
-			return false
+			return nil
 		}
 	}
-	if len(statements) != 1 {
-		return false
+	if statement, ok := statements[0].(*ast.ReturnStmt); ok && len(statement.Results) > 0 {
+		return statement.Results[len(statement.Results)-1]
 	}
-	_, returns := statements[0].(*ast.ReturnStmt)
-	return returns
+	return nil
 }
 
 // adaptsDecorator reports whether s is like JobFunc(func(ctx) error { return next.Run(ctx) }).

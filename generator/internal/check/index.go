@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
+	"golang.org/x/tools/go/types/typeutil"
 
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
@@ -28,7 +29,18 @@ type index struct {
 
 	initial map[*types.Var]site // the first values of the packages' variables
 
+	embedded map[types.Object]bool // the types that a struct embeds
+	// copies maps a field to those that get its value when its struct is converted,
+	// or is assigned to an equal struct without a name.
+	copies  map[*types.Var][]*types.Var
+	unnamed typeutil.Map // from a struct without a name to the first that equals it
+
 	// These remember answers.
+	values      map[function][]site
+	constructed map[function][]types.Object
+	managers    map[*types.Scope][]string
+	callsOf     map[callsKey][]site
+	readers     map[write][]site
 	implemented map[[2]types.Type]bool
 	handedOut   map[*types.Func][]model.Handout
 	resolved    map[site][]function
@@ -38,7 +50,9 @@ func (p *program) buildIndex() {
 	p.index = index{
 		mentions: map[types.Object][]site{}, declared: map[*types.Func]function{}, methods: map[string][]*types.Func{},
 		dispatches: map[string][]site{}, resolved: map[site][]function{}, initial: map[*types.Var]site{},
-		implemented: map[[2]types.Type]bool{}, handedOut: map[*types.Func][]model.Handout{},
+		embedded: map[types.Object]bool{}, copies: map[*types.Var][]*types.Var{}, callsOf: map[callsKey][]site{}, readers: map[write][]site{},
+		implemented: map[[2]types.Type]bool{}, handedOut: map[*types.Func][]model.Handout{}, managers: map[*types.Scope][]string{},
+		constructed: map[function][]types.Object{},
 	}
 	for _, c := range p.checkers {
 		c.root = inspector.New(c.Written).Root()
@@ -59,11 +73,16 @@ func (x *index) add(s site) {
 				x.methods[object.Name()] = append(x.methods[object.Name()], object)
 			}
 		}
+	case *ast.StructType:
+		x.addStruct(s)
 	case *ast.FuncLit:
 		x.addFunction(s)
 	case *ast.CallExpr:
 		if _, named := s.Info.Uses[nameOf(node.Fun)].(*types.Func); !named && s.Info.Types[node.Fun].IsValue() {
 			x.indirectCalls = append(x.indirectCalls, s)
+		}
+		if s.Info.Types[node.Fun].IsType() && len(node.Args) == 1 {
+			x.addCopy(s.nth(edge.CallExpr_Args, 0).value().typ(), s.value().typ())
 		}
 		if name := nameOf(node.Fun); name != nil && name.Name == "Populate" {
 			for i := range node.Args {
@@ -84,6 +103,31 @@ func (x *index) add(s site) {
 				x.mentions[result] = append(x.mentions[result], s)
 			}
 		}
+	}
+}
+
+func (x *index) addStruct(s site) {
+	t := s.value().typ()
+	for _, field := range fieldsOf(t) {
+		if field.Embedded() {
+			x.embedded[typeName(field.Type())] = true
+		}
+	}
+	if s.ParentEdgeKind() == edge.TypeSpec_Type {
+		return
+	}
+	if first, known := x.unnamed.At(t).(types.Type); known {
+		x.addCopy(first, t)
+		x.addCopy(t, first)
+	} else {
+		x.unnamed.Set(t, t)
+	}
+}
+
+func (x *index) addCopy(from, to types.Type) {
+	sources, targets := fieldsOf(from), fieldsOf(to)
+	for i := range min(len(sources), len(targets)) {
+		x.copies[sources[i].Origin()] = append(x.copies[sources[i].Origin()], targets[i].Origin())
 	}
 }
 

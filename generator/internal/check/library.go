@@ -91,6 +91,10 @@ func (w *walk) escapeInto(object types.Object, declared types.Type, at site, p p
 
 // reachAssertions follows a value that a library keeps as an "any", and may give back anywhere.
 func (w *walk) reachAssertions() {
+	type assertions struct{ holders int }
+	if !w.firstVisit(assertions{len(w.holders)}) {
+		return
+	}
 	for _, operand := range w.assertions {
 		if isAny(operand.value().typ()) {
 			w.reach(operand.value(), path{via: operand.pos()})
@@ -110,9 +114,9 @@ func (w *walk) escapeTo(object types.Object, at site, p path) {
 // provide follows a result of f, if f is handed to a library.
 func (w *walk) provide(f function, position int, isCalled bool, p path) {
 	t := typeAt(f.signature().Results(), position)
-	for _, s := range w.functionValues {
+	for _, s := range w.valuesOf(f) {
 		switch v := s.value(); {
-		case t == nil || !slices.Contains(s.functions(), f) || s.waived():
+		case t == nil || s.waived():
 		case s.isProvider():
 			p.via = s.pos()
 			as := v.providedAs()
@@ -120,7 +124,7 @@ func (w *walk) provide(f function, position int, isCalled bool, p path) {
 				as = []types.Type{t}
 			}
 			for _, t := range as {
-				w.supply(t, p)
+				w.supply(t, s, p)
 			}
 		case !isCalled && isAny(t):
 			w.reachAssertions()
@@ -162,17 +166,34 @@ func (v value) providedAs() (found []types.Type) {
 	return found
 }
 
-// supply follows the value through a container, to whatever asks for type t.
-func (w *walk) supply(t types.Type, p path) {
-	type slot string
+// supply follows the value through the container of each binary that runs at.
+// One package alone does not show whether its binary adds a decorator.
+func (w *walk) supply(t types.Type, at site, p path) {
 	w.meet(t)
-	if !w.fits(t) {
+	switch binaries := w.binaries[at.Types]; {
+	case !w.fits(t):
+	case len(binaries) > 0:
+		for _, binary := range binaries {
+			if at.runsIn(binary, map[types.Object]bool{}) {
+				w.supplyIn(binary, t, p)
+			}
+		}
+	case w.whole:
+		w.supplyIn(nil, t, p)
+	}
+}
+
+// supplyIn follows the value to whatever asks for type t in a binary, or in any package if that is nil.
+func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
+	type slot struct {
+		binary *types.Package
+		name   string
+	}
+	if !w.firstVisit(slot{binary, t.String()}) {
 		return
 	}
-	if !w.firstVisit(slot(t.String())) {
-		return
-	}
-	providers := slices.DeleteFunc(slices.Clone(w.functionValues), func(s site) bool { return !s.isProvider() })
+	isLinked := func(s site) bool { return binary == nil || s.runsIn(binary, map[types.Object]bool{}) }
+	providers := slices.DeleteFunc(slices.Clone(w.functionValues), func(s site) bool { return !s.isProvider() || !isLinked(s) })
 	// A function that takes t and gives t stands between the value and the rest.
 	decorators := slices.DeleteFunc(slices.Clone(providers), func(s site) bool {
 		signature, ok := s.value().typ().(*types.Signature)
@@ -184,7 +205,7 @@ func (w *walk) supply(t types.Type, p path) {
 	}
 	w.inject(providers, t, p)
 	for _, target := range w.populated {
-		if v := target.variable(target.expr()); v != nil && types.Identical(v.Type(), t) {
+		if v := target.variable(target.expr()); v != nil && isLinked(target) && types.Identical(v.Type(), t) {
 			w.store(v, target, p)
 		}
 	}

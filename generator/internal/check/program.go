@@ -1,6 +1,7 @@
 package check
 
 import (
+	"go/ast"
 	"go/types"
 	"slices"
 	"strings"
@@ -24,12 +25,13 @@ type Program struct {
 // Check reports what [Package] does at depth [Full], and what no one package shows.
 func (whole Program) Check(report finding.Report) {
 	p := newProgram(whole.Packages, Full, report)
+	p.whole = whole.Whole
 	p.check()
-	p.checkConstructed(whole.Whole)
+	p.checkConstructed()
 	if whole.Whole && !whole.TxElsewhere {
 		p.checkTransactions()
 	}
-	binaries := binariesOf(whole.Packages)
+	binaries := p.binaries
 	checkRecordPrefixes(whole.Packages, func(a, b *types.Package) bool {
 		linked := slices.ContainsFunc(binaries[a], func(main *types.Package) bool { return slices.Contains(binaries[b], main) })
 		return a != b && (linked || len(binaries[a]) == 0 || len(binaries[b]) == 0)
@@ -38,7 +40,7 @@ func (whole Program) Check(report finding.Report) {
 
 // checkConstructed reports a wrapper that is not made, by name or by the
 // wrapper of a type that embeds its type or hands it out.
-func (p *program) checkConstructed(whole bool) {
+func (p *program) checkConstructed() {
 	var wrappers []*model.Wrapper
 	used := map[types.Object]bool{}
 	for _, c := range p.checkers {
@@ -61,7 +63,7 @@ func (p *program) checkConstructed(whole bool) {
 	for _, w := range wrappers {
 		visible := w.Object.Exported() && w.Object.Pkg().Name() != "main"
 		hasDirective := slices.ContainsFunc(w.Methods, func(m *model.Method) bool { return m.Lock != nil })
-		if hasDirective && !used[w.Object] && (whole || !visible) && !p.waivedAt(w.Object.Pos()) {
+		if hasDirective && !used[w.Object] && (p.whole || !visible) && !p.waivedAt(w.Object.Pos()) {
 			p.report.At(w.Object.Pos(), "no caller gets a wrapper from %s, so the locks of %s do not apply: wrap it where it is made, or write //lock:direct REASON above it if another module does",
 				model.ConstructorName(w.Object), w.Object.Name())
 		}
@@ -134,6 +136,31 @@ func binariesOf(packages []*model.Package) map[*types.Package][]*types.Package {
 		}
 	}
 	return binaries
+}
+
+// runsIn reports whether a binary links s, and uses the function or variable that s is part of.
+func (s site) runsIn(binary *types.Package, visited map[types.Object]bool) bool {
+	if !slices.Contains(s.binaries[s.Types], binary) {
+		return false
+	}
+	var object types.Object
+	for cursor := range s.Enclosing((*ast.FuncDecl)(nil), (*ast.ValueSpec)(nil)) {
+		switch node := cursor.Node().(type) {
+		case *ast.FuncDecl:
+			object = s.Info.Defs[node.Name]
+		case *ast.ValueSpec:
+			object = s.Info.Defs[node.Names[0]]
+		}
+	}
+	// A method, an init function and a variable named _ need no mention.
+	if object == nil || s.Types == binary || s.Types.Scope().Lookup(object.Name()) != object {
+		return true
+	}
+	if visited[object] {
+		return false
+	}
+	visited[object] = true
+	return slices.ContainsFunc(s.mentions[object], func(use site) bool { return use.runsIn(binary, visited) })
 }
 
 // checkRecordPrefixes reports two methods whose records can have one name, if

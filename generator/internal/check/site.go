@@ -91,6 +91,28 @@ func (v value) destination() types.Type {
 	return nil
 }
 
+// declaredDestination is the type that a parameter or a field which takes the
+// value has before instantiation. It returns nil for any other place.
+func (v value) declaredDestination() types.Type {
+	var place *types.Var
+	switch v.ParentEdgeKind() {
+	case edge.CallExpr_Args:
+		if callee, ok := v.Info.Uses[nameOf(v.parent().call().Fun)].(*types.Func); ok {
+			_, declared := parameter(callee.Origin().Signature(), v.parent().call(), v.position())
+			return declared
+		}
+	case edge.CompositeLit_Elts, edge.KeyValueExpr_Value:
+		_, place = v.literal()
+	case edge.AssignStmt_Rhs:
+		place = v.variable(v.target())
+	default:
+	}
+	if place == nil {
+		return nil
+	}
+	return place.Origin().Type()
+}
+
 // target returns what the value is assigned to, or nil.
 func (v value) target() ast.Expr {
 	switch node := v.Parent().Node().(type) {

@@ -38,14 +38,17 @@ func holds(t types.Type, match func(types.Type) bool) bool {
 		if t == nil || depth == maxDepth {
 			return false
 		}
-		inner := []types.Type{element(t)}
-		if keyed, ok := t.Underlying().(*types.Map); ok {
-			inner = append(inner, keyed.Key())
+		if keyed, ok := t.Underlying().(*types.Map); ok && search(keyed.Key(), depth+1) {
+			return true
 		}
 		if named, ok := types.Unalias(t).(*types.Named); ok && !types.IsInterface(t) {
-			inner = slices.AppendSeq(inner, named.TypeArgs().Types())
+			for argument := range named.TypeArgs().Types() {
+				if search(argument, depth+1) {
+					return true
+				}
+			}
 		}
-		return match(t) || slices.ContainsFunc(inner, func(t types.Type) bool { return search(t, depth+1) })
+		return match(t) || search(element(t), depth+1)
 	}
 	return search(t, 0)
 }

@@ -47,7 +47,8 @@ func (w *walk) fill(at site, container ast.Expr, p path) {
 	case v == nil:
 	case v.Kind() == types.ParamVar || v.Kind() == types.RecvVar:
 		w.spread(func(t types.Type) bool {
-			return types.Identical(pointee(t), pointee(v.Type())) && !types.IsInterface(t)
+			_, isChannel := t.Underlying().(*types.Chan) // the parameter may have a direction
+			return types.Identical(pointee(t), pointee(v.Type())) && !types.IsInterface(t) || isChannel && types.AssignableTo(t, v.Type())
 		}, p)
 		w.fillArguments(at, v, p)
 	case v.IsField():
@@ -66,7 +67,7 @@ func (w *walk) fillArguments(at site, v *types.Var, p path) {
 	if position < 0 || !f.seen() {
 		return
 	}
-	for _, call := range w.callers(f, true) {
+	for _, call := range w.calls(f, true) {
 		if arguments := call.call().Args; position < len(arguments) {
 			if address, ok := arguments[position].(*ast.UnaryExpr); ok {
 				w.assign(call, address.X, path{via: p.via})
@@ -93,7 +94,7 @@ func (w *walk) spread(match func(types.Type) bool, p path) {
 func (w *walk) storeField(at site, holder types.Type, field *types.Var, p path) {
 	w.meet(field.Type())
 	if holder != nil && embeds(holder, "Out") {
-		w.supply(field.Type(), p)
+		w.supply(field.Type(), at, p)
 	}
 	if !w.sees(field.Pkg()) && (holder == nil || !w.isHolder(holder)) {
 		w.escapeInto(field, field.Type(), at, p)
@@ -103,26 +104,88 @@ func (w *walk) storeField(at site, holder types.Type, field *types.Var, p path) 
 
 func isLocal(v *types.Var) bool { return !v.IsField() && v.Kind() != types.PackageVar }
 
+// write is a place where a variable or a field gets a value.
+type write struct {
+	*types.Var
+	site
+}
+
 // store follows the value from a statement that puts it in v, or from the
 // start of the function that has v as a parameter.
 func (w *walk) store(v *types.Var, at site, p path) {
 	w.meet(v.Type())
 	if isLocal(v) {
-		w.reachMentions(v, slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return !mayFollow(v, at, use) || isReplaced(v, at, use) }), p)
+		w.reachMentions(v, w.readersOf(write{v, at}), p)
 		return
-	}
-	type write struct {
-		*types.Var
-		site
 	}
 	if !w.firstVisit(write{v, at}) {
 		return
 	}
-	// After "s.repo = NewLockedRepo(s.repo, locks)", the field's other readers get the wrapper.
-	rewrites := slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return !use.rewrites(v, at) })
-	if len(rewrites) == 0 || !w.endsAt(func(w *walk) { w.reachMentions(v, rewrites, p) }) {
-		w.reachMentions(v, w.mentions[v], p)
+	for _, other := range w.copies[v] {
+		w.store(other, at, p)
 	}
+	// After "s.repo = NewLockedRepo(s.repo, locks)", the field's other readers get the wrapper.
+	var rewrites []site
+	for _, use := range w.mentions[v] {
+		if use.rewrites(v, at) {
+			rewrites = append(rewrites, use)
+		}
+	}
+	if len(rewrites) == 0 || at.comesAfter(rewrites) || !w.endsAt(func(w *walk) { w.reachMentions(v, rewrites, p) }) {
+		w.reachMentions(v, w.mentions[v], p)
+		return
+	}
+	w.reachMentions(v, slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return !use.liesBetween(at, rewrites) }), p)
+}
+
+// readersOf returns the mentions of a local variable that may see a write.
+func (x *index) readersOf(w write) []site {
+	readers, known := x.readers[w]
+	if !known {
+		readers = slices.DeleteFunc(slices.Clone(x.mentions[w.Var]), func(use site) bool { return !mayFollow(w.Var, w.site, use) || isReplaced(w.Var, w.site, use) })
+		x.readers[w] = readers
+	}
+	return readers
+}
+
+// comesAfter reports whether some function runs the write s when it has done
+// with the rewrites, as it does if it calls a constructor and then a setter.
+func (s site) comesAfter(rewrites []site) bool {
+	last := map[function]token.Pos{}
+	for _, rewrite := range rewrites {
+		if within(rewrite.pos(), s.Node()) {
+			return false // it adds a layer to what was there
+		}
+		for _, step := range rewrite.withCallers() {
+			last[step.enclosingFunction()] = max(last[step.enclosingFunction()], step.Node().End())
+		}
+	}
+	return slices.ContainsFunc(s.withCallers(), func(step site) bool {
+		f := step.enclosingFunction()
+		return f.seen() && last[f].IsValid() && last[f] < step.Node().End()
+	})
+}
+
+// withCallers returns s, the calls of its function, and the calls of theirs.
+func (s site) withCallers() []site {
+	all := []site{s}
+	for next, depth := all, 0; depth < 2; depth++ {
+		start := len(all)
+		for _, step := range next {
+			if f := step.enclosingFunction(); f.seen() {
+				all = append(all, s.calls(f, true)...)
+			}
+		}
+		next = all[start:]
+	}
+	return all
+}
+
+// liesBetween reports whether s runs after write, and before the rewrites of its own function.
+func (s site) liesBetween(write site, rewrites []site) bool {
+	f := s.enclosingFunction()
+	first := slices.IndexFunc(rewrites, func(rewrite site) bool { return rewrite.enclosingFunction() == f })
+	return first >= 0 && s.Node().End() < rewrites[first].pos() && (write.enclosingFunction() != f || s.pos() >= since(write))
 }
 
 func (w *walk) reachMentions(v *types.Var, mentions []site, p path) {

@@ -22,6 +22,7 @@ type walk struct {
 	// holders are the decorators that the value has been put in. Each is then as bare as the value.
 	holders []types.Type
 	visited map[any]bool
+	fitting map[types.Type]bool // the answers of fits, for the present holders
 	frames  map[*types.Var]*frame
 
 	met     types.Object // the annotated interface that it is used as
@@ -58,7 +59,7 @@ type caller struct {
 }
 
 func newWalk(o origin, c candidate) *walk {
-	return &walk{program: o.program, origin: o, candidate: c, visited: map[any]bool{}, frames: map[*types.Var]*frame{}}
+	return &walk{program: o.program, origin: o, candidate: c, visited: map[any]bool{}, fitting: map[types.Type]bool{}, frames: map[*types.Var]*frame{}}
 }
 
 // firstVisit marks a place, and reports whether it was new.
@@ -102,12 +103,16 @@ func (w *walk) isHolder(t types.Type) bool {
 
 // fits reports whether the value, or a holder of it, can be in something of type t.
 func (w *walk) fits(t types.Type) bool {
-	return holds(t, func(t types.Type) bool {
+	if result, known := w.fitting[t]; known {
+		return result
+	}
+	w.fitting[t] = holds(t, func(t types.Type) bool {
 		if !types.IsInterface(t) {
 			return w.isHolder(t)
 		}
 		return w.implements(w.origin.from, t) || slices.ContainsFunc(w.holders, func(holder types.Type) bool { return w.implements(holder, t) })
 	})
+	return w.fitting[t]
 }
 
 // reach goes on from an expression that may have the value.
@@ -246,6 +251,7 @@ func (w *walk) hold(t types.Type) {
 		return
 	}
 	w.holders = append(w.holders, t)
+	clear(w.fitting)
 	if named := model.Named(t); named != nil {
 		for own := range named.Methods() {
 			if f := w.function(own); f.seen() {
@@ -276,10 +282,8 @@ func (w *walk) pass(v value, p path) {
 	callees := call.callees()
 	if f := call.enclosingFunction(); f.yields(call) {
 		// An iterator is a container of what it yields.
-		for _, s := range w.functionValues {
-			if slices.Contains(s.functions(), f) {
-				w.move(s.value(), p)
-			}
+		for _, s := range w.valuesOf(f) {
+			w.move(s.value(), p)
 		}
 	}
 	// In a list of middleware, there is no telling which one runs at which call.
@@ -289,9 +293,9 @@ func (w *walk) pass(v value, p path) {
 		}
 	}
 	position := v.position()
-	if selection := call.child(edge.CallExpr_Fun).selection(); selection != nil && selection.Kind() == types.MethodExpr {
+	if len(callees) > 0 && call.passesReceiver(callees[0]) {
 		position--
-		if position < 0 && selection.Obj().Name() == w.method.Name() {
+		if position < 0 && callees[0].object.Name() == w.method.Name() {
 			w.called(call.child(edge.CallExpr_Fun), p)
 		}
 	}
@@ -309,6 +313,12 @@ func (w *walk) pass(v value, p path) {
 	}
 }
 
+// passesReceiver reports whether a call runs the method f as T.M(receiver, ...) does.
+func (s site) passesReceiver(f function) bool {
+	called, ok := s.child(edge.CallExpr_Fun).value().typ().Underlying().(*types.Signature)
+	return ok && f.signature().Recv() != nil && called.Params().Len() > f.signature().Params().Len()
+}
+
 // constructs returns the type that f wraps, if f is a wrapper's constructor.
 func (c *checker) constructs(f function) types.Object {
 	if f.object == nil {
@@ -319,17 +329,26 @@ func (c *checker) constructs(f function) types.Object {
 
 // wrapsIn reports whether f is, or mentions, the constructor of a wrapper that locks the method.
 func (w *walk) wrapsIn(f function) bool {
-	locks := func(f function) bool { return w.origin.Summary(w.origin.constructs(f)).Guard(w.method.Name()) != nil }
+	return slices.ContainsFunc(w.origin.constructedIn(f), func(wrapped types.Object) bool { return w.origin.Summary(wrapped).Guard(w.method.Name()) != nil })
+}
+
+// constructedIn returns the types whose wrappers' constructors f is or mentions.
+func (c *checker) constructedIn(f function) []types.Object {
 	if !f.seen() {
-		return locks(f)
+		return []types.Object{c.constructs(f)}
+	}
+	found, known := c.constructed[f]
+	if known {
+		return found
 	}
 	for node := range ast.Preorder(f.source.Node()) {
 		name, _ := node.(*ast.Ident)
-		if object, ok := f.source.Info.Uses[name].(*types.Func); ok && locks(function{object: object}) {
-			return true
+		if object, ok := f.source.Info.Uses[name].(*types.Func); ok && c.Wrapped(object) != nil {
+			found = append(found, c.Wrapped(object))
 		}
 	}
-	return false
+	c.constructed[f] = found
+	return found
 }
 
 // construct ends the walk, unless the wrapper passes the method through unlocked.
@@ -396,7 +415,7 @@ func (w *walk) leave(f function, position int, p path) {
 	}
 	// Through the interface, this result is wrapped or else followed from its receiver.
 	handedOut := f.object != nil && slices.ContainsFunc(f.source.handouts(f.object), func(h model.Handout) bool { return h.Callback < 0 && h.Position == position })
-	calls := w.callers(f, !handedOut)
+	calls := w.calls(f, !handedOut)
 	for _, call := range calls {
 		w.reach(value{call, position}, path{via: call.pos()})
 	}
