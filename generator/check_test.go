@@ -115,3 +115,32 @@ var Module = Container(func() Stock { return table{} }, func(s Stock) { s.Reserv
 		}
 	}
 }
+
+func TestEachBinaryNeedsTheJoinedHandle(t *testing.T) {
+	t.Parallel()
+	const main = `package main
+
+import (
+	"example.com/shop/bank"
+	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/sqlstore"
+)
+
+var (
+	store *sqlstore.Store
+	pay   = bank.LockedPay(lock.NewManager(store, lock.WithTransactions(store)))
+)
+`
+	dir := newModule(t, map[string]string{
+		"bank/bank.go":    "package bank\n\nimport \"context\"\n\n//lock:key=\"a\" tx=true\nfunc Pay(context.Context) error { return nil }\n",
+		"api/main.go":     main + "func main() { store.DB() }",
+		"worker/main.go":  main + "func main() {}",
+		"migrate/main.go": "package main\n\nimport _ \"example.com/shop/bank\"\n\nfunc main() {}",
+	})
+	for patterns, want := range map[string][]string{"./...": {"bank/bank.go"}, "./bank ./api ./migrate": nil} {
+		findings, err := Check(t.Context(), Config{Dir: dir, Patterns: strings.Fields(patterns)})
+		if got := filesWith(t, dir, "never uses its transaction", findings, err); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, want %q", patterns, got, want)
+		}
+	}
+}

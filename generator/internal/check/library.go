@@ -120,8 +120,8 @@ func (w *walk) provide(f function, position int, isCalled bool, p path) {
 		case s.isProvider():
 			p.via = s.pos()
 			as := v.providedAs()
-			if len(as) == 0 {
-				as = []types.Type{t}
+			if len(as) == 0 || slices.ContainsFunc(as, isAny) { // fx.Self() is an any
+				as = append(slices.DeleteFunc(as, isAny), t)
 			}
 			for _, t := range as {
 				w.supply(t, s, p)
@@ -174,7 +174,7 @@ func (w *walk) supply(t types.Type, at site, p path) {
 	case !w.fits(t):
 	case len(binaries) > 0:
 		for _, binary := range binaries {
-			if at.runsIn(binary, map[types.Object]bool{}) {
+			if anyRunsIn(binary, at) {
 				w.supplyIn(binary, t, p)
 			}
 		}
@@ -192,7 +192,7 @@ func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
 	if !w.firstVisit(slot{binary, t.String()}) {
 		return
 	}
-	isLinked := func(s site) bool { return binary == nil || s.runsIn(binary, map[types.Object]bool{}) }
+	isLinked := func(s site) bool { return binary == nil || anyRunsIn(binary, s) }
 	providers := slices.DeleteFunc(slices.Clone(w.functionValues), func(s site) bool { return !s.isProvider() || !isLinked(s) })
 	// A function that takes t and gives t stands between the value and the rest.
 	decorators := slices.DeleteFunc(slices.Clone(providers), func(s site) bool {

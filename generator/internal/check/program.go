@@ -138,6 +138,11 @@ func binariesOf(packages []*model.Package) map[*types.Package][]*types.Package {
 	return binaries
 }
 
+func anyRunsIn(binary *types.Package, sites ...site) bool {
+	visited := map[types.Object]bool{}
+	return slices.ContainsFunc(sites, func(s site) bool { return s.runsIn(binary, visited) })
+}
+
 // runsIn reports whether a binary links s, and uses the function or variable that s is part of.
 func (s site) runsIn(binary *types.Package, visited map[types.Object]bool) bool {
 	if !slices.Contains(s.binaries[s.Types], binary) {

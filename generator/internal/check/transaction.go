@@ -5,6 +5,7 @@ import (
 	"go/types"
 	"slices"
 
+	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
@@ -21,14 +22,28 @@ func isOfStore(object types.Object, name string) bool {
 
 // checkTransactions reports each tx=true whose body cannot write in its transaction.
 func (p *program) checkTransactions() {
-	if p.joinsTransactions() {
+	handles := p.mentionsOf(func(function *types.Func) bool { return isOfStore(function, "DB") })
+	if p.hasOwnHandle() {
 		return
+	}
+	// A binary that has transactions and no handle is not helped by another's.
+	var unjoined []*types.Package
+	for _, s := range p.mentionsOf(func(function *types.Func) bool { return model.Is(function, exprkey.LockPackage, "WithTransactions") }) {
+		for _, binary := range p.binaries[s.Types] {
+			if anyRunsIn(binary, s) && !anyRunsIn(binary, handles...) {
+				unjoined = append(unjoined, binary)
+			}
+		}
 	}
 	for _, c := range p.checkers {
 		for _, annotated := range c.Annotated() {
 			lock := c.Locks[annotated]
 			if !lock.Is(directive.Tx, "true") || c.Waived(annotated.Pos()) {
 				continue
+			}
+			constructions := p.mentions[c.Types.Scope().Lookup(model.ConstructorName(model.Owner(annotated)))]
+			if len(handles) > 0 && !slices.ContainsFunc(unjoined, func(binary *types.Package) bool { return anyRunsIn(binary, constructions...) }) {
+				continue // which statements go through a handle cannot be told
 			}
 			for _, f := range p.bodiesOf(annotated) {
 				if !f.usesTx(map[function]bool{}) && !p.waivedAt(f.object.Pos()) {
@@ -41,15 +56,18 @@ func (p *program) checkTransactions() {
 	}
 }
 
-// joinsTransactions reports whether the program has a handle that finds the
-// transaction in a statement's context. Which statements go through it cannot be told.
-func (p *program) joinsTransactions() bool {
-	for object := range p.mentions {
-		if _, isFunction := object.(*types.Func); isFunction && isOfStore(object, "DB") {
-			return true
+func (p *program) mentionsOf(match func(*types.Func) bool) (found []site) {
+	for object, mentions := range p.mentions {
+		if function, ok := object.(*types.Func); ok && match(function) {
+			found = append(found, mentions...)
 		}
 	}
-	// It may be the user's own, whose methods only a library calls.
+	return found
+}
+
+// hasOwnHandle reports whether the program has written its own DB(): a type whose
+// methods only a library calls, and find the transaction in a statement's context.
+func (p *program) hasOwnHandle() bool {
 	return slices.ContainsFunc(slices.Concat(p.methods["ExecContext"], p.methods["Exec"]), func(method *types.Func) bool {
 		return len(p.callers(p.declared[method], true)) == 0 && p.declared[method].usesTx(map[function]bool{})
 	})

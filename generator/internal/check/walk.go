@@ -265,6 +265,9 @@ func (w *walk) hold(t types.Type) {
 func (w *walk) pass(v value, p path) {
 	call := v.parent()
 	w.meet(v.destination())
+	for _, as := range v.providedAs() {
+		w.supply(as, v.site, p)
+	}
 	switch function := v.Info.Types[call.call().Fun]; {
 	case function.IsType():
 		if w.decorates(function.Type, nil) && !types.IsInterface(function.Type) {
