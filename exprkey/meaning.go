@@ -1,6 +1,7 @@
 package exprkey
 
 import (
+	"cmp"
 	"go/constant"
 	"go/types"
 	"regexp"
@@ -19,7 +20,7 @@ func (e *Expr) CheckMeaning(parameters []*types.Var) error {
 		}
 	}
 	for _, text := range e.texts() {
-		for _, err := range []error{text.checkPlaceholder(unused), text.checkSum(), text.checkEntity(), text.checkSeparators()} {
+		for _, err := range []error{text.checkPlaceholder(unused), text.checkSum(), text.checkEntity(), checkSeparators(text.parts()), text.checkSprintf()} {
 			if err != nil {
 				return err
 			}
@@ -87,23 +88,27 @@ func (e *Expr) checkEntity() error {
 		return nil
 	}
 	value := e.args[0].args[0]
-	named, _ := types.Unalias(pointee(value.typ)).(*types.Named)
-	fields, isStruct := core(pointee(value.typ)).(*types.Struct)
+	return value.checkAsEntity(e.label != value.label)
+}
+
+// checkAsEntity looks at a value whose whole text goes into a key. spelledOut says that the directive calls its String.
+func (e *Expr) checkAsEntity(spelledOut bool) error {
+	named, _ := types.Unalias(pointee(e.typ)).(*types.Named)
+	fields, isStruct := core(pointee(e.typ)).(*types.Struct)
 	if named == nil || !isStruct || fields.NumFields() < 2 || identifierName.MatchString(named.Obj().Name()) {
 		return nil
 	}
 	const why = "%s is a whole %s, whose String may change with its state, and the key with it: "
 	for _, name := range []string{"ID", "Id", "id", "UUID", "uuid"} {
-		if id := selection(value, name, value.pkg); id != nil {
-			return errorAt(e.offset, why+"write %s", value, named.Obj().Name(), id)
+		if id := selection(e, name, e.pkg); id != nil {
+			return errorAt(e.offset, why+"write %s", e, named.Obj().Name(), id)
 		}
 	}
-	spelledOut := e.label != value.label
-	opaque := !slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool { return visible(field, value.pkg) })
-	if spelledOut || opaque || !canBeNil(value.typ) && types.Comparable(named) && !hasState(fields) {
+	opaque := !slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool { return visible(field, e.pkg) })
+	if spelledOut || opaque || !canBeNil(e.typ) && types.Comparable(named) && !hasState(fields) {
 		return nil
 	}
-	return errorAt(e.offset, why+"name the field that identifies it, or write %[1]s.String() if that never changes", value, named.Obj().Name())
+	return errorAt(e.offset, why+"name the field that identifies it, or write %[1]s.String() if that never changes", e, named.Obj().Name())
 }
 
 var (
@@ -115,8 +120,41 @@ func hasState(fields *types.Struct) bool {
 	return slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool { return stateName.MatchString(field.Name()) })
 }
 
-func (e *Expr) checkSeparators() error {
-	parts := slices.DeleteFunc(slices.Clone(e.parts()), func(part *Expr) bool { return part.value != nil && part.Prefix() == "" })
+var verb = regexp.MustCompile(`%[-+# \d.]*.`)
+
+// checkSprintf holds a format with its arguments to the rules for parts that + joins.
+func (e *Expr) checkSprintf() error {
+	if e.op != opCall || len(e.args) < 2 || e.args[1].value == nil {
+		return nil
+	}
+	if function, ok := e.args[0].object.(*types.Func); !ok || function.FullName() != "fmt.Sprintf" {
+		return nil
+	}
+	format, arguments := constant.StringVal(e.args[1].value), e.args[2:]
+	var touching []*Expr // the arguments since the last thing that shows where one ends
+	end := 0
+	for _, at := range verb.FindAllStringIndex(format, -1) {
+		text := format[at[0]:at[1]]
+		if text == "%%" || len(arguments) == 0 {
+			continue
+		}
+		delimited := strings.ContainsAny(text, "123456789q") // by a width or by quotes
+		if at[0] > end || delimited {
+			touching = nil
+		}
+		if !delimited {
+			touching = append(touching, arguments[0])
+		}
+		if err := cmp.Or(arguments[0].checkAsEntity(false), checkSeparators(touching)); err != nil {
+			return err
+		}
+		arguments, end = arguments[1:], at[1]
+	}
+	return nil
+}
+
+func checkSeparators(all []*Expr) error {
+	parts := slices.DeleteFunc(slices.Clone(all), func(part *Expr) bool { return part.value != nil && is(part.typ, types.IsString) && part.Prefix() == "" })
 	for i := 1; i < len(parts); i++ {
 		if x, y := parts[i-1], parts[i]; !x.delimits(true) && !y.delimits(false) {
 			return errorAt(y.offset, `nothing separates %s from %s, so "1", "23" would share a key with "12", "3": write %s+":"+%s`, x, y, x.operand(), y.operand())

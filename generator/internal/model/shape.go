@@ -79,7 +79,7 @@ func isStream(t types.Type) bool {
 		return IsIterator(u)
 	}
 	reads := movesBytes(t, "Read") && !isFrom(t, "bytes", "strings")
-	isCursor := hasMethods(t, "Next") && hasAnyMethod(t, "Close", "Stop", "Err", "PageInfo")
+	isCursor := hasMethods(t, "Next") && hasAnyMethod(t, "Close", "Stop", "Err", "PageInfo") || hasMethods(t, "Scan", "Split")
 	isRow := hasMethods(t, "Scan") && methodOf(t, "Scan").Variadic()
 	return reads || isCursor || isRow || hasAnyMethod(t, "Recv", "RecvMsg") || isTransaction(t)
 }
