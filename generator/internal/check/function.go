@@ -105,7 +105,8 @@ func (s site) resolveFunctions() []function {
 	generic := isGeneric(t)
 	return functionsOf(slices.DeleteFunc(slices.Clone(s.functionValues), func(other site) bool {
 		given, ok := other.value().typ().(*types.Signature)
-		return !ok || !types.Identical(given, t) && !(generic && isGeneric(other.value().declaredDestination()) && sameShape(given, t))
+		matches := ok && (types.Identical(given, t) || generic && isGeneric(other.value().declaredDestination()) && sameShape(given, t))
+		return !matches
 	}))
 }
 
