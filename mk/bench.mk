@@ -3,9 +3,9 @@
 # Redisson runs too where Java and Maven are installed.
 REDISSON_JARS := $(if $(and $(shell command -v java),$(shell command -v mvn)),bench/redisson/target/lib)
 
-BENCH ?= Peers|Features|Held|Waiters|Cluster|Stores|Transactions
+BENCH ?= Peers|Features|Held|Waiters|Cluster|Stores|Postgres|Transactions
 
 bench: $(REDISSON_JARS) ## Measure lockgen beside other locks, and redraw the chart; BENCH=Peers/A picks a part
 	@scripts/tools.sh redis postgres mariadb zookeeper
-	cd bench && go test -run '^$$' -bench Wrapper
+	cd bench && go test -run '^$$' -bench 'Wrapper|Replay'
 	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h $(if $(filter file,$(origin BENCH)),-chart ../docs/images/performance.svg)

@@ -45,7 +45,7 @@ func adoptInExistingService(t *testing.T, sh shell) {
 			t.Errorf("the service no longer has %q", line)
 		}
 	}
-	for _, word := range strings.Fields(readFile(t, filepath.Join(sh.dir, "go.mod"))) {
+	for word := range strings.FieldsSeq(readFile(t, filepath.Join(sh.dir, "go.mod"))) {
 		if strings.Contains(word, "/") && !slices.Contains(goModBefore, word) && !strings.HasSuffix(word, "lockgen/runtime") {
 			t.Errorf("go.mod has gained %s", word)
 		}

@@ -28,10 +28,11 @@ func behindProxy(t *testing.T, server *testserver.Redis, rewrites ...redistest.R
 
 // editInfo replaces Lua patterns, given in pairs with their replacements, in the reply to INFO.
 func editInfo(pairs ...string) redistest.Rewrite {
-	script := "local text = redis.call('INFO', unpack(ARGV))\n"
+	lines := []string{"local text = redis.call('INFO', unpack(ARGV))\n"}
 	for i := 0; i < len(pairs); i += 2 {
-		script += fmt.Sprintf("text = string.gsub(text, %q, %q)\n", pairs[i], pairs[i+1])
+		lines = append(lines, fmt.Sprintf("text = string.gsub(text, %q, %q)\n", pairs[i], pairs[i+1]))
 	}
+	script := strings.Join(lines, "")
 	return func(command []string) []string {
 		if command[0] != "info" {
 			return command

@@ -124,7 +124,7 @@ func (d Deployment) Leftovers(ctx context.Context, prefix string) (left []string
 				left = append(left, key)
 			} else if strings.HasSuffix(key, "ends") {
 				now := strconv.FormatInt(time.Now().UnixMilli(), 10)
-				left = append(left, client.ZRangeByScore(ctx, key, &redis.ZRangeBy{Min: now, Max: "+inf"}).Val()...)
+				left = append(left, client.ZRangeArgs(ctx, redis.ZRangeArgs{Key: key, Start: now, Stop: "+inf", ByScore: true}).Val()...)
 			}
 		}
 		if err := errors.Join(err, client.Close()); err != nil {
