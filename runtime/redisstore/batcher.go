@@ -112,15 +112,15 @@ func (q *batcher) send() {
 
 // sendInline carries out o on the caller's goroutine, if it may.
 func (q *batcher) sendInline(ctx context.Context, o *op) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.quick || q.senders > 0 {
+		return false
+	}
 	now, cached, timeout := time.Now(), &q.inline, inlineTimeout
 	if deadline, _ := ctx.Deadline(); o.finishes() && deadline.Sub(now) > inlineReleaseTimeout {
 		cached, timeout = &q.inlineRelease, inlineReleaseTimeout
 	} else if o.finishes() || q.node.info.Load().replicas > 0 || q.node.infoStale.Load() { // a WAIT may rightly take longer
-		return false
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.quick || q.senders > 0 {
 		return false
 	}
 	b, client, generation := newBatch(q.node, now), cached.get(q.node.client, timeout, now), q.generation

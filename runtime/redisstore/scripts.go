@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"embed"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -21,12 +22,15 @@ type scripts struct{ locks, renew, records script }
 
 // newScripts ends each script with a comment, which changes nothing but its hash.
 func newScripts(comment string) *scripts {
-	compile := func(source string) script { return script{source + comment, redis.NewScript(source + comment).Hash()} }
-	locks := lua("locks", "readers", "guard", "queue")
+	compile := func(parts ...string) script {
+		source := "local call, KEYS, ARGV, skipped = redis.call, KEYS, ARGV, nil\n" + strings.Join(parts, "") + comment
+		return script{source, redis.NewScript(source).Hash()}
+	}
+	grants := lua("grant", "readers", "guard", "queue")
 	return &scripts{
-		locks:   compile(lua("clock") + "local skipped\n" + locks),
+		locks:   compile(lua("locks", "clock"), grants),
 		renew:   compile(lua("clock", "readers", "guard", "renew")),
-		records: compile(lua("clock") + "local function locks(skipped)\n" + locks + "end\n" + lua("records")),
+		records: compile(lua("clock"), "local function locks(skipped)\n", lua("locks"), grants, "end\n", lua("records")),
 	}
 }
 

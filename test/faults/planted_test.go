@@ -42,13 +42,13 @@ var bugs = []bug{
 		{"redisstore/replicas.go", "info.replicas = info.note.awaited(info.facts)", "info.replicas, info.note = 0, note{}"},
 	}},
 	{"no guard against eviction", startRedis, check.Exclusion, []edit{
-		{"redisstore/lua/queue.lua", "if guarded and has_rival(", "if false and has_rival("},
+		{"redisstore/lua/queue.lua", "not (guarded and has_rivals(", "not (false and has_rivals("},
 	}},
 	{"no grace after a restart", startVolatileRedis, check.Exclusion, []edit{
 		{"redisstore/serverinfo.go", "i.grantsFrom = i.startGrace", ""},
 	}},
 	{"tokens ignore the clock", startVolatileRedis, check.Fencing, []edit{
-		{"redisstore/lua/locks.lua", "+ 1, now_us())", "+ 1, 0)"},
+		{"redisstore/lua/grant.lua", "+ 1, now_us)", "+ 1, 0)"},
 	}},
 	{"unknown outcomes run again", startRedis, check.Once, []edit{
 		{"idempotency/operation.go", "o.Rerun && ", ""},

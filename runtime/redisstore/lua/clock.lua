@@ -1,16 +1,6 @@
--- The start of every script: the server's clock, read once for each call.
+-- The server's clock, in us and in ms. A call reads it once.
 
-local call, KEYS, ARGV = redis.call, KEYS, ARGV
+local time = call('TIME')
+local now_us = time[1] * 1000000 + time[2]
+local now = (now_us - now_us % 1000) / 1000
 
-local micros
-local function now_us()
-  if not micros then
-    local time = call('TIME')
-    micros = time[1] * 1000000 + time[2]
-  end
-  return micros
-end
-
-local function now()
-  return math.floor(now_us() / 1000)
-end

@@ -17,15 +17,15 @@ local function drop_entry(ends, holders, entry)
 end
 
 local function entry_lasts(ends, entry)
-  return tonumber(call('ZSCORE', ends, entry) or 0) > now()
+  return tonumber(call('ZSCORE', ends, entry) or 0) > now
 end
 
 local function add_entry(ends, holders, lock, mode, owner, lease)
   local entry = entry_of(lock, mode, owner)
-  call('ZADD', ends, now() + lease + 1, entry)
+  call('ZADD', ends, now + lease + 1, entry)
   if call('ZADD', holders, 0, entry) == 1 then
     -- Each holder clears out more dead ones than it can become.
-    for _, dead in ipairs(call('ZRANGEBYSCORE', ends, '-inf', now(), 'LIMIT', 0, 2)) do
+    for _, dead in ipairs(call('ZRANGEBYSCORE', ends, '-inf', now, 'LIMIT', 0, 2)) do
       drop_entry(ends, holders, dead)
     end
   end

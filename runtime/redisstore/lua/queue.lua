@@ -1,28 +1,33 @@
 -- The operations of locks.lua that meet a holder or a queue. Follows locks.lua,
--- which describes the keys, arguments and reply, readers.lua and guard.lua.
+-- which describes the keys, arguments and reply, grant.lua, readers.lua and guard.lua.
 
 local WAITER_TTL = 2500   -- ms that a waiter lasts after its heartbeat
 local ABSENT, ENDLESS = -2, -1 -- answers of PTTL
 local YIELD = 20          -- ms that a freed key is left to a Java waiter
 local EPOCH_TTL = 300000  -- ms; longer than a request can be under way
 
+local function flag(letter)
+  return string.find(flags, letter, 1, true) ~= nil
+end
+
+local token_used = done > releases
 local redisson, guarded = flag('j'), flag('e')
 local ends, holders = KEYS[2 * n + 3], KEYS[2 * n + 4]
 
 local function grant(lock, queue, owner, mode, lease, label)
   if mode == 'w' then
-    return grant_write(lock, owner, lease, holder_of(label))
+    return grant_write(lock, owner, lease, since .. label)
   end
   local readers = queue .. 'r'
   if call('HSET', lock, SHARED, 'v1') == 1 then
     call('DEL', readers)
   end
   -- Each reader clears out more dead ones than it can become.
-  for _, dead in ipairs(call('ZRANGEBYSCORE', readers, '-inf', now(), 'LIMIT', 0, 2)) do
+  for _, dead in ipairs(call('ZRANGEBYSCORE', readers, '-inf', now, 'LIMIT', 0, 2)) do
     call('ZREM', readers, dead)
     call('HDEL', lock, dead)
   end
-  call('HSET', lock, owner, holder_of(label))
+  call('HSET', lock, owner, since .. label)
   set_reader_lease(lock, readers, owner, lease)
 end
 
@@ -71,7 +76,7 @@ local function serve(lock, queue, me)
     end
     local mode, expires, lease, heartbeat, label =
       string.match(call('HGET', queue .. 'w', head) or '', '^(%a) (%d+) (%d+) (%d+) (.*)$')
-    local left = (expires or 0) - now()
+    local left = (expires or 0) - now
     if left <= 0 then
       dequeue(queue, head)
     elseif not admits(lock, queue, mode, head, label) then
@@ -84,8 +89,8 @@ local function serve(lock, queue, me)
       dequeue(queue, head)
       grant(lock, queue, head, mode, math.min(left, tonumber(lease)), label)
       if mode == 'w' then
-        reserve = true
-        notify(head, heartbeat, draw_token())
+        reserve, token_used = true, true
+        notify(head, heartbeat, token)
         return false
       end
       notify(head, heartbeat, 0)
@@ -141,7 +146,6 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
   end
   -- The key was handed over, or this request is a repeat.
   if mine == 1 and mode == 'w' then
-    draw_token()
     call('PEXPIRE', lock, lease)
     return 'g'
   end
@@ -154,7 +158,6 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
       return 'a'
     end
     if reading or first and admits(lock, queue, mode, owner, label) then
-      draw_token()
       grant(lock, queue, owner, mode, lease, label) -- first, so that a full server refuses the script
       dequeue(queue, owner)
       if mode ~= 'w' then
@@ -173,8 +176,8 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     busy_for = call('PTTL', queue .. 'y')
   end
   if heartbeat ~= '0' then
-    call('ZADD', queue, 'NX', now_us(), owner)
-    call('HSET', queue .. 'w', owner, string.format('%s %d %s %s ', mode, now() + WAITER_TTL, lease, heartbeat) .. label)
+    call('ZADD', queue, 'NX', now_us, owner)
+    call('HSET', queue .. 'w', owner, string.format('%s %d %s %s ', mode, now + WAITER_TTL, lease, heartbeat) .. label)
     call('PEXPIRE', queue, WAITER_TTL)
     call('PEXPIRE', queue .. 'w', WAITER_TTL)
   elseif call('ZSCORE', queue, owner) and dequeue(queue, owner) then -- no needless write, after which a full server takes any
@@ -198,6 +201,7 @@ for i = 1, n do
   else
     local mode, lease, name = string.match(request, '^(%a) (%d+)( .*)')
     replies[i] = acquire(lock, queue, mode, owner, lease, heartbeat == '+' and '0' or heartbeat, ARGV[3] .. name)
+    token_used = token_used or replies[i] == 'g'
     if guarded and replies[i] == 'g' then
       add_entry(ends, holders, lock, mode, owner, lease) -- a key that was handed over counts only from here
     end
@@ -209,4 +213,11 @@ if flag('m') and not late then
   call('SET', epoch_key, ARGV[2], 'PX', EPOCH_TTL)
 end
 
-return string.format('%d\n', store_token()) .. table.concat(replies, '\n')
+local last_token = string.format('%d', reserve and token + RESERVED or token)
+if token_used and guarded then
+  call('SET', fence_key, last_token)
+elseif token_used then
+  call('SET', fence_key, last_token, 'PX', FENCE_TTL)
+end
+
+return string.format('%d\n', token) .. table.concat(replies, '\n')

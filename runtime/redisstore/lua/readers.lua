@@ -11,15 +11,15 @@ local function has_field(lock, field)
 end
 
 local function is_reading(lock, readers, owner)
-  return has_field(lock, owner) and tonumber(call('ZSCORE', readers, owner) or 0) > now()
+  return has_field(lock, owner) and tonumber(call('ZSCORE', readers, owner) or 0) > now
 end
 
 local function has_readers(readers, count)
-  return tonumber(call('ZRANGE', readers, -count, -count, 'WITHSCORES')[2] or 0) > now()
+  return tonumber(call('ZRANGE', readers, -count, -count, 'WITHSCORES')[2] or 0) > now
 end
 
 local function expire_with_last_reader(lock, readers)
-  local left = (call('ZRANGE', readers, -1, -1, 'WITHSCORES')[2] or 0) - now()
+  local left = (call('ZRANGE', readers, -1, -1, 'WITHSCORES')[2] or 0) - now
   if left > 0 then
     call('PEXPIRE', lock, left)
     call('PEXPIRE', readers, left)
@@ -29,6 +29,6 @@ local function expire_with_last_reader(lock, readers)
 end
 
 local function set_reader_lease(lock, readers, owner, lease)
-  call('ZADD', readers, now() + lease, owner)
+  call('ZADD', readers, now + lease, owner)
   expire_with_last_reader(lock, readers)
 end

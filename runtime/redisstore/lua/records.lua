@@ -27,7 +27,7 @@ end
 -- look returns what is to be done with a record, if anything.
 local function look(key, _, from_attempt, from_state, attempt, state)
   local found = call('HMGET', key, 'attempt', 'state', 'expires')
-  local expired = found[3] and found[3] - now() <= 0
+  local expired = found[3] and found[3] - now <= 0
   local has_attempt, has_state = not expired and found[1] or '', not expired and found[2] or ''
   if step ~= 'read' and has_attempt == from_attempt and has_state == from_state then
     return found[2] and 'replace' or 'create'
@@ -35,7 +35,7 @@ local function look(key, _, from_attempt, from_state, attempt, state)
   return step ~= 'read' and state ~= '' and has_attempt == attempt and has_state == state and 'repeat'
 end
 
-local updated
+local updated = string.format('%d', now)
 local function write(plan, key, _, from_attempt, from_state, attempt, state, keep, name, fingerprint, result)
   if plan == 'repeat' then
     -- A change that a full server allows, so that waiting for the replicas covers the first try.
@@ -51,12 +51,11 @@ local function write(plan, key, _, from_attempt, from_state, attempt, state, kee
   if plan == 'replace' then
     call('DEL', key)
   end
-  updated = updated or string.format('%d', now())
   if state ~= '' then
     call('HSET', key, 'attempt', attempt, 'state', state, 'updated', updated, 'name', name, 'fingerprint', fingerprint, 'result', result)
   end
   if keep ~= '0' and state ~= '' and evicts then
-    local expires = string.format('%d', now() + keep)
+    local expires = string.format('%d', now + keep)
     call('HSET', key, 'expires', expires)
     call('ZADD', KEYS[keys], expires, key)
   elseif keep ~= '0' then
@@ -69,7 +68,7 @@ local function read(key)
   local values = call('HMGET', key, 'expires', unpack(FIELDS))
   local expires = table.remove(values, 1)
   for i = 1, #FIELDS do
-    values[i] = not (expires and expires - now() <= 0) and values[i] or ''
+    values[i] = not (expires and expires - now <= 0) and values[i] or ''
   end
   return values
 end
