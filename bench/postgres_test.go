@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/lockgen/lockgen/runtime/pgxstore"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/test/testserver"
 )
@@ -22,16 +25,18 @@ var workloadPostgresKeys = workload{
 // on a server that syncs each commit. Each instance has a pool of 20.
 func BenchmarkPostgres(b *testing.B) {
 	server := testserver.StartPostgres(b, "fsync=on")
-	contenders := []contender{inGo("lockgen", false, openPostgresStore), inGo("pg_advisory_lock", true, openAdvisoryLock)}
+	advisory := inGo("pg_advisory_lock", true, openAdvisoryLock)
 	for _, c := range []struct {
 		workload
 		ratio float64
 	}{{workloadPostgresKeys, 3}, {workloadD, 0.7}} {
 		b.Run(c.name, func(b *testing.B) {
 			dsn := strings.Replace(server.DSN("postgres"), server.Addr, delayed(b, server.Addr, c.rtt), 1)
-			standings := race(b, c.workload, dsn, contenders)
-			printTable(c.workload, standings, perSecond, waitP99, leastShare)
-			printVerdict(target{perSecond, c.ratio, true}, standings)
+			for _, ours := range []contender{inGo("lockgen on pgxstore", false, openPgxStore), inGo("lockgen on sqlstore", false, openPostgresStore)} {
+				standings := race(b, c.workload, dsn, []contender{ours, advisory})
+				printTable(c.workload, standings, perSecond, waitP99, leastShare)
+				printVerdict(target{perSecond, c.ratio, true}, standings)
+			}
 		})
 	}
 }
@@ -49,6 +54,17 @@ func openPostgresStore(tb testing.TB, dsn string) instance {
 	store := sqlstore.New(db, sqlstore.Postgres)
 	check(tb, store.Migrate(tb.Context()))
 	return onStore(store, func() { _ = db.Close() })
+}
+
+func openPgxStore(tb testing.TB, dsn string) instance {
+	pool, err := pgxpool.New(tb.Context(), dsn+"&pool_max_conns=20")
+	check(tb, err)
+	store := pgxstore.New(pool)
+	check(tb, store.Migrate(tb.Context()))
+	return onStore(store, func() {
+		_ = store.Close()
+		pool.Close()
+	})
 }
 
 func openAdvisoryLock(tb testing.TB, dsn string) instance {

@@ -2,7 +2,6 @@ package sqlstore
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -80,8 +79,7 @@ func columns(ops []*operation) []any {
 	for _, op := range ops {
 		ids, owners = append(ids, op.claim.id), append(owners, op.claim.owner)
 		if op.kind == acquiring {
-			label, _ := json.Marshal(op.claim.label()) // strings and numbers always encode
-			keys, labels = append(keys, []byte(op.claim.req.Key)), append(labels, label)
+			keys, labels = append(keys, []byte(op.claim.req.Key)), append(labels, op.claim.labelJSON())
 		}
 	}
 	return []any{ids, owners, keys, labels}

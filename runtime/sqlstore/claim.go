@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -45,6 +46,21 @@ func (c *claim) writes() bool { return c.req.Mode == driver.Write }
 func (c *claim) label() label {
 	process := driver.ThisProcess()
 	return label{Read: !c.writes(), Permit: c.req.Mode == driver.Permit, Name: c.req.Name, Host: process.Host, PID: process.PID}
+}
+
+func (c *claim) labelJSON() []byte {
+	text, _ := json.Marshal(c.label()) // strings and numbers always encode
+	return text
+}
+
+// waiter returns the claim's entry for the queue. It asks for a hand-off if its process
+// listens, and if a first term that is as long as its place would do.
+func (c *claim) waiter(until int64) entry {
+	e := entry{label: label{Read: c.req.Mode == driver.Read}, Owner: c.owner, Until: until}
+	if c.writes() && !c.req.Fixed && c.req.Lease >= placeLife && c.store.listener.ready.Load() {
+		e.HandOff = c.labelJSON()
+	}
+	return e
 }
 
 func (c *claim) grant(sent time.Time, token int64) driver.Grant {

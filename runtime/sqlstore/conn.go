@@ -8,13 +8,19 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// recordConns is the most connections that records and inspection use at once.
-const recordConns = 8
+const (
+	// recordConns is the most connections that records and inspection use at once.
+	recordConns = 8
+
+	// passOnFor is how long those pass a connection among themselves, which keeps it from the bodies.
+	passOnFor = 250 * time.Millisecond
+)
 
 // A conn runs statements that each commit by themselves, and tells the monitor of the answers.
 type conn struct {
 	*sql.Conn // nil once it has been given up
 	store     *Store
+	borrowed  time.Time
 }
 
 func (c *conn) ExecContext(ctx context.Context, text string, args ...any) (sql.Result, error) {
@@ -98,16 +104,11 @@ func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work fun
 	defer cancel()
 	var value T
 	run := func() error {
-		if err := s.recordTurn.take(ctx); err != nil {
-			return err
-		}
-		defer s.recordTurn.leave()
-		borrowed, err := s.pool.borrow(ctx)
+		c, err := s.takeRecordConn(ctx)
 		if err != nil {
 			return s.explain(err)
 		}
-		c := &conn{borrowed, s}
-		defer func() { s.dispatcher.offer(c.Conn) }()
+		defer s.leaveRecordConn(c)
 		return c.run(ctx, func(ctx context.Context, q querier) (err error) {
 			value, err = work(ctx, q)
 			return err
@@ -123,4 +124,34 @@ func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work fun
 	default:
 		return value, failure
 	}
+}
+
+func (s *Store) takeRecordConn(ctx context.Context) (*conn, error) {
+	select {
+	case c := <-s.passedOn:
+		return c, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case s.recordTurn <- struct{}{}:
+	}
+	borrowed, err := s.pool.borrow(ctx)
+	if err != nil {
+		s.recordTurn.leave()
+		return nil, err
+	}
+	return &conn{Conn: borrowed, store: s, borrowed: time.Now()}, nil
+}
+
+// leaveRecordConn passes c to a call that waits for its turn. A *sql.DB that got it back
+// would by default keep only two, and a burst would dial for most of its statements.
+func (s *Store) leaveRecordConn(c *conn) {
+	if c.Conn != nil && time.Since(c.borrowed) < passOnFor && !s.pool.full() {
+		select {
+		case s.passedOn <- c:
+			return
+		default:
+		}
+	}
+	s.dispatcher.offer(c.Conn)
+	s.recordTurn.leave()
 }

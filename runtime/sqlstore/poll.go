@@ -14,6 +14,9 @@ const (
 	minPause = time.Millisecond
 	maxPause = 300 * time.Millisecond
 
+	// minListeningPause is for a waiter that will be notified, unless something goes wrong.
+	minListeningPause = 20 * time.Millisecond
+
 	// placeLife is how long a waiter's place outlives its process. Dead waiters
 	// run out side by side, so together they delay the rest by no more.
 	placeLife = 3 * time.Second
@@ -48,6 +51,11 @@ func (p *poller) poll(ctx context.Context, s *Store, q querier, ops []*operation
 		if op.kind == acquiring && op.settled && op.err == nil && r.newWriter {
 			op.grant.Token = token
 		}
+		if op.waiting {
+			op.placeUntil = r.waiters[indexOf(r.waiters, op.claim.owner)].Until
+			op.place = driver.Term{Start: sent, Length: duration(op.placeUntil - r.now)}
+			s.keepListening()
+		}
 		place := indexOf(r.holders, op.claim.owner)
 		op.claim.footprint = footprint{
 			// A holder that is gone stays on the books until its release reports that.
@@ -70,8 +78,16 @@ func (p *poller) planPoll(r *row, ops []*operation, ownerPrefix string) {
 	if front.Owner != p.hint.front || p.hint.movedAt.IsZero() {
 		p.hint.front, p.hint.movedAt = front.Owner, now
 	}
-	place := slices.IndexFunc(r.waiters, func(e entry) bool { return strings.HasPrefix(e.Owner, ownerPrefix) })
-	pause := min(minPause*time.Duration(1+max(place, 0))+now.Sub(p.hint.movedAt)/3, maxPause)
+	pause := maxPause
+	for place, e := range r.waiters {
+		step := minPause
+		if e.HandOff != nil {
+			step = minListeningPause
+		}
+		if strings.HasPrefix(e.Owner, ownerPrefix) {
+			pause = min(pause, step*time.Duration(1+place)+now.Sub(p.hint.movedAt)/3)
+		}
+	}
 	pause = min(pause-rand.N(pause/4), duration(front.Until-r.now))
 	for _, op := range ops {
 		if op.waiting && !op.deadline.IsZero() {
@@ -137,13 +153,13 @@ func (r *row) acquire(op *operation, sent time.Time) outcome {
 		r.remove(c.owner)
 		return outcome{settled: true, err: driver.ErrBusy}
 	}
-	until := r.now + placeLife.Microseconds()
+	e := c.waiter(r.now + placeLife.Microseconds())
 	switch i := indexOf(r.waiters, c.owner); {
 	case i < 0:
-		r.waiters, r.changed = append(r.waiters, entry{label: label{Read: c.req.Mode == driver.Read}, Owner: c.owner, Until: until}), true
-	case r.changed || duration(until-r.waiters[i].Until) >= placeRefresh:
+		r.waiters, r.changed = append(r.waiters, e), true
+	case r.changed || duration(e.Until-r.waiters[i].Until) >= placeRefresh || len(e.HandOff) != len(r.waiters[i].HandOff):
 		// Joining a write that is due anyway brings a process's waiters into step.
-		r.waiters[i].Until, r.changed = until, true
+		r.waiters[i], r.changed = e, true
 	}
 	return outcome{}
 }

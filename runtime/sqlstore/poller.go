@@ -48,14 +48,17 @@ type operation struct {
 	deadline time.Time // of an acquisition
 	done     chan outcome
 
-	noWait    bool // it must not join the key's queue
-	last      bool // it is the claim's last renewal
-	moot      bool // nothing is left to ask the database
-	abandoned bool // its caller has left
+	noWait    bool     // it must not join the key's queue
+	last      bool     // it is the claim's last renewal
+	moot      bool     // nothing is left to ask the database
+	abandoned bool     // its caller has left
+	notified  *handOff // news that it has yet to act on
 
 	outcome
-	waiting bool // it is in the row's queue
-	wasHeld bool // the claim still had its key after its release had begun
+	waiting    bool        // it is in the row's queue
+	placeUntil int64       // when its place there ends, by the database's clock
+	place      driver.Term // the same by the local clock
+	wasHeld    bool        // the claim still had its key after its release had begun
 }
 
 type outcome struct {
@@ -89,6 +92,9 @@ func (d *dispatcher) submit(ops ...*operation) {
 func (d *dispatcher) schedule(p *poller) {
 	if p.running || d.pollers[p.key] != p {
 		return
+	}
+	for _, op := range p.ops {
+		p.acceptHandOff(op)
 	}
 	p.ops = slices.DeleteFunc(p.ops, d.retire)
 	if p.timer != nil {
@@ -168,8 +174,10 @@ func (d *dispatcher) abandon(ops ...*operation) {
 		}
 		// Cutting a statement short costs a connection and leaves its outcome in doubt, so it
 		// gets a little longer. It is cut if nobody waits for it, or if it holds up a renewal.
+		// But cutting a hand-off would end PostgreSQL's wait for its synchronous standby, and
+		// tell the waiter of a grant that a failover loses. Its own timeout outlasts that grant.
 		wanted := func(other *operation) bool { return !other.abandoned }
-		if b := p.batch; p.running && (op.kind == renewing || !slices.ContainsFunc(b.ops, wanted)) {
+		if b := p.batch; p.running && b.shape.kind != vacating && (op.kind == renewing || !slices.ContainsFunc(b.ops, wanted)) {
 			time.AfterFunc(driver.DeadlineGrace, b.abort)
 		}
 		d.schedule(p)

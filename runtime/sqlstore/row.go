@@ -44,6 +44,10 @@ type entry struct {
 	Since   int64  `json:"since,omitempty"`
 	Until   int64  `json:"until"`
 	Renewal int64  `json:"renewal,omitempty"`
+
+	// HandOff is the label that a waiter wants if the key is handed to it: see [listener].
+	// PostgreSQL's lock_vacate relies on the order of these fields.
+	HandOff []byte `json:"handOff,omitempty"`
 }
 
 // A label is the part of an entry that never changes.
@@ -190,7 +194,8 @@ func (s *Store) updateRow(ctx context.Context, q querier, id []byte, r *row) (to
 	first, labelJSON, othersJSON, othersUntil := r.split()
 	args := []any{id, r.revision, first.Owner, labelJSON, first.Since, first.Until, first.Renewal, othersJSON, othersUntil}
 	if s.dialect == Postgres {
-		return s.sql["lock_update_and_draw"].number(ctx, q, append(args, r.newWriter, r.durable)...)
+		channel, payload := r.notification()
+		return s.sql["lock_update_and_draw"].number(ctx, q, append(args, r.newWriter, r.durable, channel, payload)...)
 	}
 	token = 1
 	if r.newWriter {

@@ -43,7 +43,9 @@ type Store struct {
 
 	pool       *pool
 	dispatcher dispatcher
-	recordTurn turn // limits the connections of withConn
+	listener   listener
+	recordTurn turn       // limits the connections of withConn
+	passedOn   chan *conn // from one call of withConn to the next, together with its turn
 
 	// fileTurn lines up this process's transactions and record writes on
 	// SQLite, which would otherwise poll for the file. It is nil elsewhere.
@@ -111,6 +113,7 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 		dialect:     dialect,
 		isolation:   sql.LevelReadCommitted,
 		recordTurn:  make(turn, recordConns),
+		passedOn:    make(chan *conn),
 		ownerPrefix: id.New() + ":",
 		clock:       clock{origin: time.Now()},
 	}

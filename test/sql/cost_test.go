@@ -88,10 +88,12 @@ func idempotent(key string) idempotency.Call {
 func TestIdempotentCallCostsTwoStatementsOnPostgres(t *testing.T) {
 	on(t, onlyPostgres, func(t *testing.T, d database) {
 		store, tap := d.tapped(t)
-		before := tap.statements()
-		must(t, idempotency.Do(t.Context(), newManager(t, store), idempotent("pay:1"), nothing))
-		if n := tap.statements() - before; n != 2 || d.keyRows(t) != 0 {
-			t.Errorf("a first run took %d statements, want 2, and left %d rows", n, d.keyRows(t))
+		for run, want := range []int{2, 1} { // the second is a replay
+			before := tap.statements()
+			must(t, idempotency.Do(t.Context(), newManager(t, store), idempotent("pay:1"), nothing))
+			if n := tap.statements() - before; n != want || d.keyRows(t) != 0 {
+				t.Errorf("run %d took %d statements, want %d, and left %d rows", run, n, want, d.keyRows(t))
+			}
 		}
 	})
 }

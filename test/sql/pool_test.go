@@ -169,6 +169,45 @@ func TestBurstOfIdempotentCallsOpensFewConnections(t *testing.T) {
 	})
 }
 
+// By default a *sql.DB closes all but two of the connections that it gets back.
+func TestBurstOfRecordsReusesItsConnections(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		db := d.open(t, client{tap: &tap{before: func(string) { time.Sleep(time.Millisecond) }}})
+		db.SetMaxIdleConns(0)
+		store := sqlstore.New(db, d.dialect)
+		var calls sync.WaitGroup
+		for i := range 200 {
+			calls.Go(func() {
+				if _, err := store.Record(t.Context(), fmt.Sprint("pay:", i)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		calls.Wait()
+		eventually(t, "every connection is back", func() bool { return db.Stats().InUse == 0 })
+		if n := db.Stats().MaxIdleClosed; n > 100 {
+			t.Errorf("200 calls opened %d connections", n)
+		}
+	})
+}
+
+func TestKeysAndRecordAreTakenAfterAWaitForThePool(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		db := d.open(t, client{conns: 1})
+		store, swap := sqlstore.New(db, d.dialect), &driver.Swap{Next: succeeded("k")}
+		start, empty := time.Now(), fill(t, db)
+		time.AfterFunc(time.Second, empty)
+		grants, err := store.AcquireAll(t.Context(), []driver.Claim{store.Claim(request("k"))}, swap)
+		must(t, err)
+		if !swap.Done() {
+			t.Fatal("a store's first call did not get a free key")
+		}
+		if after := grants[0].Start.Sub(start); after < time.Second {
+			t.Errorf("the wait for the pool counts against the lease: it began after %v", after)
+		}
+	})
+}
+
 func TestHoldsPinNoConnections(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
 		for limit, keptBack := range map[int]int{1: 0, 4: 1} {

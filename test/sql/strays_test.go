@@ -121,6 +121,26 @@ func TestIdempotentCallWhoseStatementIsLostRunsOnce(t *testing.T) {
 	})
 }
 
+// The first try gets only one of two keys, and the statement that gives it back is delayed.
+func TestKeyThatWasGivenBackIsNotTakenAgainAheadOfItsRelease(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		rival, _ := take(t, d.store(t, client{}), request("b"))
+		claims, swap := []driver.Claim{store.Claim(request("a")), store.Claim(request("b"))}, &driver.Swap{Next: succeeded("k")}
+		tap.loseRequest(deleteLock)
+		_, err := store.AcquireAll(t.Context(), claims, swap)
+		want(t, err, errTapped)
+		must(t, rival.Release(t.Context()))
+		grants, err := store.AcquireAll(t.Context(), claims, swap)
+		must(t, err)
+
+		tap.deliver(t, d.patient(t))
+		if granted, held := grants[0].Length > 0, len(inspect(t, store, "a").Holders) > 0; granted != held {
+			t.Errorf("the key is granted: %v, and held in the database: %v", granted, held)
+		}
+	})
+}
+
 func TestUpdateThatLandsAfterItsWithdrawalTakesNothing(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
 		store, tap := d.tapped(t)

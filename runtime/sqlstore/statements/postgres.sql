@@ -44,8 +44,10 @@ END
 length(set_config('synchronous_commit', 'off', true))
 
 -- name: lock_update_and_draw
--- As lock_update, and $10 whether to yield a block of tokens, $11 whether the change must be durable.
+-- As lock_update, and $10 whether to yield a block of tokens, $11 whether the change must be durable,
+-- $12 a channel to notify or nothing, $13 the payload.
 {lock_update} RETURNING CASE WHEN $10 THEN {next_block} WHEN $11 THEN 1 ELSE {commit_lazily} END
+    + CASE WHEN $12 = '' THEN 0 ELSE length(pg_notify($12, $13)::text) END
 
 -- name: insert_locks
 -- Here and in held, a subquery hides each array's length from the planner, which would
@@ -55,10 +57,13 @@ SELECT *, $5::bigint, {now}, {now} + $6, 0, $7::bytea, $8::bigint
 FROM unnest((SELECT $1::bytea[]), (SELECT $2::text[]), (SELECT $3::bytea[]), (SELECT $4::bytea[]))
 WHERE {clock} < $9
 
--- name: tokens_of_taken
+-- name: block_of_taken
 -- One block serves all the keys. It is drawn once every row is in, so no other holder
 -- can come between a row and the draw.
-SELECT owner, (SELECT {next_block} FROM taken HAVING count(*) > 0) FROM taken
+(SELECT {next_block} FROM taken HAVING count(*) > 0)
+
+-- name: tokens_of_taken
+SELECT owner, {block_of_taken} FROM taken
 
 -- name: lock_insert
 WITH taken AS ({insert_locks} ON CONFLICT DO NOTHING RETURNING owner) {tokens_of_taken}
@@ -68,6 +73,34 @@ id = ANY((SELECT $1::bytea[])::bytea[]) AND owner = ANY((SELECT $2::text[])::tex
 
 -- name: returning_released
 RETURNING owner, {commit_lazily}
+
+-- name: first_waiter
+-- Null unless the first waiter asks for a hand-off. Otherwise its owner, the end of its place,
+-- its label, and the JSON that follows it.
+regexp_match(encode(others, 'escape'), '^[{]"waiters":[[][{]"owner":"([^"]+)","until":([0-9]+),"handOff":"([^"]+)"[}],?(.*)')
+
+-- name: lock_vacate
+-- As in common.sql, but it hands each key to a first waiter that asks for that, and notifies
+-- it. Such a grant waits for the disk. One block of tokens serves all, as in lock_insert.
+WITH leaving AS (
+    SELECT id AS row_id, owner AS leaver, {first_waiter} AS waiter
+    FROM lockgen_locks WHERE {held} AND others_until > {now} FOR UPDATE
+), vacated AS (
+    UPDATE lockgen_locks SET revision = revision + 1, expires_at = 0
+    FROM leaving WHERE id = row_id AND (waiter[2]::bigint > {now}) IS NOT TRUE
+), taken AS (
+    UPDATE lockgen_locks SET revision = revision + 1, owner = waiter[1], expires_at = waiter[2]::bigint,
+        label = decode(waiter[3], 'base64'), acquired_at = {now}, renewal = 0,
+        others = decode('{"waiters":[' || waiter[4], 'escape'),
+        others_until = CASE waiter[4] WHEN ']}' THEN 0 ELSE others_until END
+    FROM leaving WHERE id = row_id AND waiter[2]::bigint > {now}
+    RETURNING lock_key, owner, expires_at
+)
+SELECT leaver, (
+    SELECT CASE count(pg_notify(
+        split_part(owner, ':', 1), concat_ws(' ', encode(lock_key, 'hex'), owner, expires_at, {block_of_taken})
+    )) WHEN 0 THEN {commit_lazily} ELSE 1 END FROM taken
+) FROM leaving
 
 -- name: taken_if_no_record
 WITH taken AS (

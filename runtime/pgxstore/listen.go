@@ -1,0 +1,54 @@
+package pgxstore
+
+import (
+	"context"
+	sqldriver "database/sql/driver"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// A notifier gives sqlstore the notifications that database/sql has no way to receive.
+type notifier struct {
+	sqldriver.Driver
+	pool *pgxpool.Pool
+}
+
+func (c connector) Driver() sqldriver.Driver { return notifier{c.Connector.Driver(), c.pool} }
+
+// Listen takes a connection out of the pool for good, so that it does not count against the limit.
+func (n notifier) Listen(ctx context.Context, channel string, ready func(), deliver func(payload string)) error {
+	pooled, err := n.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer pooled.Release() // does nothing after Hijack
+
+	// A pooler makes up the process number that it gives a client. It would leave the
+	// LISTEN on a session that it shares out, whose next users would get the notifications.
+	var pid int64
+	if err := pooled.QueryRow(ctx, "SELECT pg_backend_pid()").Scan(&pid); err != nil {
+		return err
+	}
+	if pid != int64(pooled.Conn().PgConn().PID()) {
+		return errors.ErrUnsupported
+	}
+
+	conn := pooled.Hijack()
+	defer conn.Close(ctx) //nolint:errcheck // the socket is closed in any case
+	if _, err := conn.Exec(ctx, "LISTEN "+pgx.Identifier{channel}.Sanitize()); err != nil {
+		return err
+	}
+	ready()
+	for {
+		switch notification, err := conn.WaitForNotification(ctx); {
+		case err != nil:
+			return err
+		case notification == nil: // the pool's own OnNotification has taken it
+			return errors.ErrUnsupported
+		case notification.Channel == channel:
+			deliver(notification.Payload)
+		}
+	}
+}

@@ -1,0 +1,205 @@
+package sql_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/pgxstore"
+	"github.com/lockgen/lockgen/runtime/sqlstore"
+	"github.com/lockgen/lockgen/runtime/storetest/referee"
+)
+
+// A queryCount is a tracer of pgx.
+type queryCount struct{ atomic.Int64 }
+
+func (c *queryCount) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	c.Add(1)
+	return ctx
+}
+
+func (*queryCount) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func (d database) pgxStore(t testing.TB, configure func(*pgx.ConnConfig)) *pgxstore.Store {
+	config, err := pgxpool.ParseConfig(d.dsn)
+	must(t, err)
+	if configure != nil {
+		configure(config.ConnConfig)
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	must(t, err)
+	t.Cleanup(pool.Close)
+	store := pgxstore.New(pool)
+	t.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
+// awaitHandOff has a claim wait for its key, and returns once it has asked for a hand-off.
+func (d database) awaitHandOff(t *testing.T, claim driver.Claim) (granted func() driver.Grant) {
+	if pgbouncer != "" {
+		t.Skip("nobody listens behind a pooler")
+	}
+	t.Cleanup(func() { _ = claim.Release(context.Background()) }) // or its pool would not close
+	var grant driver.Grant
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		grant, err = claim.Acquire(t.Context())
+		done <- err
+	}()
+	eventually(t, "the waiter listens", func() bool {
+		return d.number(t, `SELECT count(*) FROM lockgen_locks WHERE others LIKE '%handOff%'`) == 1
+	})
+	return func() driver.Grant {
+		must(t, <-done)
+		return grant
+	}
+}
+
+func TestKeyIsHandedToAWaiterThatListens(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		plain, listening := d.store(t, client{}), d.pgxStore(t, nil)
+		req := request("订单 '\\\x00")
+		req.Name, req.ReservedTokens = "\"Pay\\\x00é", 1000
+		// A poll that meets the hand-off half-way takes the key itself, for its whole lease.
+		eventually(t, "a waiter starts on the term of its place", func() bool {
+			var log tokenLog
+			holder, grant := take(t, plain, req)
+			log.note(t, grant)
+			waiter := listening.Claim(req)
+			granted := d.awaitHandOff(t, waiter)
+			must(t, holder.Release(t.Context()))
+			grant = granted()
+			log.note(t, grant)
+
+			state := inspect(t, plain, req.Key)
+			if len(state.Holders) != 1 || state.Holders[0].Name != req.Name || state.Waiters != 0 {
+				t.Fatalf("after the hand-off, the key is %+v", state)
+			}
+			if promised, left := time.Until(grant.End()), state.Holders[0].LeaseLeft; promised > left+2*time.Millisecond {
+				t.Errorf("the grant promises %v, and the database only %v", promised, left)
+			}
+			wantBusy(t, plain, req)
+			renewals := []driver.Renewal{{Claim: waiter, Lease: time.Minute}}
+			listening.Renew(t.Context(), renewals)
+			must(t, errors.Join(renewals[0].Err, waiter.Release(t.Context()), log.pass(t, plain, req)))
+			if n := d.keyRows(t); n != 0 {
+				t.Errorf("%d rows are left", n)
+			}
+			return grant.Length < req.Lease
+		})
+	})
+}
+
+func TestWaiterThatMissesItsHandOffFindsItByPolling(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		var missed atomic.Bool
+		deaf := d.pgxStore(t, func(c *pgx.ConnConfig) {
+			c.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) { missed.Store(true) }
+		})
+		holder, _ := take(t, d.store(t, client{}), request("k"))
+		granted := d.awaitHandOff(t, deaf.Claim(request("k")))
+		must(t, holder.Release(t.Context()))
+		if grant := granted(); grant.Length != time.Minute {
+			t.Errorf("the poll got a term of %v, want the whole lease", grant.Length)
+		}
+		eventually(t, "the notification has gone astray", missed.Load)
+	})
+}
+
+// A process that was paused can hear of a hand-off that ended long ago.
+func TestHandOffOfAnEarlierPlaceGrantsNothing(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		plain := d.store(t, client{})
+		holder, _ := take(t, plain, request("k"))
+		granted := d.awaitHandOff(t, d.pgxStore(t, nil).Claim(request("k")))
+		d.exec(t, `SELECT pg_notify(split_part(w->>'owner', ':', 1), concat_ws(' ', '6b', w->>'owner', (w->>'until')::bigint - 4000000, 7))
+			FROM (SELECT convert_from(others, 'UTF8')::json->'waiters'->0 AS w FROM lockgen_locks) AS first`)
+		time.Sleep(100 * time.Millisecond)
+		must(t, holder.Release(t.Context()))
+		if granted().Token == 7 {
+			t.Error("the waiter took a stale notification for its grant")
+		}
+	})
+}
+
+func TestLastReaderWakesAWriterThatListens(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		var woken atomic.Bool
+		store := d.pgxStore(t, func(c *pgx.ConnConfig) {
+			c.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { woken.Store(strings.HasPrefix(n.Payload, "6b ")) }
+		})
+		reading := request("k")
+		reading.Mode = driver.Read
+		reader, _ := take(t, d.store(t, client{}), reading)
+		granted := d.awaitHandOff(t, store.Claim(request("k")))
+		must(t, reader.Release(t.Context()))
+		granted()
+		eventually(t, "the writer is notified", woken.Load)
+	})
+}
+
+// Behind a pooler this shows that polling is enough, and that no session is left listening.
+func TestHotKeyPassesBetweenProcessesThatListenAndThatPoll(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		judge := referee.New(t)
+		var calls sync.WaitGroup
+		for i, store := range []driver.Store{d.pgxStore(t, nil), d.pgxStore(t, nil), d.pgxStore(t, nil), d.store(t, client{})} {
+			m := newManager(t, store)
+			for caller := range 1 + i%2 {
+				calls.Go(func() {
+					for round := range 30 {
+						mode, options := lock.Write, []lock.CallOption{lock.Wait(patience)}
+						if (round+caller)%7 == 0 {
+							mode, options = lock.Read, append(options, lock.Shared())
+						}
+						err := m.Do(t.Context(), "k", func(ctx context.Context) error {
+							defer judge.Enter(ctx, "k", mode)()
+							return driver.Sleep(ctx, time.Millisecond)
+						}, options...)
+						if err != nil {
+							t.Error(err)
+						}
+					}
+				})
+			}
+		}
+		calls.Wait()
+		for range 8 {
+			if d.number(t, "SELECT count(*) FROM pg_listening_channels()") > 0 {
+				t.Fatal("a shared session listens")
+			}
+		}
+	})
+}
+
+// BenchmarkHotKey counts the statements that it takes to pass one key between eight processes.
+func BenchmarkHotKey(b *testing.B) {
+	d, count := newDatabase(b, sqlstore.Postgres), new(queryCount)
+	var left atomic.Int64
+	left.Store(int64(b.N))
+	var calls sync.WaitGroup
+	for range 8 {
+		m := newManager(b, d.pgxStore(b, func(c *pgx.ConnConfig) { c.Tracer = count }))
+		calls.Go(func() {
+			for left.Add(-1) >= 0 {
+				err := m.Do(b.Context(), "k", func(ctx context.Context) error { return driver.Sleep(ctx, time.Millisecond) }, lock.Wait(patience))
+				if err != nil {
+					b.Error(err)
+				}
+			}
+		})
+	}
+	calls.Wait()
+	b.ReportMetric(float64(count.Load())/float64(b.N), "statements/op")
+}
