@@ -18,9 +18,9 @@ type claim struct {
 	id    []byte // of its key's row
 	owner string
 
-	asked, granted bool // the calls that acquire and release own these
-	active         bool // see dispatcher.active
-	footprint      footprint
+	asked, granted, withdrawn bool // the calls that acquire and release own these
+	active                    bool // see dispatcher.active
+	footprint                 footprint
 }
 
 // A footprint is what a claim may have left in the database, or on the way to it.

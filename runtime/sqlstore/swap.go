@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -20,12 +21,21 @@ func (s *Store) acquireAndSwap(ctx context.Context, claims []driver.Claim, swap 
 		return nil, errors.ErrUnsupported
 	}
 	swap.Sent = true
-	repeat, deadline := claims[0].(*claim).asked, claims[0].(*claim).req.Deadline
+	first := claims[0].(*claim)
+	if first.withdrawn {
+		// The earlier try's release may yet land, and would free a key that this one took again.
+		return s.withdraw(ctx, claims)
+	}
+	repeat, deadline := first.asked, first.req.Deadline
 	var grants []driver.Grant
 	var err error
 	if !repeat {
-		if grants, err = s.insertAndSwap(ctx, operations(claims, acquiring), swap); err != nil || swap.Done() {
+		grants, err = s.insertAndSwap(ctx, operations(claims, acquiring), swap)
+		switch {
+		case err != nil || swap.Done():
 			return grants, err
+		case swap.Answered:
+			return s.withdraw(ctx, claims)
 		}
 	}
 	current, err := withConn(ctx, s, deadline, func(ctx context.Context, q querier) (driver.Record, error) {
@@ -47,6 +57,12 @@ func (s *Store) acquireAndSwap(ctx context.Context, claims []driver.Claim, swap 
 	if swap.Done() && repeat {
 		return grants, nil
 	}
+	return s.withdraw(ctx, claims)
+}
+
+// withdraw gives back whatever the claims have taken, and returns grants of nothing.
+func (s *Store) withdraw(ctx context.Context, claims []driver.Claim) ([]driver.Grant, error) {
+	claims[0].(*claim).withdrawn = true
 	return make([]driver.Grant, len(claims)), errors.Join(s.ReleaseAll(ctx, claims, nil)...)
 }
 
@@ -58,19 +74,35 @@ func (s *Store) insertAndSwap(ctx context.Context, ops []*operation, swap *drive
 	}
 	s.dispatcher.dispatch()
 
-	sent, landBy := time.Now(), s.landBy()
 	insert := s.sql["lock_insert_and_swap"]
 	if swap.Next.Revision == swap.From {
 		insert = s.sql["lock_insert_if_no_record"]
 	}
-	tokens, err := s.swapWith(ctx, insert, ops[0].deadline, swap, insertArgs(columns(ops), ops[0].lease, 0, landBy))
+	// The statement may wait for a connection, and this call may give up on it meanwhile.
+	var sent time.Time
+	var landBy atomic.Int64
+	record, locks, lease := recordArgs(swap.From, swap.Next, swap.Keep), columns(ops), ops[0].lease
+	rows, err := withConn(ctx, s, ops[0].deadline, func(ctx context.Context, q querier) ([]driver.Record, error) {
+		sent = time.Now()
+		landBy.Store(s.landBy())
+		return collect(ctx, q, insert, scanRecord, slices.Concat(record, insertArgs(locks, lease, 0, landBy.Load()))...)
+	})
+	numbers := make(map[string]int64)
+	for _, row := range rows {
+		if row.State == driver.Absent { // see as_records
+			numbers[row.Attempt] = row.Updated.UnixMicro()
+		} else {
+			swap.Answered, swap.Current = true, row
+		}
+	}
+	noteSwap(swap, numbers)
 	grants := make([]driver.Grant, len(ops))
 	for i, op := range ops {
 		switch c := op.claim; {
-		case tokens[c.owner] > 0:
-			c.footprint, c.granted, grants[i] = soleHolder, swap.Done(), c.grant(sent, tokens[c.owner])
-		case inDoubt(err):
-			c.footprint.noteStrayInsert(landBy)
+		case numbers[c.owner] > 0:
+			c.footprint, c.granted, grants[i] = soleHolder, swap.Done(), c.grant(sent, numbers[c.owner])
+		case inDoubt(err) && landBy.Load() != 0:
+			c.footprint.noteStrayInsert(landBy.Load())
 		}
 	}
 	return grants, err
@@ -82,7 +114,11 @@ func (s *Store) swapAndFree(ctx context.Context, ops []*operation, swap *driver.
 		return errors.ErrUnsupported
 	}
 	swap.Sent = true
-	freed, err := s.swapWith(ctx, s.sql["swap_and_lock_release"], time.Time{}, swap, columns(ops))
+	args := append(recordArgs(swap.From, swap.Next, swap.Keep), columns(ops)...)
+	freed, err := withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (map[string]int64, error) {
+		return s.sql["swap_and_lock_release"].numbers(ctx, q, args...)
+	})
+	noteSwap(swap, freed)
 	for _, op := range ops {
 		op.moot = freed[op.claim.owner] > 0
 	}
@@ -92,14 +128,9 @@ func (s *Store) swapAndFree(ctx context.Context, ops []*operation, swap *driver.
 	return err
 }
 
-func (s *Store) swapWith(ctx context.Context, st *statement, deadline time.Time, swap *driver.Swap, lockArgs []any) (map[string]int64, error) {
-	args := append(recordArgs(swap.From, swap.Next, swap.Keep), lockArgs...)
-	numbers, err := withConn(ctx, s, deadline, func(ctx context.Context, q querier) (map[string]int64, error) {
-		return st.numbers(ctx, q, args...)
-	})
+func noteSwap(swap *driver.Swap, numbers map[string]int64) {
 	if updated := numbers[swapped]; updated > 0 {
 		swap.Answered, swap.Current = true, swap.Next
 		swap.Current.Updated = time.UnixMicro(updated)
 	}
-	return numbers, err
 }

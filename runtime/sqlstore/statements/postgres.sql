@@ -111,18 +111,25 @@ WITH taken AS (
 -- name: if_all_taken
 FROM taken HAVING count(*) = cardinality($11::text[])
 
+-- name: as_records
+-- Gives names and numbers the columns of a record without a state: its attempt and its time.
+SELECT NULL::bytea, name, '', NULL::bytea, NULL::bytea, number, NULL::bytea FROM
+
+-- name: and_the_record
+AS numbers (name, number) UNION ALL {record_select}
+
 -- name: lock_insert_and_swap
 -- $1 to $9 as for record_update, then as for lock_insert. Takes keys only if there is no record,
--- and creates the record only if it took them all.
+-- and creates the record only if it took them all. If there is a record, it returns that.
 {taken_if_no_record}, swapped AS (
     {insert_into_records} SELECT $1::bytea, $2::text, $3::text, $4::bytea, $5::bytea, $6::bytea, {now}, {now} + $7
     {if_all_taken} ON CONFLICT DO NOTHING RETURNING updated_at
 )
-SELECT 'record', updated_at FROM swapped UNION ALL {tokens_of_taken}
+{as_records} (SELECT 'record', updated_at FROM swapped UNION ALL {tokens_of_taken}) {and_the_record}
 
 -- name: lock_insert_if_no_record
 -- As lock_insert_and_swap, but creates no record.
-{taken_if_no_record} SELECT 'record', {now} {if_all_taken} UNION ALL {tokens_of_taken}
+{taken_if_no_record} {as_records} (SELECT 'record', {now} {if_all_taken} UNION ALL {tokens_of_taken}) {and_the_record}
 
 -- name: swap_and_lock_release
 -- $1 to $9 as for record_update, then as for lock_release. Frees keys only if it replaced the record.
