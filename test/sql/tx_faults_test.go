@@ -266,7 +266,7 @@ func TestRoundTripsOfAnIdempotentTransaction(t *testing.T) {
 		store, tap := d.tapped(t)
 		m, call := newManager(t, store, lock.WithTransactions(store)), idempotentCall("pay:\\'é\x00<keys>", true)
 		call.Lock.Key, call.SameKeys = "k", true
-		for _, want := range []int{6, 2} { // a first run, and a replay
+		for _, want := range []int{6, 1} { // a first run, and a replay
 			before := tap.statements()
 			must(t, idempotency.Do(t.Context(), m, call, writing(1)))
 			if n := tap.statements() - before; n != want || d.keyRows(t) != 0 {
