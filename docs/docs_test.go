@@ -34,16 +34,30 @@ func TestGoBlocksAreCompiledCode(t *testing.T) {
 	}
 }
 
-func TestLinksLeadToFiles(t *testing.T) {
+func TestLinksLeadSomewhere(t *testing.T) {
 	code := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
-	link := regexp.MustCompile(`\]\(([^)#:\s]+)[)#]`)
-	for name, page := range readFiles(t, isPage) {
+	link := regexp.MustCompile(`\]\(([^)#:\s]*)(?:#([^)\s]+))?\)`)
+	pages := readFiles(t, isPage)
+	for name, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(page, ""), -1) {
-			if _, err := fs.Stat(repository, path.Join(path.Dir(name), match[1])); err != nil {
-				t.Errorf("%s: the link to %s leads nowhere", name, match[1])
+			target, anchor := name, match[2]
+			if match[1] != "" {
+				target = path.Join(path.Dir(name), match[1])
+			}
+			if _, err := fs.Stat(repository, target); err != nil || anchor != "" && !slices.Contains(anchors(pages[target]), anchor) {
+				t.Errorf("%s: the link to %s#%s leads nowhere", name, target, anchor)
 			}
 		}
 	}
+}
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
 }
 
 func TestIsExcerpt(t *testing.T) {
@@ -65,7 +79,7 @@ func TestIsExcerpt(t *testing.T) {
 }
 
 func isPage(name string) bool {
-	return path.Base(name) == "README.md" || strings.HasPrefix(name, "docs/") && path.Ext(name) == ".md"
+	return path.Base(name) == "README.md" || name == "CHANGELOG.md" || strings.HasPrefix(name, "docs/") && path.Ext(name) == ".md"
 }
 
 // Of test data, only the golden cases that the generator accepts are compiled.
