@@ -26,6 +26,7 @@ type facts struct {
 
 	wasReplica     bool // in this run
 	refusedResyncs int  // how often a replica came with a history that this server lacks
+	syncs          int  // how often it has begun to feed a replica
 }
 
 // replication is the section of that name.
@@ -72,6 +73,7 @@ func (f infoFields) facts() facts {
 		replication: r, runID: f["run_id"], uptime: uptime, eviction: eviction,
 		cluster: f.positive("cluster_enabled"), appendOnly: f.positive("aof_enabled"),
 		wasReplica: wasReplica, refusedResyncs: numberAfter("", f["sync_partial_err"]),
+		syncs: numberAfter("", f["sync_full"]) + numberAfter("", f["sync_partial_ok"]),
 	}
 }
 

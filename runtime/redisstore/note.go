@@ -39,6 +39,7 @@ type note struct {
 	Seen       int64  `json:"seen,omitempty"`      // when one was last in step
 	Short      int64  `json:"short,omitempty"`     // since when one is missing
 	Sole       bool   `json:"sole,omitempty"`      // it was the only replica of its predecessor, and has had none since
+	Syncs      int    `json:"syncs,omitempty"`     // that it had begun before it took over
 	Sentinels  int    `json:"sentinels,omitempty"` // the most that were connected
 	Witnessed  bool   `json:"witnessed,omitempty"` // some process could let it go on alone
 	Resyncs    int    `json:"resyncs,omitempty"`   // that it has refused
@@ -86,6 +87,8 @@ func (n note) update(o observation) note {
 	n.Sentinels, n.Witnessed = max(n.Sentinels, o.sentinels), n.Witnessed || o.witnessed || o.sentinels > 0
 	if o.inStep > 0 {
 		n.Seen, n.Sole = o.now, false
+	} else if o.syncs > n.Syncs && o.syncing == 0 && !o.hidden {
+		n.Sole = false // a replica came and went while no process looked, and may have been promoted
 	}
 
 	present := o.inStep + o.syncing
@@ -117,7 +120,7 @@ func (n note) takeOver(o observation) note {
 	next := note{Replicas: 1, Needed: n.Needed, Seen: n.Seen, Sentinels: n.Sentinels, Witnessed: n.Witnessed, GrantsFrom: n.GrantsFrom}
 	ranThrough := n.RunID == o.runID || o.wasReplica || o.uptime >= 0 && o.startedBy() <= n.Seen
 	promoted := ranThrough && n.RunID != o.runID && o.formerID == n.History
-	next.Sole = promoted && n.Replicas == 1
+	next.Sole, next.Syncs = promoted && n.Replicas == 1, o.syncs-o.syncing
 	if (o.formerID != "" || o.hidden) && n.Witnessed && o.now-n.Seen > freshFor.Milliseconds() {
 		next.GrantsFrom = max(next.GrantsFrom, o.now+takeoverPause.Milliseconds())
 	}

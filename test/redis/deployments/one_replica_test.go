@@ -202,3 +202,19 @@ func TestLoadingReplicaFailsNoCall(t *testing.T) {
 	tr.awaitProgress()
 	tr.stop()
 }
+
+// No call is made while the second primary has its replica, so no process sees that.
+func TestPromotedReplicaIsReplacedInTurn(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartReplicated(t, 1)
+	first, second := servers.Primary, servers.Replicas[0]
+	must(t, newProcess(t, redistest.Lone(first)).try(key))
+	do(t, second, "REPLICAOF", "NO", "ONE")
+	must(t, newProcess(t, redistest.Lone(second)).try(key))
+
+	do(t, first, "REPLICAOF", "127.0.0.1", second.Port)
+	second.AwaitReplicas(t, 1)
+	do(t, first, "REPLICAOF", "NO", "ONE")
+	newProcess(t, redistest.Lone(first)).hold(key)
+	want(t, newProcess(t, redistest.Lone(second)).try(key), lock.ErrUnavailable, "0 of 1 replicas")
+}
