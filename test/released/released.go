@@ -28,14 +28,7 @@ const Commit = "f8771769a0bfd259733d597d4a6cb85433dd91d9"
 // LOCKGEN_REQUIRE_SERVERS set, as by make test, it fails.
 func Build(tb testing.TB, dir string) string {
 	tb.Helper()
-	cache, err := os.UserCacheDir()
-	check(tb, err)
-	cache = filepath.Join(cache, "lockgen-released", Commit)
-	check(tb, os.MkdirAll(cache, 0o755))
-
-	module := filepath.Join(cache, "module")
-	create(tb, module, func(path string) { extract(tb, path) })
-
+	cache, module := checkOut(tb)
 	program := filepath.Join(cache, digest(tb, dir)+".exe") // Windows needs the suffix
 	create(tb, program, func(path string) {
 		pkg, err := os.MkdirTemp(module, "program")
@@ -46,6 +39,30 @@ func Build(tb testing.TB, dir string) string {
 		run(tb, pkg, "go", "build", "-race=false", "-buildvcs=false", "-o", path, ".")
 	})
 	return program
+}
+
+// BuildOwn is [Build] for a main package that the release has, such as "cmd/lockctl".
+func BuildOwn(tb testing.TB, pkg string) string {
+	tb.Helper()
+	cache, module := checkOut(tb)
+	program := filepath.Join(cache, strings.ReplaceAll(pkg, "/", "-")+".exe")
+	create(tb, program, func(path string) {
+		run(tb, module, "go", "build", "-race=false", "-buildvcs=false", "-o", path, "./"+pkg)
+	})
+	return program
+}
+
+// checkOut returns the release's cache folder, and the folder in it that has its files.
+func checkOut(tb testing.TB) (cache, module string) {
+	tb.Helper()
+	cache, err := os.UserCacheDir()
+	check(tb, err)
+	cache = filepath.Join(cache, "lockgen-released", Commit)
+	check(tb, os.MkdirAll(cache, 0o755))
+
+	module = filepath.Join(cache, "module")
+	create(tb, module, func(path string) { extract(tb, path) })
+	return cache, module
 }
 
 // create has write make the file or folder at path, unless it exists. It appears
