@@ -1,4 +1,4 @@
-# docs/guarantees.md says what these do. "make test" has a short campaign.
+# docs/campaign.md says what these do. "make test" has a short campaign.
 
 .PHONY: faults faults-campaign faults-planted soak
 
@@ -10,10 +10,10 @@ FAULTS := LOCKGEN_REQUIRE_SERVERS=1 go -C test test ./faults -v -count=1 -timeou
 faults: faults-campaign faults-planted ## Run the whole fault campaign, then catch the planted bugs (SEED=1)
 
 faults-campaign:
-	$(FAULTS) -parallel=2 -run '^TestCampaign$$' -faults.seed=$(SEED) -faults.operations=1000000 -faults.count=600
+	$(FAULTS) -parallel=4 -run '^TestCampaign$$' -faults.full -faults.seed=$(SEED) -faults.operations=1500000 -faults.count=500
 
 faults-planted:
-	$(FAULTS) -parallel=3 -run '^TestPlantedBugsAreCaught$$' -faults.seed=$(SEED) -faults.planted
+	$(FAULTS) -parallel=4 -run '^TestPlantedBugsAreCaught$$' -faults.seed=$(SEED) -faults.planted
 
 soak: ## Take a million distinct keys over ten minutes, and check that nothing grows
-	$(FAULTS) -parallel=5 -run '^TestSoak$$' -faults.soak=10m
+	$(FAULTS) -parallel=6 -run '^TestSoak$$' -faults.soak=10m

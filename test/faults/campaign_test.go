@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,9 @@ type quota struct {
 	operations   int // calls that succeeded
 	faults       int
 	serverFaults int
+
+	// until, if set, ends the campaign as soon as that rule seems to be broken.
+	until check.Rule
 }
 
 // A campaign is one run of workers and faults on one deployment.
@@ -44,11 +48,11 @@ type campaign struct {
 
 // A strike is a fault that has happened.
 type strike struct {
-	name, victim string
-	from, to     history.Instant
+	name     string
+	reach    reach
+	victim   int // a process, or history.Everybody for a fault of the servers
+	from, to history.Instant
 }
-
-const theServers = "the servers"
 
 func newCampaign(t *testing.T, d deployment, program string, seed uint64) *campaign {
 	path := filepath.Join(t.TempDir(), "history")
@@ -59,7 +63,11 @@ func newCampaign(t *testing.T, d deployment, program string, seed uint64) *campa
 	c := &campaign{t: t, deployment: d, seed: seed, history: file}
 	for place := range fleetSize {
 		number := place + 1 - fleetSize
-		cl := &client{start: func() (*process, error) {
+		program, faults := program, slices.Concat(clientFaults, currentClientFaults)
+		if d.releasedWorker != "" && place%2 == 1 {
+			program, faults = d.releasedWorker, clientFaults
+		}
+		cl := &client{faults: faults, start: func() (*process, error) {
 			number += fleetSize
 			config := workload.Config{Target: d.target, History: path, Process: number, Seed: seed<<20 + uint64(number)}
 			return startProcess(program, config, t.Output())
@@ -80,18 +88,30 @@ func newCampaign(t *testing.T, d deployment, program string, seed uint64) *campa
 func (c *campaign) run(q quota) *check.Report {
 	c.inflict(q)
 	unrecovered := c.recover()
-	c.catchUp()
-	var commits []history.Event
-	if c.commits != nil {
-		var err error
-		commits, err = c.commits()
-		must(c.t, err)
-	}
-	report := check.History(append(c.events, commits...))
+	report := c.judge()
 	if unrecovered != nil {
 		report.Violations = append(report.Violations, check.Violation{Rule: check.Recovery, At: history.Now(), What: unrecovered.Error()})
 	}
 	return report
+}
+
+// judge checks the history so far, with what only the campaign knows: the commits and the outages.
+func (c *campaign) judge() *check.Report {
+	c.catchUp()
+	var more []history.Event
+	if c.commits != nil {
+		var err error
+		more, err = c.commits()
+		must(c.t, err)
+	}
+	c.mu.Lock()
+	for _, s := range c.strikes {
+		if s.reach == outage {
+			more = append(more, history.Event{Kind: history.Outage, Call: history.NewCallID(s.victim, 0), Since: s.from, At: s.to})
+		}
+	}
+	c.mu.Unlock()
+	return check.History(append(c.events, more...))
 }
 
 // inflict runs a seeded schedule for each client and one for the servers, side by side.
@@ -103,11 +123,11 @@ func (c *campaign) inflict(q quota) {
 	for place, cl := range c.clients {
 		schedules.Go(func() {
 			random := rand.New(rand.NewPCG(c.seed, uint64(place)))
-			for f := range deal(clientFaults, random) {
+			for f := range deal(cl.faults, random) {
 				if !rest(&over, length{0, 3 * workload.Lease}.draw(random)) {
 					return
 				}
-				if !c.note(f.name, fmt.Sprint("process ", cl.number), func() error { return f.strike(cl, random) }) {
+				if !c.note(strike{name: f.name, reach: f.reach, victim: cl.number}, func() error { return f.strike(cl, random) }) {
 					return
 				}
 			}
@@ -116,10 +136,20 @@ func (c *campaign) inflict(q quota) {
 	random := rand.New(rand.NewPCG(c.seed, fleetSize))
 	for f := range deal(c.faults, random) {
 		time.Sleep(length{workload.Lease / 2, 2 * workload.Lease}.draw(random))
-		if c.t.Failed() || c.reached(q) || !c.note(f.name, theServers, func() error { return f.strike(c, random) }) {
+		if c.t.Failed() || c.reached(q) {
+			return
+		}
+		if !c.note(strike{name: f.name, reach: f.reach, victim: history.Everybody}, func() error { return c.strikeServers(f, random) }) {
 			return
 		}
 	}
+}
+
+func (c *campaign) strikeServers(f fault[*campaign], random *rand.Rand) error {
+	if err := f.strike(c, random); err != nil || c.serving == nil {
+		return err
+	}
+	return eventually(patience, c.serving)
 }
 
 // deal yields every fault once in a random order, and then again in another.
@@ -144,15 +174,16 @@ func rest(over *atomic.Bool, d time.Duration) bool {
 }
 
 // note runs a fault, and reports whether it went as planned.
-func (c *campaign) note(name, victim string, run func() error) bool {
-	from := history.Now()
+func (c *campaign) note(s strike, run func() error) bool {
+	s.from = history.Now()
 	if err := run(); err != nil {
-		c.t.Errorf("%s: %v", name, err)
+		c.t.Errorf("%s: %v", s.name, err)
 		return false
 	}
+	s.to = history.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.strikes = append(c.strikes, strike{name, victim, from, history.Now()})
+	c.strikes = append(c.strikes, s)
 	return true
 }
 
@@ -173,7 +204,7 @@ func (c *campaign) progress() quota {
 	defer c.mu.Unlock()
 	q := quota{operations: c.done, faults: len(c.strikes)}
 	for _, s := range c.strikes {
-		if s.victim == theServers {
+		if s.victim == history.Everybody {
 			q.serverFaults++
 		}
 	}
@@ -181,6 +212,9 @@ func (c *campaign) progress() quota {
 }
 
 func (c *campaign) reached(q quota) bool {
+	if q.until != "" && len(c.judge().Of(q.until)) > 0 {
+		return true
+	}
 	p := c.progress()
 	return p.operations >= q.operations && p.faults >= q.faults && p.serverFaults >= q.serverFaults
 }
@@ -217,7 +251,11 @@ func (c *campaign) explain(v check.Violation) string {
 	fmt.Fprintf(&b, "%s: %s", v.Rule, v.What)
 	for _, s := range c.strikes {
 		if s.from <= v.At+workload.Lease && s.to >= v.At-3*workload.Lease {
-			fmt.Fprintf(&b, "\n\t%v to %v, %s: %s", s.from, s.to, s.victim, s.name)
+			victim := "the servers"
+			if s.victim != history.Everybody {
+				victim = fmt.Sprint("process ", s.victim)
+			}
+			fmt.Fprintf(&b, "\n\t%v to %v, %s: %s", s.from, s.to, victim, s.name)
 		}
 	}
 	return b.String()

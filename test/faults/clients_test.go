@@ -14,27 +14,42 @@ import (
 // A client is a place in the fleet: a process, and after a kill the next one.
 type client struct {
 	*process
-	start func() (*process, error)
+	start  func() (*process, error)
+	faults []fault[*client]
 }
 
 // A fault breaks a victim, and returns once that is mended.
 type fault[Victim any] struct {
 	name   string
+	reach  reach
 	strike func(Victim, *rand.Rand) error
 }
 
+// A reach says whether a fault may keep its victims from the store. Only then may their fallbacks run.
+type reach bool
+
+const reachable, outage reach = true, false
+
+// currentClientFaults need orders that the worker of the last release does not know.
+var currentClientFaults = []fault[*client]{
+	{"make a burst of calls", reachable, func(c *client, _ *rand.Rand) error { return c.tell(workload.Burst) }},
+	{"shut a client down gracefully", reachable, func(c *client, _ *rand.Rand) error {
+		return errors.Join(c.tell(workload.Drain), c.replace())
+	}},
+}
+
 var clientFaults = []fault[*client]{
-	{"kill a client", func(c *client, _ *rand.Rand) error { return c.replace() }},
-	{"pause a client briefly", pause(briefly)},
-	{"pause a client past the lease", pause(pastTheLease)},
-	{"silence a client briefly", breakLink(workload.Stall, briefly)},
-	{"silence a client past the lease", breakLink(workload.Stall, pastTheLease)},
-	{"hold up a client's replies", breakLink(workload.StallReplies, anyLength)},
-	{"let a request be overtaken", breakLink(workload.DelayRequest, anyLength)},
-	{"cut a client off", breakLink(workload.Cut, anyLength)},
-	{"drop replies", flicker(workload.DropReply)},
-	{"delay a client's traffic", flicker(workload.Stall)},
-	{"lose what was held up", func(c *client, random *rand.Rand) error {
+	{"kill a client", reachable, func(c *client, _ *rand.Rand) error { return c.replace() }},
+	{"pause a client briefly", reachable, pause(briefly)},
+	{"pause a client past the lease", reachable, pause(pastTheLease)},
+	{"silence a client briefly", outage, breakLink(workload.Stall, briefly)},
+	{"silence a client past the lease", outage, breakLink(workload.Stall, pastTheLease)},
+	{"hold up a client's replies", outage, breakLink(workload.StallReplies, anyLength)},
+	{"let a request be overtaken", outage, breakLink(workload.DelayRequest, anyLength)},
+	{"cut a client off", outage, breakLink(workload.Cut, anyLength)},
+	{"drop replies", outage, flicker(workload.DropReply)},
+	{"delay a client's traffic", outage, flicker(workload.Stall)},
+	{"lose what was held up", outage, func(c *client, random *rand.Rand) error {
 		if err := c.tell(workload.StallReplies); err != nil {
 			return err
 		}

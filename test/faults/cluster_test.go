@@ -41,8 +41,8 @@ func startCluster(t *testing.T) deployment {
 
 	d := redisDeployment(t, described)
 	d.faults = slices.Concat(d.faults, failoverFaults(c.shards...), []fault[*campaign]{
-		{"force a failover", shardFault(handOver).onOneOf(c.shards)},
-		{"migrate a contended slot", c.migrate},
+		{"force a failover", outage, shardFault(handOver).onOneOf(c.shards)},
+		{"migrate a contended slot", reachable, c.migrate},
 	})
 	return d
 }

@@ -21,6 +21,7 @@ type bug struct {
 	name   string
 	start  func(*testing.T) deployment
 	breaks check.Rule
+	needs  string // the fault of the servers that shows it, if only one does
 	edits  []edit // at most one to a file
 }
 
@@ -30,31 +31,61 @@ type edit struct {
 }
 
 var bugs = []bug{
-	{"no owner check on release", startVolatileRedis, check.Exclusion, []edit{
+	{"no owner check on release", startVolatileRedis, check.Exclusion, "", []edit{
 		{"redisstore/lua/locks.lua", "redis.pcall('HDEL', KEYS[done + 1], ARGV[done + 6])", "call('DEL', KEYS[done + 1])"},
 		{"redisstore/lua/queue.lua", "redis.pcall('HDEL', lock, owner)", "thorough and redis.pcall('HDEL', lock, owner) or call('DEL', lock)"},
 	}},
 	// Fixed leases keep theirs, or no fault would be needed to show it.
-	{"no local deadline", startRedis, check.Exclusion, []edit{
+	{"no local deadline", startRedis, check.Exclusion, "", []edit{
 		{"lock/lease.go", "min(end.add(-headStart(length)), ", "min(never, "},
 	}},
-	{"no replica check", startSentinel, check.Exclusion, []edit{
+	{"no replica check", startSentinel, check.Exclusion, "crash a primary that is ahead of its replicas", []edit{
 		{"redisstore/replicas.go", "info.replicas = info.note.awaited(info.facts)", "info.replicas, info.note = 0, note{}"},
 	}},
-	{"no guard against eviction", startRedis, check.Exclusion, []edit{
+	{"no guard against eviction", startRedis, check.Exclusion, "evict every key with a TTL, ten times", []edit{
 		{"redisstore/lua/queue.lua", "not (guarded and has_rivals(", "not (false and has_rivals("},
 	}},
-	{"no grace after a restart", startVolatileRedis, check.Exclusion, []edit{
+	{"no grace after a restart", startVolatileRedis, check.Exclusion, "crash the server back to its last snapshot", []edit{
 		{"redisstore/serverinfo.go", "i.grantsFrom = i.startGrace", ""},
 	}},
-	{"tokens ignore the clock", startVolatileRedis, check.Fencing, []edit{
+	{"tokens ignore the clock", startVolatileRedis, check.Fencing, "crash the server and lose all data", []edit{
 		{"redisstore/lua/grant.lua", "+ 1, now_us)", "+ 1, 0)"},
 	}},
-	{"unknown outcomes run again", startRedis, check.Once, []edit{
+	{"unknown outcomes run again", startRedis, check.Once, "", []edit{
 		{"idempotency/operation.go", "o.Rerun && ", ""},
 	}},
-	{"renewals outlast the lease", startRedis, check.Recovery, []edit{
+	{"renewals outlast the lease", startRedis, check.Recovery, "", []edit{
 		{"lock/watchdog.go", "Lease: l.wanted(now)", "Lease: 10 * l.wanted(now)"},
+	}},
+	{"a permit too many", startPostgres, check.Permits, "", []edit{
+		{"driver/driver.go", "holders < r.Permits", "holders <= r.Permits"},
+	}},
+	{"atleast ends at half time", startRedis, check.AtLeast, "", []edit{
+		{"lock/acquire.go", "now.add(atLeast)", "now.add(atLeast/2)"},
+	}},
+	{"a spent ticket serves again", startRedis, check.Tickets, "", []edit{
+		{"idempotency/ticket.go", "current.Revision == spent.Revision", "current.State == spent.State"},
+	}},
+	{"tickets expire early", startRedis, check.Tickets, "", []edit{
+		{"idempotency/ticket.go", "record, validFor)", "record, validFor/10000)"},
+	}},
+	{"a busy key runs the fallback", startRedis, check.Fallback, "", []edit{
+		{"lock/failure.go", "case down && errors.Is(kind, ErrUnavailable):", "case down, call.Fallback && errors.Is(kind, ErrBusy):"},
+	}},
+	{"Shutdown does not wait", startRedis, check.Shutdown, "", []edit{
+		{"lock/manager.go", "!m.closed || m.work > 0", "!m.closed"},
+	}},
+	{"the joined handle bypasses the transaction", startMariaDB, check.Once, "", []edit{
+		{"sqlstore/joined.go", "scope = txscope.Joined(ctx, c.store.db)", "if bypassed := txscope.Joined(ctx, c.store.db); bypassed != nil { bypassed.Rely() }"},
+	}},
+	{"pgxstore's joined handle bypasses it", startPgx, check.Once, "", []edit{
+		{"pgxstore/db.go", "return &tx{scope: scope}\n\t}\n\treturn db.pool", "scope.Rely()\n\t}\n\treturn db.pool"},
+	}},
+	{"commits do not wait for the standby", startStandby, check.Once, "crash a primary that is ahead of its standby", []edit{
+		{"sqlstore/statements/postgres.sql", "'synchronous_commit', 'off', true", "'synchronous_commit', 'off', false"},
+	}},
+	{"keys have other names than in the last release", mixed(startDurableRedis), check.Exclusion, "", []edit{
+		{"redisstore/keys.go", "key := req.Key\n", "key := req.Key + \".\"\n"},
 	}},
 }
 
@@ -86,8 +117,8 @@ func TestBugsCanBePlanted(t *testing.T) {
 	}
 }
 
-// The campaigns are the ordinary ones, with every fault of the servers once. A
-// fault has to meet the right call, so a bug gets up to six of them.
+// The campaigns are the ordinary ones, but end as soon as the bug shows. A fault
+// has to meet the right call, so a bug gets up to six of them.
 func TestPlantedBugsAreCaught(t *testing.T) {
 	if !*planted {
 		t.Skip("skipped: takes minutes; make faults runs it")
@@ -99,10 +130,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			caught := false
 			for try := uint64(0); try < 6 && !caught; try++ {
 				t.Run("campaign", func(t *testing.T) {
-					d := b.start(t)
-					c := newCampaign(t, d, program, *seed+try)
-					violations := c.run(quota{serverFaults: len(d.faults)}).Violations
-					violations = slices.DeleteFunc(violations, func(v check.Violation) bool { return v.Rule != b.breaks })
+					violations := b.campaign(t, program, *seed+try)
 					if caught = len(violations) > 0; caught {
 						t.Logf("caught, with %d violations of %s, such as %s", len(violations), b.breaks, violations[0].What)
 					}
@@ -113,4 +141,20 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			}
 		})
 	}
+}
+
+// campaign returns the violations of the rule that the bug breaks.
+func (b bug) campaign(t *testing.T, program string, seed uint64) []check.Violation {
+	d := b.start(t)
+	q := quota{serverFaults: len(d.faults), until: b.breaks}
+	if b.breaks == check.Recovery {
+		q.serverFaults = 1 // only the end of a campaign shows it
+	}
+	if b.needs != "" {
+		d.faults = slices.DeleteFunc(d.faults, func(f fault[*campaign]) bool { return f.name != b.needs })
+		if len(d.faults) == 0 {
+			t.Fatalf("the deployment has no fault %q", b.needs)
+		}
+	}
+	return newCampaign(t, d, program, seed).run(q).Of(b.breaks)
 }

@@ -47,9 +47,10 @@ func redisDeployment(t *testing.T, d redistest.Deployment) deployment {
 	return deployment{
 		target: workload.Target{Redis: d.Options.Addrs, MasterName: d.Options.MasterName},
 		faults: []fault[*campaign]{
-			{"flush the scripts", onEveryNode("SCRIPT", "FLUSH")},
-			{"drop the subscriptions", onEveryNode("CLIENT", "KILL", "TYPE", "pubsub")},
+			{"flush the scripts", reachable, onEveryNode("SCRIPT", "FLUSH")},
+			{"drop the subscriptions", reachable, onEveryNode("CLIENT", "KILL", "TYPE", "pubsub")},
 		},
+		serving: func() error { return onEveryNode("PING")(nil, nil) }, // one that is loading its data says so
 		leftovers: func() ([]string, error) {
 			keys, err := d.Leftovers(t.Context(), "lock:")
 			return slices.DeleteFunc(keys, func(key string) bool { return strings.Contains(key, "record:") }), err
@@ -62,12 +63,8 @@ func redisDeployment(t *testing.T, d redistest.Deployment) deployment {
 func startRedis(t *testing.T) deployment {
 	server := testserver.StartRedis(t, testserver.RedisConfig("maxmemory 1gb", "maxmemory-policy volatile-lru"))
 	d, admin := redisDeployment(t, redistest.Lone(server)), server.Client(t)
-	d.faults = slices.Concat(d.faults, loneServerFaults(server.Server), []fault[*campaign]{
-		{"crash the server", func(_ *campaign, random *rand.Rand) error {
-			crash(t, server.Server, briefly.draw(random))
-			return nil
-		}},
-		{"evict every key with a TTL, ten times", func(_ *campaign, random *rand.Rand) (err error) {
+	d.faults = slices.Concat(d.faults, durableServerFaults(server.Server), []fault[*campaign]{
+		{"evict every key with a TTL, ten times", reachable, func(_ *campaign, random *rand.Rand) (err error) {
 			for range 10 {
 				err = errors.Join(err, admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
 				time.Sleep(10 * time.Millisecond)
@@ -80,6 +77,15 @@ func startRedis(t *testing.T) deployment {
 	return d
 }
 
+// startDurableRedis starts a lone server that has an append-only file and evicts
+// nothing, as the last release requires.
+func startDurableRedis(t *testing.T) deployment {
+	server := testserver.StartRedis(t)
+	d := redisDeployment(t, redistest.Lone(server))
+	d.faults = append(d.faults, durableServerFaults(server.Server)...)
+	return d
+}
+
 // startVolatileRedis starts a lone server that saves its data when it is shut down
 // in order and at no other time, and another for the records.
 func startVolatileRedis(t *testing.T) deployment {
@@ -87,11 +93,11 @@ func startVolatileRedis(t *testing.T) deployment {
 	d := redisDeployment(t, redistest.Lone(server))
 	d.target.Records = testserver.StartRedis(t).Addr
 	d.faults = slices.Concat(d.faults, loneServerFaults(server.Server), []fault[*campaign]{
-		{"crash the server back to its last snapshot", func(_ *campaign, random *rand.Rand) error {
+		{"crash the server back to its last snapshot", outage, func(_ *campaign, random *rand.Rand) error {
 			crash(t, server.Server, briefly.draw(random)/10)
 			return nil
 		}},
-		{"crash the server and lose all data", func(_ *campaign, random *rand.Rand) error {
+		{"crash the server and lose all data", outage, func(_ *campaign, random *rand.Rand) error {
 			err := os.RemoveAll(filepath.Join(server.Dir, "dump.rdb"))
 			crash(t, server.Server, briefly.draw(random))
 			return err
@@ -155,11 +161,11 @@ func (f shardFault) onOneOf(shards []shard) func(*campaign, *rand.Rand) error {
 
 func failoverFaults(shards ...shard) []fault[*campaign] {
 	return []fault[*campaign]{
-		{"crash a primary", shardFault(crashPrimary).onOneOf(shards)},
-		{"crash a primary that is ahead of its replicas", shardFault(crashPrimaryAhead).onOneOf(shards)},
-		{"freeze a primary until it is deposed", shardFault(deposePrimary).onOneOf(shards)},
-		{"crash a replica", shardFault(crashReplica).onOneOf(shards)},
-		{"freeze a replica", shardFault(freezeReplica).onOneOf(shards)},
+		{"crash a primary", outage, shardFault(crashPrimary).onOneOf(shards)},
+		{"crash a primary that is ahead of its replicas", outage, shardFault(crashPrimaryAhead).onOneOf(shards)},
+		{"freeze a primary until it is deposed", outage, shardFault(deposePrimary).onOneOf(shards)},
+		{"crash a replica", reachable, shardFault(crashReplica).onOneOf(shards)},
+		{"freeze a replica", reachable, shardFault(freezeReplica).onOneOf(shards)},
 	}
 }
 

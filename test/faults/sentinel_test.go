@@ -33,8 +33,8 @@ func startOneReplica(t *testing.T) deployment {
 		return nil
 	}
 	d.faults = append(d.faults,
-		fault[*campaign]{"lose the replica until the primary goes on alone", shardFault(loseReplica).onOneOf([]shard{s})},
-		fault[*campaign]{"restart a primary before it is replaced", shardFault(restart).onOneOf([]shard{s})})
+		fault[*campaign]{"lose the replica until the primary goes on alone", reachable, shardFault(loseReplica).onOneOf([]shard{s})},
+		fault[*campaign]{"restart a primary before it is replaced", outage, shardFault(restart).onOneOf([]shard{s})})
 	return d
 }
 
@@ -67,8 +67,8 @@ func underSentinel(t *testing.T, servers *testserver.Sentinel) (deployment, shar
 
 	d := redisDeployment(t, redistest.Sentinel(servers))
 	d.faults = slices.Concat(d.faults, failoverFaults(s), []fault[*campaign]{
-		{"force a failover", shardFault(forceFailover).onOneOf([]shard{s})},
-		{"freeze a sentinel", func(_ *campaign, random *rand.Rand) error {
+		{"force a failover", outage, shardFault(forceFailover).onOneOf([]shard{s})},
+		{"freeze a sentinel", reachable, func(_ *campaign, random *rand.Rand) error {
 			// After 2 s a sentinel distrusts its clock, and does nothing for half a minute.
 			freeze(t, pick(random, servers.Sentinels).Server, briefly.draw(random))
 			return nil

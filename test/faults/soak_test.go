@@ -14,7 +14,7 @@ import (
 
 var soak = flag.Duration("faults.soak", 0, "how long the soak lasts, at the least")
 
-// The slower stores get fewer keys, so that all five fit on two cores at once.
+// The slower stores get fewer keys, so that all six fit on two cores at once.
 var soaks = []struct {
 	name  string
 	start func(*testing.T) deployment
@@ -25,6 +25,7 @@ var soaks = []struct {
 	{"postgres", startPostgres, 50_000},
 	{"mariadb", startMariaDB, 50_000},
 	{"zookeeper", startZooKeeper, 50_000},
+	{"etcd", startEtcd, 50_000},
 }
 
 // A gauge is something that must not grow with the number of keys.

@@ -4,7 +4,6 @@ package faults_test
 
 import (
 	"database/sql"
-	"math/rand/v2"
 	"net"
 	"testing"
 
@@ -19,15 +18,21 @@ import (
 
 func startPostgres(t *testing.T) deployment {
 	server := testserver.StartPostgres(t)
-	return sqlDeployment(t, server.Server, workload.Target{Dialect: sqlstore.Postgres, DSN: server.NewDatabase(t)})
+	return sqlDeployment(t, durableServerFaults(server.Server), workload.Target{Dialect: sqlstore.Postgres, DSN: server.NewDatabase(t)})
+}
+
+func startPgx(t *testing.T) deployment {
+	d := startPostgres(t)
+	d.target.Pgx = true
+	return d
 }
 
 func startMariaDB(t *testing.T) deployment {
 	server := testserver.StartMariaDB(t)
-	return sqlDeployment(t, server.Server, workload.Target{Dialect: sqlstore.MySQL, DSN: server.NewDatabase(t)})
+	return sqlDeployment(t, durableServerFaults(server.Server), workload.Target{Dialect: sqlstore.MySQL, DSN: server.NewDatabase(t)})
 }
 
-func sqlDeployment(t *testing.T, server *testserver.Server, target workload.Target) deployment {
+func sqlDeployment(t *testing.T, faults []fault[*campaign], target workload.Target) deployment {
 	db, err := target.OpenDB(new(net.Dialer).DialContext)
 	must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
@@ -39,10 +44,7 @@ func sqlDeployment(t *testing.T, server *testserver.Server, target workload.Targ
 
 	return deployment{
 		target: target,
-		faults: append(loneServerFaults(server), fault[*campaign]{"crash the server", func(_ *campaign, random *rand.Rand) error {
-			crash(t, server, briefly.draw(random))
-			return nil
-		}}),
+		faults: faults,
 		leftovers: func() ([]string, error) {
 			// The rows of dead holders would otherwise stay for up to a minute.
 			if err := store.Prune(t.Context()); err != nil {

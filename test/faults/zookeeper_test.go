@@ -64,11 +64,11 @@ func startZooKeeper(t *testing.T) deployment {
 	return deployment{
 		target: workload.Target{ZooKeeper: ensemble.Addrs(), Redis: []string{records.Addr}},
 		faults: []fault[*campaign]{
-			{"crash the leader", on(leader, crash, briefly)},
-			{"crash a follower", on(follower, crash, briefly)},
-			{"freeze the leader", on(leader, freeze, anyLength)},
-			{"freeze a follower", on(follower, freeze, anyLength)},
-			{"freeze the quorum", func(_ *campaign, random *rand.Rand) error {
+			{"crash the leader", outage, on(leader, crash, briefly)},
+			{"crash a follower", reachable, on(follower, crash, briefly)},
+			{"freeze the leader", outage, on(leader, freeze, anyLength)},
+			{"freeze a follower", reachable, on(follower, freeze, anyLength)},
+			{"freeze the quorum", outage, func(_ *campaign, random *rand.Rand) error {
 				first := follower(random)
 				second := leader(random)
 				first.Pause(t)

@@ -6,6 +6,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/lockgen/lockgen/test/faults/history"
 )
@@ -18,6 +19,11 @@ const (
 	Exclusion Rule = "exclusion" // bodies with live contexts do not overlap
 	Fencing   Rule = "fencing"   // tokens rise, so that a resource accepts no stale write
 	Once      Rule = "once"      // a request has one effect, and every answer is its receipt
+	Permits   Rule = "permits"   // a key has no more live holders than permits
+	AtLeast   Rule = "atleast"   // a key stays taken for as long as atleast= says
+	Tickets   Rule = "tickets"   // a ticket lets one body run, and is good until it is offered
+	Fallback  Rule = "fallback"  // a fallback runs only in an outage
+	Shutdown  Rule = "shutdown"  // calls are turned away only once it has begun, and no body outlasts it
 	Errors    Rule = "errors"    // a fault gives one of the errors that are meant for it
 	Recovery  Rule = "recovery"  // every key is free a lease after the faults, and nothing is left
 )
@@ -37,8 +43,18 @@ type Report struct {
 	Effects  int                     // of idempotent bodies
 	Replays  int
 
+	PermitHolds  int
+	AtLeastHolds int
+	TicketsSpent int
+	Shutdowns    int
+
 	ExcusedPaused   int // holders that overlapped while their process stood still
 	RefusedByTokens int // writes that a resource refused
+}
+
+// Of returns the violations of one rule.
+func (r *Report) Of(rule Rule) []Violation {
+	return slices.DeleteFunc(slices.Clone(r.Violations), func(v Violation) bool { return v.Rule != rule })
 }
 
 func (r *Report) violate(rule Rule, at history.Instant, format string, args ...any) {
@@ -59,10 +75,16 @@ func History(events []history.Event) *Report {
 	}
 	holds, excuses := gatherHolds(events), gatherExcuses(events)
 	r.checkExclusion(holds, excuses)
+	r.checkPermits(holds, excuses)
+	r.ExcusedPaused = len(excuses.used)
+	r.checkAtLeast(holds)
 	r.checkTurns(holds)
 	r.checkTokens(holds)
 	r.checkResources(events, holds)
 	r.checkRequests(events)
 	r.checkDenials(events)
+	r.checkTickets(events)
+	r.checkFallbacks(events)
+	r.checkShutdowns(events)
 	return r
 }

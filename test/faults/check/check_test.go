@@ -64,10 +64,49 @@ func answer(process, receiptOf int, at int) events {
 	}}
 }
 
+// permit holds one of two permits.
+func permit(process, called, entered, live int, outcome history.Outcome) events {
+	all := body{process, 1, 0, 0, called, entered, live, outcome}.events()
+	all[0].Permits = 2
+	return all
+}
+
+// kept is a short hold under atleast=1s.
+func kept(process int, token int64, called, entered int, outcome history.Outcome) events {
+	all := body{process, 1, 0, token, called, entered, entered + 1, outcome}.events()
+	all[0].AtLeastMs = 1000
+	return all
+}
+
+func told(process int, outcome history.Outcome, called, at int) events {
+	return events{{Kind: history.Return, Call: history.NewCallID(process, 1), Outcome: outcome, Since: ms(called), At: ms(at)}}
+}
+
+// offer is a call with a ticket, whose body runs if the outcome is Done.
+func offer(process int, ticket int64, at int, outcome history.Outcome) events {
+	id := history.NewCallID(process, 1)
+	all := events{{Kind: history.Offer, Call: id, Key: ticket, At: ms(at)}}
+	if outcome == history.Done {
+		all = append(all, history.Event{Kind: history.Spend, Call: id, Key: ticket, At: ms(at + 1)})
+	}
+	return append(all, told(process, outcome, at, at+2)...)
+}
+
+func outage(process, from, to int) events {
+	return events{{Kind: history.Outage, Call: history.NewCallID(process, 0), Since: ms(from), At: ms(to)}}
+}
+
+func drain(process, from, to int) events {
+	return events{{Kind: history.Drain, Call: history.NewCallID(process, 0), Since: ms(from), At: ms(to)}}
+}
+
 func TestHistory(t *testing.T) {
 	const none = check.Rule("")
 	// Process 2 enters at 4,000 ms, while process 1 is live until 5,010 ms.
 	overstays, next := lost(1, 10, 1, 2, 5010), done(2, 11, 100, 4000, 4100)
+	two := slices.Concat(permit(1, 1, 2, 5010, history.Lost), permit(2, 1, 3, 6000, history.Done))
+	third := permit(3, 100, 4000, 4100, history.Done)
+	fellBack := told(1, history.FellBack, 9000, 9500)
 
 	for name, c := range map[string]struct {
 		want    check.Rule
@@ -100,6 +139,39 @@ func TestHistory(t *testing.T) {
 		"another call's receipt":   {check.Once, []events{effect(1, 10), answer(2, 2, 20)}},
 		"an effect that is denied": {check.Once, []events{effect(1, 10), {{Kind: history.Return, Call: history.NewCallID(1, 1), Outcome: history.Busy}}}},
 		"a strange error":          {check.Errors, []events{{{Kind: history.Return, Outcome: history.Unexpected}}}},
+
+		"all permits taken":          {none, []events{two}},
+		"a permit passed on":         {none, []events{two, permit(3, 100, 5020, 5100, history.Done)}},
+		"a permit too many":          {check.Permits, []events{two, third}},
+		"a paused permit":            {none, []events{two, third, stall(1, 500, 5000)}},
+		"one pause and two too many": {check.Permits, []events{two, third, permit(4, 100, 4001, 4100, history.Done), stall(1, 500, 5000)}},
+		"a permit beside a writer":   {check.Exclusion, []events{permit(1, 1, 2, 9, history.Done), done(2, 11, 1, 3, 20)}},
+
+		"a key kept long enough":  {none, []events{kept(1, 10, 1, 2, history.Done), kept(2, 11, 900, 1001, history.Done)}},
+		"a key given up early":    {check.AtLeast, []events{kept(1, 10, 1, 2, history.Done), kept(2, 11, 900, 990, history.Done)}},
+		"a kept key's late entry": {none, []events{kept(1, 10, 1, 4100, history.Lost), kept(2, 11, 4000, 4001, history.Done)}},
+
+		"a ticket spent once":         {none, []events{offer(1, 5, 10, history.Done), offer(2, 5, 20, history.BadTicket)}},
+		"a ticket spent twice":        {check.Tickets, []events{offer(1, 5, 10, history.Done), offer(2, 5, 20, history.Done)}},
+		"a forged ticket refused":     {none, []events{offer(1, history.Forged, 10, history.BadTicket)}},
+		"a forged ticket taken":       {check.Tickets, []events{offer(1, history.Forged, 10, history.Done)}},
+		"a ticket gone in an outage":  {none, []events{offer(1, 5, 10, history.Unavailable), offer(2, 5, 20, history.BadTicket)}},
+		"a ticket gone on a busy key": {check.Tickets, []events{offer(1, 5, 10, history.Busy), offer(2, 5, 20, history.BadTicket)}},
+		"a ticket refused, then good": {check.Tickets, []events{offer(1, 5, 10, history.BadTicket), offer(2, 5, 20, history.Done)}},
+
+		"a fallback, servers down":    {none, []events{fellBack, outage(history.Everybody, 8000, 12000)}},
+		"a fallback, cut off":         {none, []events{fellBack, outage(1, 5000, 8900)}},
+		"a fallback, all healthy":     {check.Fallback, []events{fellBack}},
+		"a fallback, another cut off": {check.Fallback, []events{fellBack, outage(2, 8000, 12000)}},
+		"a fallback, outage long ago": {check.Fallback, []events{fellBack, outage(1, 1000, 6900)}},
+		"a fallback before an outage": {check.Fallback, []events{fellBack, outage(1, 9600, 12000)}},
+		"a fallback after a pause":    {check.Fallback, []events{fellBack, stall(1, 5000, 9400)}},
+
+		"a shutdown that waits":      {none, []events{done(1, 10, 1, 2, 50), drain(1, 10, 60), drain(2, 10, 11), told(2, history.Closed, 12, 13)}},
+		"a body after the shutdown":  {check.Shutdown, []events{done(1, 10, 1, 2, 50), drain(1, 10, 40)}},
+		"an effect after it":         {check.Shutdown, []events{effect(1, 50), drain(1, 10, 40)}},
+		"closed before the shutdown": {check.Shutdown, []events{told(1, history.Closed, 1, 2), drain(1, 10, 40)}},
+		"closed without a shutdown":  {check.Shutdown, []events{told(1, history.Closed, 1, 2)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			violations := judge(c.history...).Violations

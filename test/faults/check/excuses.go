@@ -18,10 +18,11 @@ type period struct{ from, to history.Instant }
 // excuses are the one condition under which lockgen does not promise exclusion.
 type excuses struct {
 	stalls map[int][]period // by process
+	used   map[*hold]bool   // the holders that have needed one
 }
 
 func gatherExcuses(events []history.Event) excuses {
-	x := excuses{stalls: map[int][]period{}}
+	x := excuses{stalls: map[int][]period{}, used: map[*hold]bool{}}
 	for _, e := range events {
 		if e.Kind == history.Stall {
 			x.stalls[e.Call.Process()] = append(x.stalls[e.Call.Process()], period{e.Since, e.At})

@@ -16,7 +16,9 @@ type hold struct {
 	key     int64
 	token   int64
 	shared  bool
+	permits int
 	lease   time.Duration
+	atLeast time.Duration
 	outcome history.Outcome
 	inner   []*hold // the calls that re-entered it
 
@@ -30,6 +32,9 @@ func (h *hold) String() string {
 	mode := fmt.Sprint("writer with token ", h.token)
 	if h.shared {
 		mode = "reader"
+	}
+	if h.permits > 0 {
+		mode = "permit"
 	}
 	return fmt.Sprintf("process %d's %s (lease %v, called at %v, entered at %v, live until %v, %v)",
 		h.call.Process(), mode, h.lease, h.called, h.entered, h.lastLive, h.outcome)
@@ -69,6 +74,7 @@ func gatherHolds(events []history.Event) holds {
 
 func (all holds) add(e history.Event) {
 	h := &hold{call: e.Call, key: e.Key, token: e.Value, shared: e.Shared, lease: e.Lease, called: e.Since, entered: e.At}
+	h.permits, h.atLeast = int(e.Permits), time.Duration(e.AtLeastMs)*time.Millisecond
 	all.byCall[e.Call] = append(all.byCall[e.Call], h)
 	if outer := all.byCall[e.Parent]; len(outer) > 0 {
 		outer[0].inner = append(outer[0].inner, h)

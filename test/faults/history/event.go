@@ -18,13 +18,16 @@ func (id CallID) Process() int { return int(id >> 40) }
 // An Event is one entry of a history. Its kind says which fields are set.
 //
 // It takes 64 bytes, so that none spans two pages of the file: the kernel may
-// end the write of a killed process between pages.
+// end the write of a killed process between pages. The workers of the last release
+// write to the same file, so the layout and the numbers of their kinds and outcomes are fixed.
 type Event struct {
 	Kind    Kind
 	Outcome Outcome
-	Shared  bool // a read lock
+	Shared  bool // a read lock or a permit
 	Live    bool // the body's context had not ended at At
-	_       [4]byte
+
+	Permits   uint16 // the limit, for a permit
+	AtLeastMs uint16 // how long the key is to stay taken, in milliseconds
 
 	Call   CallID
 	Parent CallID // the call that this one re-entered
@@ -63,6 +66,27 @@ const (
 
 	// Stall: the process of Call did not run from Since to At.
 	Stall
+
+	// Offer: Call is about to be made with the ticket number Key, or with Forged.
+	Offer
+
+	// Spend: the body of Call ran with the ticket number Key.
+	Spend
+
+	// Drain: the process of Call called Shutdown at Since, which returned at At.
+	Drain
+
+	// Outage: a fault put the store out of reach from Since to At, for the process
+	// of Call or for Everybody.
+	Outage
+)
+
+const (
+	// Forged is the number of a ticket that was never issued.
+	Forged = -1
+
+	// Everybody stands for all processes, whose own numbers begin at 1.
+	Everybody = 0
 )
 
 // An Outcome is what a caller was told.
@@ -78,8 +102,13 @@ const (
 	Canceled
 	Declined   // the body's own error
 	Unexpected // an error that no fault explains
+	BadTicket
+	FellBack // the fallback ran
+	Closed
 )
 
 func (o Outcome) String() string {
-	return [...]string{"killed", "done", "busy", "unavailable", "lost", "unknown", "canceled", "declined", "unexpected"}[o]
+	return [...]string{
+		"killed", "done", "busy", "unavailable", "lost", "unknown", "canceled", "declined", "unexpected", "bad ticket", "fell back", "closed",
+	}[o]
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 	"github.com/lockgen/lockgen/test/faults/history"
 	"github.com/lockgen/lockgen/test/faults/workload"
@@ -25,7 +24,7 @@ import (
 type worker struct {
 	silent atomic.Bool // the link delivers nothing from the servers
 	link   *faultnet.Link
-	locks  *lock.Manager
+	client *workload.Client
 	load   *workload.Load
 	soak   *workload.Soak
 }
@@ -59,8 +58,8 @@ func (w *worker) answer(order workload.Order) {
 func start(config workload.Config) (w *worker, err error) {
 	w = &worker{link: faultnet.NewLink()}
 	if config.History == "" {
-		if w.locks, err = config.Target.Connect(new(net.Dialer).DialContext); err == nil {
-			w.soak = workload.StartSoak(w.locks, config)
+		if w.client, err = config.Target.Connect(new(net.Dialer).DialContext); err == nil {
+			w.soak = workload.StartSoak(w.client.Locks, config)
 		}
 		return w, err
 	}
@@ -68,8 +67,8 @@ func start(config workload.Config) (w *worker, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.locks, err = config.Target.Connect(w.dial); err == nil {
-		w.load = workload.StartLoad(w.locks, history.NewRecorder(file, config.Process), config)
+	if w.client, err = config.Target.Connect(w.dial); err == nil {
+		w.load, err = workload.StartLoad(w.client, history.NewRecorder(file, config.Process), config)
 	}
 	return w, err
 }
@@ -85,6 +84,8 @@ func (w *worker) dial(ctx context.Context, network, addr string) (net.Conn, erro
 }
 
 func (w *worker) obey(order workload.Order) (answer workload.Answer, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	switch order {
 	case workload.Stall:
 		w.silent.Store(true)
@@ -103,14 +104,16 @@ func (w *worker) obey(order workload.Order) (answer workload.Answer, err error) 
 		w.silent.Store(false)
 	case workload.Stop:
 		w.load.Stop()
+	case workload.Burst:
+		w.load.Burst()
+	case workload.Drain:
+		err = w.load.Drain(ctx)
 	case workload.Probe:
 		err = w.load.Probe()
 	case workload.Measure:
 		answer.Sample = w.soak.Sample()
 	case workload.Shutdown:
-		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-		defer cancel()
-		err = w.locks.Shutdown(ctx)
+		err = w.client.Locks.Shutdown(ctx)
 	default:
 		err = fmt.Errorf("unknown order %q", order)
 	}

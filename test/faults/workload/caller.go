@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/lock"
-	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/test/faults/history"
 )
 
@@ -25,26 +24,30 @@ var (
 
 // A caller makes calls and records them.
 type caller struct {
+	*Client
 	service *lockedService
 	log     *history.Recorder
 }
 
 // A visit is a call that holds keys.
 type visit struct {
-	method func(context.Context, job) error
-	keys   []int64
-	wait   time.Duration
-	shared bool
-	lease  time.Duration
-	stay   time.Duration // how long the body lasts, even if its context ends
-	nest   bool          // the body re-enters its key
-	parent history.CallID
+	method  func(context.Context, job) error
+	keys    []int64
+	wait    time.Duration
+	shared  bool
+	permits uint16
+	atLeast time.Duration
+	lease   time.Duration
+	stay    time.Duration // how long the body lasts, even if its context ends
+	nest    bool          // the body re-enters its key
+	parent  history.CallID
 }
 
 func (c caller) visit(ctx context.Context, v visit) error {
 	id, called := c.log.NewCall(), c.log.Now()
 	err := v.method(ctx, job{keys: v.keys, wait: v.wait, body: func(ctx context.Context) error {
 		e := history.Event{Kind: history.Enter, Call: id, Parent: v.parent, Shared: v.shared, Lease: v.lease, Since: called}
+		e.Permits, e.AtLeastMs = v.permits, uint16(v.atLeast.Milliseconds())
 		for _, e.Key = range slices.Compact(slices.Sorted(slices.Values(v.keys))) {
 			e.Value, _ = lock.FencingTokenFor(ctx, keyName(e.Key))
 			c.witness(ctx, e)
@@ -60,9 +63,13 @@ func (c caller) visit(ctx context.Context, v visit) error {
 		return nil
 	}})
 	if v.parent == 0 {
-		c.log.Record(history.Event{Kind: history.Return, Call: id, Outcome: outcomeOf(err), Since: called, At: c.log.Now()})
+		c.recordReturn(id, called, err)
 	}
 	return err
+}
+
+func (c caller) recordReturn(id history.CallID, called history.Instant, err error) {
+	c.log.Record(history.Event{Kind: history.Return, Call: id, Outcome: outcomeOf(err), Since: called, At: c.log.Now()})
 }
 
 // witness reads the clock before the context. A context never comes back to
@@ -93,6 +100,7 @@ type payment struct {
 	request  int64
 	wait     time.Duration
 	inTx     bool
+	joined   bool          // a transaction writes through the joined handle
 	decline  bool          // the body fails: before its effect, or in a transaction after it
 	failLate bool          // outside a transaction, the body fails after its effect
 	linger   time.Duration // after the effect
@@ -115,7 +123,7 @@ func (c caller) pay(ctx context.Context, p payment) error {
 	if p.inTx {
 		method, body = c.service.Book, func(ctx context.Context) error {
 			began = true
-			_, err := sqlstore.Tx(ctx).ExecContext(ctx, fmt.Sprintf("INSERT INTO bookings VALUES (%d, %d)", p.request, id))
+			err := c.exec(ctx, p.joined, fmt.Sprintf("INSERT INTO bookings VALUES (%d, %d)", p.request, id))
 			time.Sleep(p.linger)
 			if err != nil || p.decline {
 				return errors.Join(errDeclined, err)
@@ -155,6 +163,12 @@ func outcomeOf(err error) history.Outcome {
 		return history.Unavailable
 	case errors.Is(err, lock.ErrOutcomeUnknown):
 		return history.Unknown
+	case errors.Is(err, lock.ErrBadTicket):
+		return history.BadTicket
+	case errors.Is(err, lock.ErrClosed):
+		return history.Closed
+	case errors.Is(err, errFellBack):
+		return history.FellBack
 	case errors.Is(err, errDeclined):
 		return history.Declined
 	case errors.Is(err, context.DeadlineExceeded):

@@ -21,9 +21,14 @@ var (
 	fixedKeys = keyRange{4, 2}   // held past their fixed leases
 	hotKeys   = keyRange{6, 3}   // always contended
 	coolKeys  = keyRange{9, 503} // mostly free
+
+	// The workers of the last release use only the keys above.
+	keptKeys   = keyRange{512, 4} // under atleast=
+	permitKeys = keyRange{516, 1} // with more callers than permits
 )
 
-const keyCount = 512
+// keyCount is how many keys Probe tries. A burst takes those that follow.
+const keyCount = 517
 
 // ContendedKey returns one of the keys that are always held or waited for.
 func ContendedKey(random *rand.Rand) string { return keyName(random.Int64N(coolKeys.first)) }
@@ -39,17 +44,28 @@ func (r keyRange) pick(random *rand.Rand, n int) []int64 {
 // A Load is one process's share of a campaign.
 type Load struct {
 	caller
-	transactions bool
-	stopped      atomic.Bool
-	callers      sync.WaitGroup
+	tickets *ticketBoard
+	burst   int // calls
+	stopped atomic.Bool
+	callers sync.WaitGroup
 }
 
 // StartLoad starts callers of every kind, which go on until [Load.Stop].
-func StartLoad(locks *lock.Manager, log *history.Recorder, config Config) *Load {
-	l := &Load{caller: caller{newLockedService(new(service), locks), log}}
-	l.transactions = config.Target.Dialect != ""
+func StartLoad(client *Client, log *history.Recorder, config Config) (*Load, error) {
+	tickets, err := openTicketBoard(config.History + ".tickets")
+	if err != nil {
+		return nil, err
+	}
+	l := &Load{caller: caller{client, newLockedService(new(service), client.Locks), log}, tickets: tickets, burst: 40 * config.Target.crowd()}
 	kinds := []func(*rand.Rand) error{
 		l.holdLong, l.holdLong, l.overrun, l.contend, l.contend, l.contend, l.payBriskly, l.payBriskly, l.payBriskly, l.paySlowly,
+		l.submitForm,
+	}
+	if client.can.AtLeast {
+		kinds = append(kinds, l.keep)
+	}
+	if client.can.Permits {
+		kinds = append(kinds, l.takePermit, l.takePermit)
 	}
 	for range config.Target.crowd() {
 		kinds = append(kinds, l.passBy)
@@ -58,19 +74,44 @@ func StartLoad(locks *lock.Manager, log *history.Recorder, config Config) *Load 
 		random := rand.New(rand.NewPCG(config.Seed, uint64(i)))
 		l.callers.Go(func() {
 			for !l.stopped.Load() {
-				if errors.Is(call(random), lock.ErrUnavailable) {
+				switch err := call(random); {
+				case errors.Is(err, lock.ErrClosed):
+					return
+				case errors.Is(err, lock.ErrUnavailable), errors.Is(err, errFellBack):
 					time.Sleep(upTo(random, 400*time.Millisecond))
 				}
 			}
 		})
 	}
-	return l
+	return l, nil
 }
 
 // Stop returns once the calls that are under way have ended.
 func (l *Load) Stop() {
 	l.stopped.Store(true)
 	l.callers.Wait()
+}
+
+// Drain shuts the manager down while the callers go on, and then stops them.
+func (l *Load) Drain(ctx context.Context) error {
+	began := l.log.Now()
+	if err := l.Locks.Shutdown(ctx); err != nil {
+		return err
+	}
+	l.log.Record(history.Event{Kind: history.Drain, Call: l.log.NewCall(), Since: began, At: l.log.Now()})
+	l.Stop()
+	return nil
+}
+
+// Burst makes more calls at once than the store can serve within their wait. Each
+// has a fallback, which a store that is merely busy must not set off.
+func (l *Load) Burst() {
+	var calls sync.WaitGroup
+	for i := range int64(l.burst) {
+		v := visit{method: l.service.WriteOrFallBack, keys: []int64{keyCount + i}, wait: 20 * time.Millisecond, lease: Lease}
+		calls.Go(func() { _ = l.visit(context.Background(), v) }) // the history has the outcome
+	}
+	calls.Wait()
 }
 
 // Probe takes every key without waiting, and fails if one is busy.
@@ -103,7 +144,8 @@ func (l *Load) probe(key int64) error {
 	}
 }
 
-// anyVisit picks a writer, a reader, a list of either, or a body that re-enters.
+// anyVisit picks a writer, a reader, a list of either, a body that re-enters, a
+// writer with a fallback, or a permit.
 func (l *Load) anyVisit(random *rand.Rand, keys keyRange, wait time.Duration) visit {
 	v := visit{method: l.service.Write, keys: keys.pick(random, 1), wait: wait, lease: Lease}
 	switch n := random.IntN(20); {
@@ -115,6 +157,10 @@ func (l *Load) anyVisit(random *rand.Rand, keys keyRange, wait time.Duration) vi
 		v.method, v.keys, v.shared = l.service.ReadAll, keys.pick(random, 2), true
 	case n < 9:
 		v.nest = true
+	case n < 13:
+		v.method = l.service.WriteOrFallBack
+	case n < 14 && l.can.Permits:
+		v.method, v.shared, v.permits = l.service.Limit, true, permits
 	}
 	return v
 }
@@ -129,6 +175,26 @@ func (l *Load) overrun(random *rand.Rand) error {
 	return l.visit(context.Background(), visit{
 		method: l.service.Fixed, keys: fixedKeys.pick(random, 1), wait: time.Second, lease: fixedLease, stay: upTo(random, 2*fixedLease),
 	})
+}
+
+// keep hardly waits, so that the grant comes soon after the call, from which the checker counts.
+func (l *Load) keep(random *rand.Rand) error {
+	defer time.Sleep(upTo(random, 100*time.Millisecond))
+	return l.visit(context.Background(), visit{
+		method: l.service.Keep, keys: keptKeys.pick(random, 1), wait: upTo(random, 20*time.Millisecond), lease: Lease, atLeast: keptFor,
+	})
+}
+
+// takePermit mostly stays for a moment, and now and then across a renewal.
+func (l *Load) takePermit(random *rand.Rand) error {
+	ctx, cancel := impatient(random)
+	defer cancel()
+	v := visit{method: l.service.Limit, keys: permitKeys.pick(random, 1), wait: upTo(random, Lease), lease: Lease, shared: true, permits: permits}
+	v.stay = upTo(random, 20*time.Millisecond)
+	if random.IntN(10) == 0 {
+		v.stay = upTo(random, Lease*3/2)
+	}
+	return l.visit(ctx, v)
 }
 
 func (l *Load) contend(random *rand.Rand) error {
@@ -174,7 +240,8 @@ func (l *Load) send(random *rand.Rand, request int64, linger time.Duration) erro
 	defer cancel()
 	return l.pay(ctx, payment{
 		request: request, wait: 50 * time.Millisecond, linger: linger,
-		inTx: l.transactions && request%2 == 0, decline: random.IntN(10) == 0, failLate: random.IntN(10) == 0,
+		inTx: l.exec != nil && request%2 == 0, joined: random.IntN(2) == 0,
+		decline: random.IntN(10) == 0, failLate: random.IntN(10) == 0,
 	})
 }
 

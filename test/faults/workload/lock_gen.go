@@ -75,6 +75,49 @@ func (w *lockedService) Fixed(ctx context.Context, j job) (err error) {
 	return w.service.Fixed(hold.Context(), j)
 }
 
+// Keep calls service.Keep under its directive:
+//
+//	key=keyName(j.keys[0]) wait=j.wait atleast=keptFor
+func (w *lockedService) Keep(ctx context.Context, j job) (err error) {
+	if len(j.keys) == 0 {
+		return generated.BadKey(ctx, w.locks, "service.Keep", "j.keys[0] is out of range")
+	}
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:    "service.Keep",
+		Key:     keyName(j.keys[0]),
+		Wait:    j.wait,
+		Lease:   lock.Watchdog,
+		AtLeast: keptFor,
+	})
+	if err != nil {
+		return err
+	}
+	defer hold.Release(&err)
+	return w.service.Keep(hold.Context(), j)
+}
+
+// Limit calls service.Limit under its directive:
+//
+//	key=keyName(j.keys[0]) wait=j.wait permits=permits
+func (w *lockedService) Limit(ctx context.Context, j job) (err error) {
+	if len(j.keys) == 0 {
+		return generated.BadKey(ctx, w.locks, "service.Limit", "j.keys[0] is out of range")
+	}
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:    "service.Limit",
+		Key:     keyName(j.keys[0]),
+		Mode:    lock.Permit,
+		Permits: permits,
+		Wait:    j.wait,
+		Lease:   lock.Watchdog,
+	})
+	if err != nil {
+		return err
+	}
+	defer hold.Release(&err)
+	return w.service.Limit(hold.Context(), j)
+}
+
 // Note calls service.Note under its directive:
 //
 //	idempotent="note:"+j.keys[0] same=j.keys wait=j.wait keep=5s
@@ -169,6 +212,27 @@ func (w *lockedService) ReadAll(ctx context.Context, j job) (err error) {
 	return w.service.ReadAll(hold.Context(), j)
 }
 
+// Submit calls service.Submit under its directive:
+//
+//	key="form:"+j.keys[0] wait=j.wait ticket=j.ticket
+func (w *lockedService) Submit(ctx context.Context, j job) (err error) {
+	if len(j.keys) == 0 {
+		return generated.BadKey(ctx, w.locks, "service.Submit", "j.keys[0] is out of range")
+	}
+	return idempotency.Do(ctx, w.locks, idempotency.Call{
+		Lock: lock.Call{
+			Name:  "service.Submit",
+			Key:   "form:" + generated.Int(j.keys[0]),
+			Wait:  j.wait,
+			Lease: lock.Watchdog,
+		},
+		NeedsTicket: true,
+		Ticket:      j.ticket,
+	}, func(ctx context.Context) error {
+		return w.service.Submit(ctx, j)
+	})
+}
+
 // Write calls service.Write under its directive:
 //
 //	key=keyName(j.keys[0]) wait=j.wait
@@ -208,4 +272,28 @@ func (w *lockedService) WriteAll(ctx context.Context, j job) (err error) {
 	}
 	defer hold.Release(&err)
 	return w.service.WriteAll(hold.Context(), j)
+}
+
+// WriteOrFallBack calls service.WriteOrFallBack under its directive:
+//
+//	key=keyName(j.keys[0]) wait=j.wait fallback=Unlocked
+func (w *lockedService) WriteOrFallBack(ctx context.Context, j job) (err error) {
+	if len(j.keys) == 0 {
+		return generated.BadKey(ctx, w.locks, "service.WriteOrFallBack", "j.keys[0] is out of range")
+	}
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:     "service.WriteOrFallBack",
+		Key:      keyName(j.keys[0]),
+		Wait:     j.wait,
+		Lease:    lock.Watchdog,
+		Fallback: true,
+	})
+	if err != nil {
+		return err
+	}
+	defer hold.Release(&err)
+	if hold.Unlocked() {
+		return w.Unlocked(hold.Context(), j)
+	}
+	return w.service.WriteOrFallBack(hold.Context(), j)
 }

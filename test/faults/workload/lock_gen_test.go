@@ -23,6 +23,9 @@ const lockgenDeclarations = `
 //lock:idempotent="note:"+j.keys[0] same=j.keys wait=j.wait keep=5s
 func (*service) Note(ctx context.Context, j job) (int64, error)
 
+//lock:key="form:"+j.keys[0] wait=j.wait ticket=j.ticket
+func (*service) Submit(ctx context.Context, j job) error
+
 //lock:key="order:"+j.keys[0] wait=j.wait idempotent="charge:"+j.keys[0] same=j.keys
 func (*service) Pay(ctx context.Context, j job) (int64, error)
 
@@ -32,11 +35,20 @@ func (*service) Book(ctx context.Context, j job) (int64, error)
 //lock:key=keyName(j.keys[0]) wait=j.wait
 func (*service) Write(ctx context.Context, j job) error
 
+//lock:key=keyName(j.keys[0]) wait=j.wait atleast=keptFor
+func (*service) Keep(ctx context.Context, j job) error
+
+//lock:key=keyName(j.keys[0]) wait=j.wait fallback=Unlocked
+func (*service) WriteOrFallBack(ctx context.Context, j job) error
+
 //lock:key=keyName(j.keys[0]) wait=j.wait lease=fixedLease
 func (*service) Fixed(ctx context.Context, j job) error
 
 //lock:key=keyName(j.keys[0]) wait=j.wait mode=read
 func (*service) Read(ctx context.Context, j job) error
+
+//lock:key=keyName(j.keys[0]) wait=j.wait permits=permits
+func (*service) Limit(ctx context.Context, j job) error
 
 //lock:key=map(j.keys, keyName(#)) wait=j.wait
 func (*service) WriteAll(ctx context.Context, j job) error

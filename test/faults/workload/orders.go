@@ -28,6 +28,8 @@ const (
 	Heal         Order = "heal"
 
 	Stop     Order = "stop"     // end the load
+	Burst    Order = "burst"    // make very many calls at once
+	Drain    Order = "drain"    // shut down in the middle of the load
 	Probe    Order = "probe"    // try every key
 	Measure  Order = "measure"  // sample the soak
 	Shutdown Order = "shutdown" // drain the manager

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 )
@@ -11,6 +12,14 @@ import (
 // fixedLease is the lease of Fixed.
 const fixedLease = 600 * time.Millisecond
 
+// keptFor is how long Keep leaves its key taken.
+const keptFor = time.Second
+
+// permits is how many calls of Limit may hold a key.
+const permits = 2
+
+var errFellBack = errors.New("the fallback ran")
+
 // A job is the argument of every method of the service. The methods only carry
 // the directives: what a body does is up to the caller.
 type job struct {
@@ -18,6 +27,7 @@ type job struct {
 	wait    time.Duration
 	body    func(context.Context) error
 	receipt int64 // the result of an idempotent body
+	ticket  string
 }
 
 func keyName(key int64) string { return "k:" + strconv.FormatInt(key, 10) }
@@ -38,6 +48,20 @@ func (*service) ReadAll(ctx context.Context, j job) error { return j.body(ctx) }
 
 //lock:key=keyName(j.keys[0]) wait=j.wait lease=fixedLease
 func (*service) Fixed(ctx context.Context, j job) error { return j.body(ctx) }
+
+//lock:key=keyName(j.keys[0]) wait=j.wait atleast=keptFor
+func (*service) Keep(ctx context.Context, j job) error { return j.body(ctx) }
+
+//lock:key=keyName(j.keys[0]) wait=j.wait permits=permits
+func (*service) Limit(ctx context.Context, j job) error { return j.body(ctx) }
+
+//lock:key=keyName(j.keys[0]) wait=j.wait fallback=Unlocked
+func (*service) WriteOrFallBack(ctx context.Context, j job) error { return j.body(ctx) }
+
+func (*service) Unlocked(context.Context, job) error { return errFellBack }
+
+//lock:key="form:"+j.keys[0] wait=j.wait ticket=j.ticket
+func (*service) Submit(ctx context.Context, j job) error { return j.body(ctx) }
 
 //lock:key="order:"+j.keys[0] wait=j.wait
 //lock:idempotent="charge:"+j.keys[0] same=j.keys

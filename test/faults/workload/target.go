@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/redis/go-redis/v9"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -22,6 +23,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/etcdstore"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/memstore"
+	"github.com/lockgen/lockgen/runtime/pgxstore"
 	"github.com/lockgen/lockgen/runtime/redisstore"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/runtime/zkstore"
@@ -40,16 +42,43 @@ type Target struct {
 	Etcd       []string
 	Dialect    sqlstore.Dialect
 	DSN        string
+	Pgx        bool // pgxstore takes the place of sqlstore
 }
 
 // Dial makes a worker's connections.
 type Dial = func(ctx context.Context, network, addr string) (net.Conn, error)
 
-// Connect returns a manager on the target's store, with every default but the lease.
-func (t Target) Connect(dial Dial) (*lock.Manager, error) {
+// A Client is one process's side of a target.
+type Client struct {
+	Locks *lock.Manager
+	can   driver.Capabilities
+
+	// exec runs a statement in the transaction of ctx, through the joined handle or
+	// else through Tx. It is nil where there are no transactions.
+	exec func(ctx context.Context, joined bool, statement string) error
+}
+
+// Connect returns a client on the target's store, with every default but the lease.
+func (t Target) Connect(dial Dial) (*Client, error) {
 	options := []lock.Option{lock.WithWatchdogLease(Lease), lock.WithLogger(slog.New(slog.DiscardHandler))}
+	var c Client
 	var store driver.Store
 	switch {
+	case t.Pgx:
+		pool, err := t.openPool(dial)
+		if err != nil {
+			return nil, err
+		}
+		pgxStore := pgxstore.New(pool)
+		store, options = pgxStore, append(options, lock.WithTransactions(pgxStore))
+		c.exec = func(ctx context.Context, joined bool, statement string) (err error) {
+			if joined {
+				_, err = pgxStore.DB().Exec(ctx, statement)
+			} else {
+				_, err = pgxstore.Tx(ctx).Exec(ctx, statement)
+			}
+			return err
+		}
 	case t.Dialect != "":
 		db, err := t.OpenDB(dial)
 		if err != nil {
@@ -57,6 +86,14 @@ func (t Target) Connect(dial Dial) (*lock.Manager, error) {
 		}
 		sqlStore := sqlstore.New(db, t.Dialect)
 		store, options = sqlStore, append(options, lock.WithTransactions(sqlStore))
+		c.exec = func(ctx context.Context, joined bool, statement string) (err error) {
+			if joined {
+				_, err = sqlStore.DB().ExecContext(ctx, statement)
+			} else {
+				_, err = sqlstore.Tx(ctx).ExecContext(ctx, statement)
+			}
+			return err
+		}
 	case t.ZooKeeper != nil:
 		zkStore, err := zkstore.Connect(t.ZooKeeper, zkstore.WithSessionTimeout(Lease), zkstore.WithDialer(dial))
 		if err != nil {
@@ -78,7 +115,8 @@ func (t Target) Connect(dial Dial) (*lock.Manager, error) {
 	default:
 		store = memstore.New()
 	}
-	return lock.NewManager(store, options...), nil
+	c.Locks, c.can = lock.NewManager(store, options...), store.Capabilities()
+	return &c, nil
 }
 
 // crowd is how many callers of a process go for keys that are mostly free. Redis
@@ -92,6 +130,18 @@ func (t Target) crowd() int {
 
 func (t Target) redisStore(dial Dial) *redisstore.Store {
 	return redisstore.New(redis.NewUniversalClient(&redis.UniversalOptions{Addrs: t.Redis, MasterName: t.MasterName, Dialer: dial}))
+}
+
+// connections is the size of a process's pool of SQL connections.
+const connections = 12
+
+func (t Target) openPool(dial Dial) (*pgxpool.Pool, error) {
+	config, err := pgxpool.ParseConfig(t.DSN)
+	if err != nil {
+		return nil, err
+	}
+	config.ConnConfig.DialFunc, config.MaxConns = dial, connections
+	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
 // OpenDB opens the target's database.
@@ -119,7 +169,6 @@ func (t Target) OpenDB(dial Dial) (*sql.DB, error) {
 	default:
 		return nil, fmt.Errorf("no driver for the dialect %q", t.Dialect)
 	}
-	const connections = 12
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	return db, nil
