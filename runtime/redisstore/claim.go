@@ -188,7 +188,9 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 		}
 		return req
 	})
-	s.runAll(ctx, time.Time{}, ops)
+	runner := s.runner()
+	defer runner.recycle()
+	runner.run(ctx, time.Time{}, ops)
 	for i, o := range ops {
 		r := &renewals[i]
 		c := r.Claim.(*claim)

@@ -13,7 +13,9 @@ import (
 // AcquireAll implements [driver.Batcher].
 func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
 	ops := newOps(len(claims), func(i int) request { return claims[i].(*claim).acquisition() })
-	r, err := s.runWithSwap(ctx, claims[0].(*claim).deadline, ops, swap)
+	r := s.runner()
+	defer r.recycle()
+	err := r.runWithSwap(ctx, claims[0].(*claim).deadline, ops, swap)
 	if err == nil && swap != nil && r.doubt && !swap.Done() {
 		err = errors.New("a reply was lost") // so the caller frees what that request took
 	}
@@ -34,7 +36,9 @@ func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *dri
 		return errs
 	}
 	ops := newOps(len(claims), func(i int) request { return claims[i].(*claim).release() })
-	r, err := s.runWithSwap(ctx, time.Time{}, ops, swap)
+	r := s.runner()
+	defer r.recycle()
+	err := r.runWithSwap(ctx, time.Time{}, ops, swap)
 	if err == nil && swap != nil && !swap.Done() {
 		return errs
 	}
@@ -46,21 +50,22 @@ func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *dri
 
 // runWithSwap runs ops, and with a swap does so in the swap's own script call. On
 // a cluster that takes one slot. After an error no op may be read.
-func (s *Store) runWithSwap(ctx context.Context, deadline time.Time, ops []*op, swap *driver.Swap) (*runner, error) {
+func (r *runner) runWithSwap(ctx context.Context, deadline time.Time, ops []*op, swap *driver.Swap) error {
 	if swap == nil {
-		return s.runAll(ctx, deadline, ops), nil
+		r.run(ctx, deadline, ops)
+		return nil
 	}
+	s := r.store
 	record := s.newRecordRequest(swap)
 	record.locks = slices.Clone(ops)
 	slices.SortStableFunc(record.locks, func(x, y *op) int { return int(x.verb) - int(y.verb) })
 	if len(ops) > maxBatch || s.cluster != nil && slices.ContainsFunc(ops, func(o *op) bool { return o.names.slot != record.names.slot }) {
-		return &runner{}, errors.ErrUnsupported
+		return errors.ErrUnsupported
 	}
-	o := &op{request: request{verb: swapRecord, names: &record.names, record: record}}
-	r := s.runAll(ctx, deadline, []*op{o})
+	o := r.runOne(ctx, deadline, request{verb: swapRecord, names: &record.names, record: record})
 	swap.Sent, swap.Answered = swap.Sent || r.reached, o.failure == nil
 	if swap.Answered {
 		swap.Current = record.current
 	}
-	return r, o.failure
+	return o.failure
 }

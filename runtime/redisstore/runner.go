@@ -33,7 +33,7 @@ const maxPause = max(startGrace, takeoverPause)
 
 var errAgain = errors.New("the script keeps asking for the request again")
 
-// runner returns one for single ops, which the caller recycles.
+// runner returns an idle one, which the caller recycles.
 func (s *Store) runner() *runner {
 	if r, ok := s.runners.Get().(*runner); ok {
 		return r
@@ -55,14 +55,11 @@ func (r *runner) runOne(ctx context.Context, deadline time.Time, req request) *o
 	return &r.one[0]
 }
 
-// runAll runs ops side by side.
-func (s *Store) runAll(ctx context.Context, deadline time.Time, ops []*op) *runner {
-	r := &runner{store: s, done: make(chan *op, len(ops))}
-	r.run(ctx, deadline, ops)
-	return r
-}
-
+// run runs ops side by side.
 func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
+	if cap(r.done) < len(ops) {
+		r.done = make(chan *op, len(ops))
+	}
 	err := r.store.prepare(ctx, deadline)
 	if err == nil && len(ops) > 0 {
 		r.post(ctx, ops)
