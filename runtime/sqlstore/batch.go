@@ -33,7 +33,10 @@ func (b *batch) run(ctx context.Context, q querier) error {
 		for _, p := range b.pollers {
 			p.hint.hasRow = true
 		}
-		return s.insert(ctx, q, b.ops)
+		if err := s.insert(ctx, q, b.ops); err != nil || len(b.pollers) > 1 || b.ops[0].settled {
+			return err
+		}
+		return b.pollers[0].joinQueue(ctx, q, b.ops[0])
 	case renewing:
 		renewed, err := s.change(ctx, q, "lock_renew", b.ops, span(b.shape.lease), s.serial.Add(1))
 		for _, op := range b.ops {

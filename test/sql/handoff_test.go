@@ -2,6 +2,8 @@ package sql_test
 
 import (
 	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"strings"
 	"sync"
@@ -146,6 +148,40 @@ func TestLastReaderWakesAWriterThatListens(t *testing.T) {
 		must(t, reader.Release(t.Context()))
 		granted()
 		eventually(t, "the writer is notified", woken.Load)
+	})
+}
+
+// A deafConnector passes for one that listens, and hears nothing.
+type deafConnector struct{ sqldriver.Connector }
+
+type deafDriver struct{ sqldriver.Driver }
+
+func (c deafConnector) Driver() sqldriver.Driver { return deafDriver{c.Connector.Driver()} }
+
+func (deafDriver) Listen(ctx context.Context, _ string, ready func(), _ func(string)) error {
+	ready()
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestJoinThatLandsAfterItsWithdrawalQueuesNobody(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		plain, tap := d.store(t, client{}), new(tap)
+		db := sql.OpenDB(deafConnector{tappedConnector{d.connector(t, client{}), tap}})
+		t.Cleanup(func() { _ = db.Close() })
+		store := sqlstore.New(db, d.dialect)
+		takeAll(t, plain, "k", "keeps the listener going")
+		d.awaitHandOff(t, store.Claim(request("keeps the listener going")))
+
+		tap.loseRequest(updateLock + " SET revision = revision + 1, others_until")
+		claim := store.Claim(request("k"))
+		_, err := claim.Acquire(t.Context())
+		want(t, err, errTapped)
+		must(t, claim.Release(t.Context()))
+		tap.deliver(t, d.patient(t))
+		if n := inspect(t, plain, "k").Waiters; n != 0 {
+			t.Errorf("%d claims wait", n)
+		}
 	})
 }
 

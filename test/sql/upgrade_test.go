@@ -108,6 +108,18 @@ func TestLastReleaseKeepsRunningBesideThisOne(t *testing.T) {
 		running.send(t, "take p")
 		running.grant(t)
 
+		if dialect == sqlstore.Postgres && pgbouncer == "" {
+			holder, _ := take(t, store, request("h"))
+			waiter := d.pgxStore(t, nil).Claim(request("h"))
+			granted := d.awaitHandOff(t, waiter)
+			must(t, holder.Release(t.Context()))
+			granted()
+			running.want(t, "try h", "busy")
+			must(t, waiter.Release(t.Context()))
+			running.send(t, "take h")
+			running.grant(t)
+		}
+
 		next := succeeded("new")
 		next.Result = []byte("new")
 		_, err := store.SwapRecord(t.Context(), driver.Revision{}, next, 0)

@@ -74,6 +74,15 @@ id = ANY((SELECT $1::bytea[])::bytea[]) AND owner = ANY((SELECT $2::text[])::tex
 -- name: returning_released
 RETURNING owner, {commit_lazily}
 
+-- name: lock_join
+-- $1 id, $2 owner, $3 label in base64, $4 the life of a place, $5 the time from which it must do nothing.
+-- Queues a waiter for a hand-off, if the row has one holder and no keepUntil. Yields the end of the place.
+UPDATE lockgen_locks SET revision = revision + 1, others_until = greatest(others_until, {now} + $4),
+    others = decode('{"waiters":[' || concat_ws(',', substring(encode(others, 'escape') FROM '[[](.+)[]]'),
+        format('{"owner":"%s","until":%s,"handOff":"%s"}', $2::text, {now} + $4, $3::text)) || ']}', 'escape')
+WHERE id = $1 AND expires_at > {now} AND {clock} < $5 AND encode(others, 'escape') ~ '^[{]("waiters":[[].*[]])?[}]$'
+RETURNING {now} + $4 + 0 * {commit_lazily}
+
 -- name: first_waiter
 -- Null unless the first waiter asks for a hand-off. Otherwise its owner, the end of its place,
 -- its label, and the JSON that follows it.
