@@ -51,19 +51,20 @@ func (d database) awaitHandOff(t *testing.T, claim driver.Claim) (granted func()
 	if pgbouncer != "" {
 		t.Skip("nobody listens behind a pooler")
 	}
-	t.Cleanup(func() { _ = claim.Release(context.Background()) }) // or its pool would not close
 	var grant driver.Grant
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		grant, err = claim.Acquire(t.Context())
-		done <- err
-	}()
+	var err error
+	var waiting sync.WaitGroup
+	waiting.Go(func() { grant, err = claim.Acquire(t.Context()) })
+	t.Cleanup(func() {
+		waiting.Wait()
+		_ = claim.Release(context.Background()) // or its pool would not close
+	})
 	eventually(t, "the waiter listens", func() bool {
 		return d.number(t, `SELECT count(*) FROM lockgen_locks WHERE others LIKE '%handOff%'`) == 1
 	})
 	return func() driver.Grant {
-		must(t, <-done)
+		waiting.Wait()
+		must(t, err)
 		return grant
 	}
 }
