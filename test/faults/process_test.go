@@ -30,7 +30,7 @@ func buildWorker(t *testing.T, flags ...string) string {
 		flags = append(flags, "-race")
 	}
 	program := filepath.Join(t.TempDir(), "worker")
-	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", program}, flags, []string{"./worker"})
+	args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", program}, flags, []string{"./worker"})
 	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		t.Fatalf("building the worker: %v\n%s", err, out)
 	}
