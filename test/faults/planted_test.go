@@ -40,7 +40,7 @@ var bugs = []bug{
 		{"lock/lease.go", "min(end.add(-headStart(length)), ", "min(never, "},
 	}},
 	{"no replica check", startSentinel, check.Exclusion, "crash a primary that is ahead of its replicas", []edit{
-		{"redisstore/replicas.go", "info.replicas = info.note.awaited(info.facts)", "info.replicas, info.note = 0, note{}"},
+		{"redisstore/replicas.go", "if writes && info.replicas > 0 {", "if false {"},
 	}},
 	{"no guard against eviction", startRedis, check.Exclusion, "evict every key with a TTL, ten times", []edit{
 		{"redisstore/lua/queue.lua", "not (guarded and has_rivals(", "not (false and has_rivals("},
