@@ -39,7 +39,7 @@ var bugs = []bug{
 	{"no local deadline", startRedis, check.Exclusion, "", []edit{
 		{"lock/lease.go", "min(end.add(-headStart(length)), ", "min(never, "},
 	}},
-	{"no replica check", startSentinel, check.Exclusion, "crash a primary that is ahead of its replicas", []edit{
+	{"no replica check", startSentinel, check.Once, "crash a primary that is ahead of its replicas", []edit{
 		{"redisstore/replicas.go", "if writes && info.replicas > 0 {", "if false {"},
 	}},
 	{"no guard against eviction", startRedis, check.Exclusion, "evict every key with a TTL, ten times", []edit{
