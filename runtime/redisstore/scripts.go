@@ -47,7 +47,10 @@ func (s *scripts) of(v verb) *script {
 // lua joins the named files.
 func lua(names ...string) (source string) {
 	for _, name := range names {
-		text, _ := luaFiles.ReadFile("lua/" + name + ".lua") // they are embedded
+		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // at start-up, and only if the source tree lacks the file
+		}
 		source += string(text)
 	}
 	return source
