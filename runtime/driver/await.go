@@ -19,6 +19,10 @@ const (
 	// this process was not running, and does not count against the server.
 	tick         = 250 * time.Millisecond
 	maxLateTicks = 40
+
+	// In a burst, the work of the waiting calls themselves holds up the first replies,
+	// and their ticks would add to it. So each makes the others' ticks and timeouts longer.
+	delayPerWaiter = 200 * time.Microsecond
 )
 
 var errStarved = errors.New("this process gets too little CPU time to hear from the store")
@@ -41,8 +45,11 @@ type Progresser interface {
 
 // Await waits for the reply to a request to m's server. It gives up when ctx
 // ends, or with [ErrNoReply] once the request has made no progress for
-// [ReplyTimeout]. That error also says what a ping has found out meanwhile.
+// [ReplyTimeout], or somewhat longer in a burst. That error also says what a
+// ping has found out meanwhile.
 func Await[T any](ctx context.Context, m *Monitor, deadline time.Time, request Progresser, replies <-chan T) (T, error) {
+	m.waiters.Add(1)
+	defer m.waiters.Add(-1)
 	var p *probe
 	reply, err := await(ctx, m, deadline, request, replies, func() { p = m.recentProbe(p) })
 	if p == nil || !errors.Is(err, ErrNoReply) {
@@ -77,7 +84,7 @@ func await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 
 	progress, timeout := request.Progress(), ReplyTimeout(deadline)
 	for silence, lateTicks := time.Duration(0), 0; lateTicks < maxLateTicks; {
-		began, length := time.Now(), min(tick, timeout-silence)
+		began, length := time.Now(), max(min(m.stretch(tick), m.stretch(timeout)-silence), 0)
 		timer.Reset(length)
 		select {
 		case reply := <-replies:
@@ -94,14 +101,19 @@ func await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 			progress, timeout, silence, lateTicks = latest, ReplyTimeout(deadline), 0, 0
 		case time.Since(began) > length+tick:
 			lateTicks++
-		case silence+length >= timeout:
-			return none, fmt.Errorf("%w within %v", ErrNoReply, timeout.Round(time.Millisecond))
+		case silence+length >= m.stretch(timeout):
+			return none, fmt.Errorf("%w within %v", ErrNoReply, (silence + length).Round(time.Millisecond))
 		default:
 			silence += length
 			onSilence()
 		}
 	}
 	return none, errStarved
+}
+
+// stretch lengthens d by the delay that the other waiters may cause.
+func (m *Monitor) stretch(d time.Duration) time.Duration {
+	return min(d+time.Duration(max(m.waiters.Load()-1, 0))*delayPerWaiter, MaxReplyTimeout)
 }
 
 // Call runs work on a goroutine of its own, so as to return when ctx ends even if

@@ -5,6 +5,8 @@ package driver_test
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -52,6 +54,26 @@ func TestCallObeysItsContext(t *testing.T) {
 		defer close(deaf)
 		if _, err := driver.Call(ctx, func() (int, error) { return <-deaf, nil }); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestBurstGetsLongerForItsFirstReply(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, replies := driver.NewMonitor(pingAfter(0, nil)), make(chan int)
+		time.AfterFunc(3*driver.DeadlineGrace/2, func() { close(replies) })
+		var calls sync.WaitGroup
+		var failed atomic.Int64
+		for range 2000 {
+			calls.Go(func() {
+				if _, err := driver.Await(t.Context(), m, time.Now(), m, replies); err != nil {
+					failed.Add(1)
+				}
+			})
+		}
+		calls.Wait()
+		if n := failed.Load(); n > 0 {
+			t.Errorf("%d calls gave up", n)
 		}
 	})
 }

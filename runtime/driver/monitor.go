@@ -28,6 +28,7 @@ const (
 type Monitor struct {
 	ping    func(context.Context) error
 	answers atomic.Uint64
+	waiters atomic.Int64 // calls of Await
 	timers  sync.Pool
 
 	mu            sync.Mutex
