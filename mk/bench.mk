@@ -5,7 +5,10 @@ REDISSON_JARS := $(if $(and $(shell command -v java),$(shell command -v mvn)),be
 
 BENCH ?= Peers|Features|Held|Waiters|Cluster|Stores|Postgres|Transactions
 
+# Such as -rounds 3 -for 500ms, for a shorter run.
+BENCHFLAGS ?=
+
 bench: $(REDISSON_JARS) ## Measure lockgen beside other locks, and redraw the chart; BENCH=Peers/A picks a part
 	@scripts/tools.sh redis postgres mariadb zookeeper
 	cd bench && go test -run '^$$' -bench 'Wrapper|Replay'
-	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h $(if $(filter file,$(origin BENCH)),-chart ../docs/images/performance.svg)
+	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h $(BENCHFLAGS) $(if $(filter file,$(origin BENCH)),-chart ../docs/images/performance.svg)

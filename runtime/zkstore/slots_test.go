@@ -22,6 +22,7 @@ func TestWaitersForASlotLastAsLongAsTheServerAnswers(t *testing.T) {
 			}
 		}
 		const answering = 2 * time.Second
+		const burstDelay = 100 * 200 * time.Microsecond // what driver.Await adds for so many waiters
 		start := time.Now()
 		var waiters sync.WaitGroup
 		for i := range 100 {
@@ -29,7 +30,7 @@ func TestWaitersForASlotLastAsLongAsTheServerAnswers(t *testing.T) {
 				wait := time.Duration(i%2) * 2 * answering
 				err := s.take(t.Context(), start.Add(wait))
 				late := time.Since(start) - max(wait, answering)
-				if !errors.Is(err, driver.ErrNoReply) || late < 0 || late > driver.DeadlineGrace {
+				if !errors.Is(err, driver.ErrNoReply) || late < 0 || late > driver.DeadlineGrace+burstDelay {
 					t.Errorf("with a wait of %v, got %v after %v", wait, err, time.Since(start))
 				}
 			})
