@@ -29,7 +29,7 @@ type caller struct {
 
 // await waits for done as for the reply to a request.
 func (c *caller) await(ctx context.Context, done <-chan struct{}) error {
-	_, err := driver.Await(ctx, c.session.store.monitor, c.deadline, c.session, done)
+	_, err := driver.Await(ctx, c.session.store.monitor, c.deadline, c.session.nextPlace(), done)
 	return err
 }
 
@@ -61,8 +61,10 @@ func call[T any](ctx context.Context, c *caller, request func(*zk.Conn) (T, erro
 	var value T
 	s, done := c.session, make(chan struct{})
 	c.sent, c.abandoned = time.Now(), nil
+	s.inFlight.Add(1)
 	go func() {
 		defer close(done)
+		defer s.inFlight.Add(-1)
 		value, err = request(s.conn)
 		err = classify(err)
 		if !errors.Is(err, errInDoubt) {

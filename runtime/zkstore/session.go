@@ -24,6 +24,7 @@ type session struct {
 	life      context.Context
 	end       context.CancelFunc
 	answers   atomic.Uint64
+	inFlight  atomic.Int64
 	watches   sync.Map // from a path to the channel of its watch
 	pathBytes int      // of its nodes; guarded by the store's mutex
 
@@ -61,8 +62,23 @@ func (s *session) close() {
 	s.update(func(*state) {}).link.hangUp()
 }
 
-// Progress counts the replies. A server answers a session's requests in order.
-func (s *session) Progress() uint64 { return s.answers.Load() }
+// maxOvertaking is how many replies may come ahead of a request for each one that
+// was under way when it began. The server keeps their order, but goroutines do not.
+const maxOvertaking = 8
+
+// A place is a request's position among those of its session. Replies count as its
+// progress only until its own is due. Otherwise the replies to later requests would
+// keep a call waiting for ever if its own never came.
+type place struct {
+	session *session
+	dueAt   uint64
+}
+
+func (s *session) nextPlace() place {
+	return place{s, s.answers.Load() + uint64(s.inFlight.Load()+1)*maxOvertaking}
+}
+
+func (p place) Progress() uint64 { return min(p.session.answers.Load(), p.dueAt) }
 
 // guarantee is how long the session is sure to last, counted from before an acknowledged
 // write was sent. A read proves nothing: a server that has lost its leader answers reads.
