@@ -19,7 +19,9 @@ func TestListPutsTheOldestFirstAndFilters(t *testing.T) {
 	m := newManager(t, store)
 	for _, key := range []string{"order:2", "stock:9", "order:1"} {
 		hold(t, m, key, lock.Write)
-		time.Sleep(10 * time.Millisecond) // the store's clock counts milliseconds
+		// Each page of a listing is read at its own moment, so ages compare only
+		// if they differ by more than the listing takes.
+		time.Sleep(time.Second)
 	}
 	keys := func(args ...string) string {
 		table := lockctl(t, 0, url, append([]string{"list"}, args...)...).stdout.String()
