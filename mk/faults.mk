@@ -1,4 +1,4 @@
-# docs/campaign.md says what these do. "make test" has a short campaign.
+# docs/maintainers/campaign.md says what these do. "make test" has a short campaign.
 
 .PHONY: faults faults-campaign faults-planted soak
 

@@ -38,7 +38,7 @@ var columns = []struct {
 	{"violations", func(r row) int { return len(r.Violations) }},
 }
 
-// writeTable writes the figures for docs/campaign.md.
+// writeTable writes the figures for docs/maintainers/campaign.md.
 func writeTable(w io.Writer, rows []row) {
 	line := func(first string, cell func(column int) string) {
 		cells := []string{first}

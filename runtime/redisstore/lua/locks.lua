@@ -1,7 +1,7 @@
 -- Acquires and releases a batch of keys. This part and grant.lua return early if no
 -- operation meets anybody. They make few functions, since Lua makes each anew for
 -- every call. readers.lua, guard.lua and queue.lua follow for the rest.
--- docs/handoff.md explains the protocol.
+-- docs/maintainers/handoff.md explains the protocol.
 --
 -- KEYS   the n locks; their n queues; the sender's epoch; the fencing counter; on
 --        a server that evicts, `ends` and `holders` of guard.lua.
