@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,6 +24,10 @@ const (
 	// In a burst, the work of the waiting calls themselves holds up the first replies,
 	// and their ticks would add to it. So each makes the others' ticks and timeouts longer.
 	delayPerWaiter = 200 * time.Microsecond
+
+	// Servers and goroutines do not keep requests in order. For each request that was
+	// ahead of another, this many replies may come before the other's.
+	maxOvertaking = 8
 )
 
 var errStarved = errors.New("this process gets too little CPU time to hear from the store")
@@ -43,11 +48,43 @@ type Progresser interface {
 	Progress() uint64
 }
 
+// A Place is a request's position among the requests to one server. Replies to the
+// others count as its progress only until its own reply is due. Otherwise a request
+// whose reply never comes would wait for as long as later requests are answered.
+type Place struct {
+	// Replies counts the replies to all of these requests. It is often a [Monitor].
+	Replies Progresser
+
+	dueAt atomic.Uint64 // the count of Replies that includes this request's; zero until Sent
+}
+
+// Sent notes that the request is sent behind so many that have no reply yet. Until
+// then every reply counts as progress. It may be called while [Await] waits.
+func (p *Place) Sent(ahead int64) {
+	p.dueAt.Store(p.Replies.Progress() + uint64(ahead)*maxOvertaking + 1)
+}
+
+// Progress implements [Progresser].
+func (p *Place) Progress() uint64 {
+	if dueAt := p.dueAt.Load(); dueAt != 0 {
+		return min(p.Replies.Progress(), dueAt)
+	}
+	return p.Replies.Progress()
+}
+
 // Await waits for the reply to a request to m's server. It gives up when ctx
 // ends, or with [ErrNoReply] once the request has made no progress for
 // [ReplyTimeout], or somewhat longer in a burst. That error also says what a
 // ping has found out meanwhile.
+//
+// Pass a nil request if no other reply brings this one nearer, as on a connection
+// that the request has to itself.
 func Await[T any](ctx context.Context, m *Monitor, deadline time.Time, request Progresser, replies <-chan T) (T, error) {
+	select {
+	case reply := <-replies:
+		return reply, nil
+	default:
+	}
 	m.waiters.Add(1)
 	defer m.waiters.Add(-1)
 	var p *probe
@@ -70,11 +107,6 @@ func Await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 
 // await calls onSilence after each tick without progress but the last.
 func await[T any](ctx context.Context, m *Monitor, deadline time.Time, request Progresser, replies <-chan T, onSilence func()) (none T, err error) {
-	select {
-	case reply := <-replies:
-		return reply, nil
-	default:
-	}
 	timer, ok := m.timers.Get().(*time.Timer)
 	if !ok {
 		timer = time.NewTimer(tick)
@@ -82,7 +114,7 @@ func await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 	defer m.timers.Put(timer)
 	defer timer.Stop()
 
-	progress, timeout := request.Progress(), ReplyTimeout(deadline)
+	progress, timeout := progressOf(request), ReplyTimeout(deadline)
 	for silence, lateTicks := time.Duration(0), 0; lateTicks < maxLateTicks; {
 		began, length := time.Now(), max(min(m.stretch(tick), m.stretch(timeout)-silence), 0)
 		timer.Reset(length)
@@ -96,8 +128,14 @@ func await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 		// A timer's goroutine runs ahead of others. Yielding puts this one behind
 		// them, where the goroutine that reads the reply has to wait too.
 		runtime.Gosched()
-		switch latest := request.Progress(); {
-		case latest != progress || len(replies) > 0:
+		latest := progressOf(request)
+		select {
+		case reply := <-replies:
+			return reply, nil
+		default:
+		}
+		switch {
+		case latest != progress:
 			progress, timeout, silence, lateTicks = latest, ReplyTimeout(deadline), 0, 0
 		case time.Since(began) > length+tick:
 			lateTicks++
@@ -109,6 +147,13 @@ func await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 		}
 	}
 	return none, errStarved
+}
+
+func progressOf(request Progresser) uint64 {
+	if request == nil {
+		return 0
+	}
+	return request.Progress()
 }
 
 // stretch lengthens d by the delay that the other waiters may cause.

@@ -77,3 +77,59 @@ func TestBurstGetsLongerForItsFirstReply(t *testing.T) {
 		}
 	})
 }
+
+func TestRepliesCountAsProgressOnlyUntilARequestIsDue(t *testing.T) {
+	const gap = 100 * time.Millisecond // between the replies to other requests
+	for name, c := range map[string]struct {
+		request func(*driver.Monitor) driver.Progresser
+		moves   time.Duration
+	}{
+		"on its own connection": {func(*driver.Monitor) driver.Progresser { return nil }, 0},
+		"sent first":            {placeSentAfter(0, 0), gap},
+		"sent behind five":      {placeSentAfter(0, 5), 41 * gap},
+		"sent late":             {placeSentAfter(10*time.Second, 0), 10*time.Second + gap},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			m, began := driver.NewMonitor(pingAfter(0, nil)), time.Now()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			go func() {
+				for driver.Sleep(ctx, gap) == nil {
+					m.Answered()
+				}
+			}()
+			_, err := driver.Await(ctx, m, began, c.request(m), make(chan int))
+			silence := time.Since(began) - c.moves
+			if !errors.Is(err, driver.ErrNoReply) || silence < driver.DeadlineGrace || silence > 2*driver.DeadlineGrace {
+				t.Errorf("%s: got %v, %v after the reply was due", name, err, silence)
+			}
+		})
+	}
+}
+
+func placeSentAfter(delay time.Duration, ahead int64) func(*driver.Monitor) driver.Progresser {
+	return func(m *driver.Monitor) driver.Progresser {
+		place := &driver.Place{Replies: m}
+		time.AfterFunc(delay, func() { place.Sent(ahead) })
+		return place
+	}
+}
+
+type progressFunc func() uint64
+
+func (f progressFunc) Progress() uint64 { return f() }
+
+func TestAwaitTakesAReplyThatComesWithTheLastTick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, began, done := driver.NewMonitor(pingAfter(0, nil)), time.Now(), make(chan struct{})
+		request := progressFunc(func() uint64 {
+			if time.Since(began) == driver.DeadlineGrace {
+				close(done)
+			}
+			return 0
+		})
+		if _, err := driver.Await(t.Context(), m, began, request, done); err != nil {
+			t.Error(err)
+		}
+	})
+}

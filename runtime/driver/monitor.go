@@ -136,7 +136,7 @@ func (m *Monitor) judge() error {
 			}
 		}
 	}()
-	result, err := await(ctx, m, time.Now().Add(downAfter-DeadlineGrace), noProgress{}, results, func() {})
+	result, err := await(ctx, m, time.Now().Add(downAfter-DeadlineGrace), nil, results, func() {})
 	switch {
 	case errors.Is(err, ErrNoReply):
 		return Down(err)
@@ -149,7 +149,3 @@ func (m *Monitor) judge() error {
 	}
 	return result
 }
-
-type noProgress struct{}
-
-func (noProgress) Progress() uint64 { return 0 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -26,10 +25,6 @@ const (
 	resendAfter = 300 * time.Millisecond
 	maxCopies   = 4
 
-	// A busy server answers out of order. For each request that was ahead of another,
-	// so many replies may come before the other's.
-	maxOvertaking = 8
-
 	// Most replies come sooner than this, and their requests are spared a goroutine.
 	superviseAfter = 20 * time.Millisecond
 )
@@ -40,15 +35,8 @@ type request struct {
 	queued   bool      // it needs one of the store's slots
 	once     bool      // it must not be sent again
 
-	monitor *driver.Monitor
-	copies  atomic.Int32  // how often it has been sent
-	dueAt   atomic.Uint64 // the monitor's count by which it should have its reply
-}
-
-// Progress implements [driver.Progresser]. Replies to other requests count only until
-// r's own is due, since they may come from other members while r's hangs.
-func (r *request) Progress() uint64 {
-	return min(r.monitor.Progress(), cmp.Or(r.dueAt.Load(), math.MaxUint64))
+	place  driver.Place
+	copies atomic.Int32 // how often it has been sent
 }
 
 // resent reports whether the server may get the request more than once.
@@ -70,9 +58,9 @@ func call[T any](ctx context.Context, s *Store, r *request, work func(context.Co
 	running, cancel := context.WithCancel(s.base)
 	defer cancel()
 	replies, supervised := make(chan result[T], maxCopies), make(chan result[T], 1)
-	r.monitor = s.monitor
+	r.place.Replies = s.monitor
 	supervisor := time.AfterFunc(superviseAfter, func() {
-		reply, err := driver.Await(ctx, s.monitor, r.deadline, r, replies)
+		reply, err := driver.Await(ctx, s.monitor, r.deadline, &r.place, replies)
 		supervised <- result[T]{reply.value, cmp.Or(err, reply.err)}
 		cancel()
 	})
@@ -128,9 +116,8 @@ func (s *Store) whenReady(ctx context.Context, r *request, send func()) error {
 			return ctx.Err()
 		}
 	}
-	ahead := s.inFlight.Add(1) - 1
+	r.place.Sent(s.inFlight.Add(1) - 1)
 	defer s.inFlight.Add(-1)
-	r.dueAt.Store(s.monitor.Progress() + uint64(ahead)*maxOvertaking + 1)
 	send()
 	return nil
 }

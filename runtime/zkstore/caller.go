@@ -29,7 +29,9 @@ type caller struct {
 
 // await waits for done as for the reply to a request.
 func (c *caller) await(ctx context.Context, done <-chan struct{}) error {
-	_, err := driver.Await(ctx, c.session.store.monitor, c.deadline, c.session.nextPlace(), done)
+	place := &driver.Place{Replies: c.session}
+	place.Sent(c.session.inFlight.Load())
+	_, err := driver.Await(ctx, c.session.store.monitor, c.deadline, place, done)
 	return err
 }
 

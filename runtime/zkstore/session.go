@@ -62,23 +62,8 @@ func (s *session) close() {
 	s.update(func(*state) {}).link.hangUp()
 }
 
-// maxOvertaking is how many replies may come ahead of a request for each one that
-// was under way when it began. The server keeps their order, but goroutines do not.
-const maxOvertaking = 8
-
-// A place is a request's position among those of its session. Replies count as its
-// progress only until its own is due. Otherwise the replies to later requests would
-// keep a call waiting for ever if its own never came.
-type place struct {
-	session *session
-	dueAt   uint64
-}
-
-func (s *session) nextPlace() place {
-	return place{s, s.answers.Load() + uint64(s.inFlight.Load()+1)*maxOvertaking}
-}
-
-func (p place) Progress() uint64 { return min(p.session.answers.Load(), p.dueAt) }
+// Progress implements [driver.Progresser]. It counts the replies in this session.
+func (s *session) Progress() uint64 { return s.answers.Load() }
 
 // guarantee is how long the session is sure to last, counted from before an acknowledged
 // write was sent. A read proves nothing: a server that has lost its leader answers reads.
