@@ -13,7 +13,7 @@ import (
 
 // schemaVersion covers the tables and the JSON in them. The highest version in
 // lockgen_schema is that of the oldest code that may still use them. So a migration
-// that older code can live with must not raise it: see "Upgrades" in docs/sql.md.
+// that older code can live with must not raise it: see docs/maintainers/formats.md.
 const schemaVersion = 1
 
 //go:embed schema/*/*.sql
