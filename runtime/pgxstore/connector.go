@@ -6,17 +6,46 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
-// openDB returns a *sql.DB that has no connections but those of pool, and knows its limit.
-func openDB(pool *pgxpool.Pool) *sql.DB {
-	db := sql.OpenDB(connector{stdlib.GetPoolConnector(pool), pool})
-	db.SetMaxIdleConns(0)
-	db.SetMaxOpenConns(int(pool.Config().MaxConns))
-	return db
+// A sharedDB is a *sql.DB that has no connections but those of a pgxpool, and knows its
+// limit. The stores on one pgxpool share it, so that sqlstore counts their connections together.
+type sharedDB struct {
+	*sql.DB
+	stores int
+}
+
+var (
+	sharedMu  sync.Mutex
+	sharedDBs = make(map[*pgxpool.Pool]*sharedDB)
+)
+
+// openDB returns the *sql.DB of pool, which stays open until every caller has called closeDB.
+func openDB(pool *pgxpool.Pool) (_ *sql.DB, closeDB func() error) {
+	sharedMu.Lock()
+	defer sharedMu.Unlock()
+	db := sharedDBs[pool]
+	if db == nil {
+		db = &sharedDB{DB: sql.OpenDB(connector{stdlib.GetPoolConnector(pool), pool})}
+		db.SetMaxIdleConns(0)
+		db.SetMaxOpenConns(int(pool.Config().MaxConns))
+		sharedDBs[pool] = db
+	}
+	db.stores++
+	return db.DB, sync.OnceValue(func() error {
+		sharedMu.Lock()
+		defer sharedMu.Unlock()
+		db.stores--
+		if db.stores > 0 {
+			return nil
+		}
+		delete(sharedDBs, pool)
+		return db.Close()
+	})
 }
 
 type connector struct {

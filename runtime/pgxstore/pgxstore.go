@@ -22,7 +22,8 @@ type sqlStore = sqlstore.Store
 // of [sqlstore.Store], such as Migrate, and is safe for concurrent use.
 type Store struct {
 	*sqlStore
-	joined DB
+	joined  DB
+	closeDB func() error
 }
 
 // New returns a store on pool. It does no I/O, and panics if pool is nil.
@@ -30,13 +31,13 @@ func New(pool *pgxpool.Pool, options ...sqlstore.Option) *Store {
 	if pool == nil {
 		panic("pgxstore: the *pgxpool.Pool is nil")
 	}
-	db := openDB(pool)
-	return &Store{sqlstore.New(db, sqlstore.Postgres, options...), DB{pool, db}}
+	db, closeDB := openDB(pool)
+	return &Store{sqlstore.New(db, sqlstore.Postgres, options...), DB{pool, db}, closeDB}
 }
 
 // Close stops the store's one idle goroutine, and leaves the pool open. A store
 // that lasts as long as its process needs no closing.
-func (s *Store) Close() error { return s.joined.storeDB.Close() }
+func (s *Store) Close() error { return s.closeDB() }
 
 // DB returns the joined handle, which a service gives to its data layer in place
 // of the pool.

@@ -13,8 +13,7 @@ import (
 // A batch is one statement that takes, renews or frees any number of keys which
 // nobody else wants, or else a poll of one key. What it misses goes to a poll.
 type batch struct {
-	store   *Store
-	shape   shape
+	shape
 	pollers []*poller
 	ops     []*operation // set when it starts
 	abort   func()
@@ -22,6 +21,7 @@ type batch struct {
 
 // A shape is what the operations in one statement have in common.
 type shape struct {
+	store *Store
 	kind  kind
 	lease time.Duration
 }
@@ -52,7 +52,7 @@ func (b *batch) run(ctx context.Context, q querier) error {
 	case vacating:
 		return s.free(ctx, q, "lock_vacate", b.ops, footprint{inRow: true})
 	default:
-		return b.pollers[0].poll(ctx, s, q, b.ops)
+		return b.pollers[0].poll(ctx, q, b.ops)
 	}
 }
 

@@ -16,7 +16,7 @@ func (s *Store) CheckLocks(locks driver.Store) error {
 	}
 	other := inSQL.self()
 	if s.db == other.db {
-		s.admission.sharedWithLocks.Store(true)
+		s.txLimit.poolServesLocks.Store(true)
 	}
 	switch {
 	case s.dialect == SQLite && other.dialect == SQLite:

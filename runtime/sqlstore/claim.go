@@ -19,7 +19,7 @@ type claim struct {
 	owner string
 
 	asked, granted, withdrawn bool // the calls that acquire and release own these
-	active                    bool // see dispatcher.active
+	active                    bool // it holds its key or wants it: see [reservation]
 	footprint                 footprint
 }
 
@@ -38,10 +38,14 @@ var soleHolder = footprint{inRow: true, first: true, alone: true}
 
 // Claim implements [driver.Store].
 func (s *Store) Claim(req driver.Request) driver.Claim {
+	s.txLimit.poolServesLocks.Store(true)
 	return &claim{store: s, req: req, id: rowID(req.Key), owner: s.ownerPrefix + strconv.FormatInt(s.serial.Add(1), 10)}
 }
 
 func (c *claim) writes() bool { return c.req.Mode == driver.Write }
+
+// poller returns the poller of the claim's key, or nil. The caller holds the dispatcher's mutex.
+func (c *claim) poller() *poller { return c.store.pollers[c.req.Key] }
 
 func (c *claim) label() label {
 	process := driver.ThisProcess()
@@ -132,10 +136,10 @@ func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *dri
 // skip has acquisitions that have not reached their rows yet end as busy.
 func (d *dispatcher) skip(ops []*operation) {
 	d.lockForCaller()
-	defer d.dispatch()
+	defer d.dispatchAndUnlock()
 	for _, op := range ops {
 		op.moot = true
-		if p := d.pollers[op.claim.req.Key]; p != nil {
+		if p := op.claim.poller(); p != nil {
 			d.schedule(p)
 		}
 	}

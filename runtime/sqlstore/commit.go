@@ -104,7 +104,7 @@ func (t *transaction) close(rollBack bool) {
 		err = t.exec(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()")
 	}
 	if t.onReplica {
-		t.store.pool.discard(ctx, t.conn)
+		t.store.discard(ctx, t.conn)
 		return
 	}
 	if err != nil && !sqlite {

@@ -59,7 +59,7 @@ func (c *conn) run(ctx context.Context, work func(context.Context, querier) erro
 	}
 	err := try()
 	for old := s.db.Stats().OpenConnections; classify(err) == readOnly; old-- {
-		s.pool.discard(ctx, c.Conn)
+		s.discard(ctx, c.Conn)
 		c.Conn = nil
 		if old <= 0 {
 			break
@@ -132,17 +132,17 @@ func (s *Store) takeRecordConn(ctx context.Context) (*conn, error) {
 		return c, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case s.recordTurn <- struct{}{}:
+	case s.recordSlots <- struct{}{}:
 	}
 	borrowed, err := s.pool.borrow(ctx)
 	if err != nil {
-		s.recordTurn.leave()
+		s.recordSlots.Release()
 		return nil, err
 	}
 	return &conn{Conn: borrowed, store: s, borrowed: time.Now()}, nil
 }
 
-// leaveRecordConn passes c to a call that waits for its turn. A *sql.DB that got it back
+// leaveRecordConn passes c to a call that waits for a slot. A *sql.DB that got it back
 // would by default keep only two, and a burst would dial for most of its statements.
 func (s *Store) leaveRecordConn(c *conn) {
 	if c.Conn != nil && time.Since(c.borrowed) < passOnFor && !s.pool.full() {
@@ -153,5 +153,5 @@ func (s *Store) leaveRecordConn(c *conn) {
 		}
 	}
 	s.dispatcher.offer(c.Conn)
-	s.recordTurn.leave()
+	s.recordSlots.Release()
 }

@@ -24,25 +24,23 @@ const (
 // the connections can do one key at a time.
 //
 // Connections pass from one batch to the next, and do not queue among the bodies
-// in between. One is kept back while any claim is active, since the bodies may
-// keep all the others for longer than a lease.
+// in between. The last one may stay as the [reservation].
 type dispatcher struct {
-	store *Store
+	pool *pool
 
 	// Callers line up here before they ask for mu. Otherwise a batch that has ended
 	// would wait behind a whole burst of them, while the connections stood still.
 	callers sync.Mutex
 
-	mu      sync.Mutex // let go of it with dispatch
-	pollers map[string]*poller
+	mu      sync.Mutex // unlock it with dispatchAndUnlock
 	queue   []*batch
 	open    map[shape]*batch // those in the queue that have room
 	idle    []*sql.Conn
-	running int // batches
-	dialing int // goroutines that wait for a connection from the pool
-	active  int // claims that hold a key or want one
-	probe   probe
+	running int          // batches
+	dialing int          // goroutines that wait for a connection from the pool
 	settled []*operation // their callers are yet to be told
+
+	reservation reservation
 }
 
 // lockForCaller takes d.mu on behalf of a call.
@@ -57,7 +55,7 @@ func (d *dispatcher) enqueue(p *poller) {
 	shape, _ := p.next()
 	b := d.open[shape]
 	if b == nil {
-		b = &batch{store: d.store, shape: shape}
+		b = &batch{shape: shape}
 		d.open[shape] = b
 		if shape.kind == renewing {
 			d.queue = slices.Insert(d.queue, 0, b)
@@ -71,8 +69,8 @@ func (d *dispatcher) enqueue(p *poller) {
 	}
 }
 
-// dispatch starts what can start, and lets go of d.mu.
-func (d *dispatcher) dispatch() {
+// dispatchAndUnlock starts the batches that can start, and unlocks d.mu.
+func (d *dispatcher) dispatchAndUnlock() {
 	for len(d.queue) > 0 && len(d.idle) > 0 {
 		b, conn := d.dequeue(), d.idle[len(d.idle)-1]
 		d.idle = d.idle[:len(d.idle)-1]
@@ -85,9 +83,9 @@ func (d *dispatcher) dispatch() {
 		d.dialing++
 		go d.dial()
 	}
-	spare := d.spareConns()
-	surplus, settled := slices.Clone(d.idle[spare:]), d.settled
-	d.idle, d.settled = d.idle[:spare], nil
+	keep := d.reserve()
+	surplus, settled := slices.Clone(d.idle[keep:]), d.settled
+	d.idle, d.settled = d.idle[:keep], nil
 	d.mu.Unlock()
 
 	// Connections go back first, so that a caller's next statement finds one in the pool.
@@ -101,7 +99,7 @@ func (d *dispatcher) dispatch() {
 
 func (d *dispatcher) maxConns() int {
 	switch {
-	case d.store.dialect == SQLite: // a second writer would only collide with the first
+	case d.pool.dialect == SQLite: // a second writer would only collide with the first
 		return 1
 	case d.queue[0].shape.kind == renewing:
 		return lockConns + 1
@@ -127,13 +125,13 @@ func (d *dispatcher) dequeue() *batch {
 
 func (d *dispatcher) run(ctx context.Context, b *batch, borrowed *sql.Conn) {
 	defer b.abort()
-	c := &conn{Conn: borrowed, store: d.store}
+	c := &conn{Conn: borrowed, store: b.store}
 	var err error
 	if len(b.ops) > 0 {
 		err = c.run(ctx, b.run)
 	}
 	d.mu.Lock()
-	defer d.dispatch()
+	defer d.dispatchAndUnlock()
 	d.running--
 	if c.Conn != nil {
 		d.idle = append(d.idle, c.Conn)
@@ -162,9 +160,9 @@ func (d *dispatcher) finish(b *batch, err error) {
 // calls that do not wait would never reach a distant server, and MySQL would ban the
 // host for its broken handshakes.
 func (d *dispatcher) dial() {
-	conn, err := d.store.pool.connect(context.Background(), driver.MaxReplyTimeout)
+	conn, err := d.pool.connect(context.Background(), driver.MaxReplyTimeout)
 	d.mu.Lock()
-	defer d.dispatch()
+	defer d.dispatchAndUnlock()
 	switch {
 	case err == nil:
 		d.idle = append(d.idle, conn)
@@ -181,7 +179,7 @@ func (d *dispatcher) dial() {
 			failed = append(failed, d.dequeue())
 		}
 		for _, b := range failed {
-			d.finish(b, d.store.explain(err))
+			d.finish(b, d.pool.explain(err))
 		}
 	}
 	d.dialing--

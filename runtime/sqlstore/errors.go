@@ -125,7 +125,7 @@ func lookUp(err error) fault {
 func inDoubt(err error) bool { return err != nil && classify(err) <= unreachable }
 
 // explain turns the faults that no retry cures into refusals.
-func (s *Store) explain(err error) error {
+func (p *pool) explain(err error) error {
 	err = driver.RefuseBadCertificate(err)
 	if err == nil || errors.Is(err, driver.ErrRefused) {
 		return err
@@ -134,11 +134,11 @@ func (s *Store) explain(err error) error {
 	case missingSchema:
 		return driver.Refuse("sqlstore: create the schema that WithSchema or the search_path names, and then migrate: %w", err)
 	case missingTable:
-		return driver.Refuse("sqlstore: a table is missing: %s: %w", s.migrationAdvice(), err)
+		return driver.Refuse("sqlstore: a table is missing: %s: %w", p.migrationAdvice(), err)
 	case readOnly:
 		return driver.Refuse("sqlstore: the database is read-only: point the data source at the primary: %w", err)
 	case misconfigured:
-		return driver.Refuse("sqlstore: check the data source, its privileges and that its dialect is %s: %w", s.dialect, err)
+		return driver.Refuse("sqlstore: check the data source, its privileges and that its dialect is %s: %w", p.dialect, err)
 	default:
 		return err
 	}

@@ -77,7 +77,7 @@ func (s *Store) listen(source notifier) {
 		}
 		cancel()
 	}()
-	err := source.Listen(ctx, channel(s.ownerPrefix), func() { l.ready.Store(true) }, s.dispatcher.notify)
+	err := source.Listen(ctx, channel(s.ownerPrefix), func() { l.ready.Store(true) }, s.notify)
 	l.ready.Store(false)
 	if !errors.Is(err, errors.ErrUnsupported) {
 		_ = driver.Sleep(ctx, listenerIdle)
@@ -115,15 +115,16 @@ func (r *row) notification() (to, payload string) {
 }
 
 // notify passes a notification to the waiter that it is for.
-func (d *dispatcher) notify(payload string) {
+func (s *Store) notify(payload string) {
 	var key, owner string
 	var news handOff
 	if _, err := fmt.Sscanf(payload, "%x %s %d %d", &key, &owner, &news.until, &news.token); err != nil {
 		return
 	}
+	d := &s.dispatcher
 	d.mu.Lock()
-	defer d.dispatch()
-	p := d.pollers[key]
+	defer d.dispatchAndUnlock()
+	p := s.pollers[key]
 	if p == nil {
 		return
 	}

@@ -24,10 +24,10 @@ var statementEnd = regexp.MustCompile(`;\r?\n\r?\n`)
 
 var errNoVersion = errors.New("lockgen_schema has no version")
 
-func (s *Store) schemaFile() string { return "schema/" + string(s.dialect) + "/001_lockgen.sql" }
+func (p *pool) schemaFile() string { return "schema/" + string(p.dialect) + "/001_lockgen.sql" }
 
-func (s *Store) migrationAdvice() string {
-	return "call (*sqlstore.Store).Migrate, or apply lockgen's runtime/sqlstore/" + s.schemaFile()
+func (p *pool) migrationAdvice() string {
+	return "call (*sqlstore.Store).Migrate, or apply lockgen's runtime/sqlstore/" + p.schemaFile()
 }
 
 // Migrate creates the store's tables. Any number of instances may call it at

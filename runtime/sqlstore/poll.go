@@ -27,8 +27,8 @@ const (
 
 // poll reads the key's row, applies the operations to it and writes it back. The
 // acquisitions that it leaves unsettled are tried again.
-func (p *poller) poll(ctx context.Context, s *Store, q querier, ops []*operation) error {
-	sent := time.Now()
+func (p *poller) poll(ctx context.Context, q querier, ops []*operation) error {
+	s, sent := p.store, time.Now()
 	r, err := s.loadRow(ctx, q, p.key)
 	if err != nil {
 		return err
@@ -64,13 +64,13 @@ func (p *poller) poll(ctx context.Context, s *Store, q querier, ops []*operation
 			alone: place == 0 && len(r.holders)+len(r.waiters) == 1,
 		}
 	}
-	p.planPoll(r, ops, s.ownerPrefix)
+	p.planPoll(r, ops)
 	return nil
 }
 
 // planPoll sets the time of the next poll. That is soon while the queue moves and
 // for those near its front, and later and later while one holder stays.
-func (p *poller) planPoll(r *row, ops []*operation, ownerPrefix string) {
+func (p *poller) planPoll(r *row, ops []*operation) {
 	now, front := time.Now(), entry{Until: r.now + maxPause.Microseconds()}
 	if len(r.holders) > 0 {
 		front = r.holders[0]
@@ -84,7 +84,7 @@ func (p *poller) planPoll(r *row, ops []*operation, ownerPrefix string) {
 		if e.HandOff != nil {
 			step = minListeningPause
 		}
-		if strings.HasPrefix(e.Owner, ownerPrefix) {
+		if strings.HasPrefix(e.Owner, p.store.ownerPrefix) {
 			pause = min(pause, step*time.Duration(1+place)+now.Sub(p.hint.movedAt)/3)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 // The dispatcher's mutex guards pollers and operations, except that a running batch
 // owns hint, and the outcomes and footprints of the operations that it was given.
 type poller struct {
+	store   *Store
 	key     string
 	ops     []*operation // in order of arrival
 	batch   *batch       // the one that it is in
@@ -72,14 +73,14 @@ func (op *operation) settle(err error) { op.outcome = outcome{settled: true, err
 // submit starts operations. Those that come together can share statements.
 func (d *dispatcher) submit(ops ...*operation) {
 	d.lockForCaller()
-	defer d.dispatch()
+	defer d.dispatchAndUnlock()
 	for _, op := range ops {
 		c := op.claim
 		d.setActive(c, op.kind == acquiring || op.kind == renewing && c.active && !op.last)
-		p := d.pollers[c.req.Key]
+		p := c.poller()
 		if p == nil {
-			p = &poller{key: c.req.Key}
-			d.pollers[p.key] = p
+			p = &poller{store: c.store, key: c.req.Key}
+			p.store.pollers[p.key] = p
 		}
 		p.ops = slices.DeleteFunc(p.ops, func(old *operation) bool { return old.claim == c && old.abandoned })
 		p.ops = append(p.ops, op)
@@ -90,7 +91,7 @@ func (d *dispatcher) submit(ops ...*operation) {
 // schedule clears away a poller's finished operations, and sees to the others. The
 // caller holds d.mu.
 func (d *dispatcher) schedule(p *poller) {
-	if p.running || d.pollers[p.key] != p {
+	if p.running || p.store.pollers[p.key] != p {
 		return
 	}
 	for _, op := range p.ops {
@@ -104,13 +105,13 @@ func (d *dispatcher) schedule(p *poller) {
 	switch {
 	case p.batch != nil:
 	case len(p.ops) == 0:
-		delete(d.pollers, p.key)
+		delete(p.store.pollers, p.key)
 	case pause <= 0 || slices.ContainsFunc(p.ops, func(op *operation) bool { return !op.waiting }):
 		d.enqueue(p)
 	default:
 		p.timer = time.AfterFunc(pause, func() {
 			d.mu.Lock()
-			defer d.dispatch()
+			defer d.dispatchAndUnlock()
 			d.schedule(p)
 		})
 	}
@@ -144,12 +145,12 @@ func (p *poller) next() (shape, []*operation) {
 		case op.kind == renewing && f.first,
 			op.kind == acquiring && f == footprint{} && i == 0 && !p.hint.hasRow,
 			op.kind == releasing && f == soleHolder && len(p.ops) == 1:
-			return shape{op.kind, op.lease}, p.ops[i : i+1]
+			return shape{p.store, op.kind, op.lease}, p.ops[i : i+1]
 		case op.kind == releasing && f == footprint{inRow: true, first: true} && len(p.ops) == 1 && op.claim.writes():
-			return shape{kind: vacating}, p.ops
+			return shape{store: p.store, kind: vacating}, p.ops
 		}
 	}
-	return shape{kind: polling}, p.ops
+	return shape{store: p.store, kind: polling}, p.ops
 }
 
 // wait returns the outcome of an operation that has been submitted.
@@ -165,10 +166,10 @@ func (op *operation) wait(ctx context.Context) (driver.Grant, error) {
 // abandon notes that nobody waits for the operations any more.
 func (d *dispatcher) abandon(ops ...*operation) {
 	d.lockForCaller()
-	defer d.dispatch()
+	defer d.dispatchAndUnlock()
 	for _, op := range ops {
 		op.abandoned = true
-		p := d.pollers[op.claim.req.Key]
+		p := op.claim.poller()
 		if p == nil {
 			continue
 		}

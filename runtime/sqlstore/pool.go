@@ -6,26 +6,75 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
+	"maps"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
-)
-
-// How long a ping waits on a pooled connection, and for a new one. Both are less than
-// the monitor's limit, so that it hears the result.
-const (
-	idlePingTimeout = 600 * time.Millisecond
-	dialPingTimeout = 1700 * time.Millisecond
+	"github.com/lockgen/lockgen/runtime/internal/txscope"
 )
 
 var errPoolFull = errors.New("the connection pool is full")
 
-// A pool is the application's *sql.DB, which the store shares with the bodies.
+// A pool is the application's *sql.DB, with all that limits the use of its connections.
+// The stores on one *sql.DB share one pool. If each kept to the limits by itself,
+// together they could leave no connection for the bodies.
 type pool struct {
 	db      *sql.DB
 	dialect Dialect
 	monitor *driver.Monitor
-	hangUp  *statement
+
+	dispatcher  dispatcher
+	txLimit     txLimit
+	recordSlots txscope.Semaphore // limits the connections of withConn
+	passedOn    chan *conn        // from one call of withConn to the next, together with its slot
+
+	// fileWriter lines up this process's transactions and record writes on
+	// SQLite, which would otherwise poll for the file. It is nil elsewhere.
+	fileWriter txscope.Semaphore
+}
+
+type poolKey struct {
+	db      *sql.DB
+	dialect Dialect
+}
+
+var (
+	poolsMu sync.Mutex
+	pools   = make(map[poolKey]*pool)
+)
+
+// poolOf returns the pool of db.
+func poolOf(db *sql.DB, dialect Dialect) *pool {
+	poolsMu.Lock()
+	defer poolsMu.Unlock()
+	if p := pools[poolKey{db, dialect}]; p != nil {
+		return p
+	}
+	maps.DeleteFunc(pools, func(_ poolKey, p *pool) bool { return p.closed() })
+
+	p := &pool{db: db, dialect: dialect, recordSlots: make(txscope.Semaphore, recordConns), passedOn: make(chan *conn)}
+	p.monitor = driver.NewMonitor(p.ping)
+	p.dispatcher = dispatcher{pool: p, open: make(map[shape]*batch)}
+	if dialect == SQLite {
+		p.fileWriter = make(txscope.Semaphore, 1)
+	}
+	pools[poolKey{db, dialect}] = p
+	return p
+}
+
+// closed reports whether the *sql.DB has been closed. It does no I/O.
+func (p *pool) closed() bool {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return isClosedPool(p.db.PingContext(ended))
+}
+
+// isClosedPool knows the errors of database/sql and of pgxpool by their text, since
+// the first is not exported and this package does not import the second.
+func isClosedPool(err error) bool {
+	return err != nil && (strings.HasSuffix(err.Error(), "database is closed") || strings.HasSuffix(err.Error(), "closed pool"))
 }
 
 func (p *pool) limit() int { return p.db.Stats().MaxOpenConnections }
@@ -35,31 +84,18 @@ func (p *pool) full() bool {
 	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
 
-// within gives limited time to a call that begins by taking a connection. It returns
-// errPoolFull if that time went by in a queue, which says nothing about the server.
-func (p *pool) within(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
-	limited, cancel := context.WithTimeout(ctx, limit)
+// connect makes one try at a connection. It returns errPoolFull if the time went by
+// in a queue, which says nothing about the server.
+func (p *pool) connect(ctx context.Context, timeout time.Duration) (*sql.Conn, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	noneIdle := p.db.Stats().Idle == 0
-	err := call(limited)
-	// pgxpool and PgBouncer have queues that the *sql.DB cannot see. A wait there ends in
-	// the context's own error, whereas PostgreSQL's drivers wrap the error of a dial.
-	if err == context.DeadlineExceeded && (p.full() || noneIdle && p.dialect == Postgres) { //nolint:errorlint // as said
-		return errPoolFull
-	}
-	return err
-}
-
-// connect makes one try at a connection.
-func (p *pool) connect(ctx context.Context, limit time.Duration) (conn *sql.Conn, err error) {
-	began := time.Now()
-	err = p.within(ctx, limit, func(ctx context.Context) (err error) {
-		conn, err = p.db.Conn(ctx)
-		return err
-	})
+	began, hadIdle := time.Now(), p.db.Stats().Idle > 0
+	conn, err := p.db.Conn(limited)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
+	case p.waitedInQueue(err) && (!hadIdle || p.full()):
+		return nil, errPoolFull
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("%w: %s", errNoReply, err.Error())
 	case err == nil && time.Since(began) > driver.DeadlineGrace/10:
@@ -79,36 +115,9 @@ func (p *pool) borrow(ctx context.Context) (*sql.Conn, error) {
 
 // discard closes a connection for good. It has the server end the session, since a
 // pool behind the *sql.DB would hand the same session out again.
-func (p *pool) discard(ctx context.Context, conn *sql.Conn) {
-	if p.dialect == Postgres {
-		_, _ = p.hangUp.affect(ctx, conn) // its success is an error
+func (s *Store) discard(ctx context.Context, conn *sql.Conn) {
+	if s.dialect == Postgres {
+		_, _ = s.sql["hang_up"].affect(ctx, conn) // its success is an error
 	}
 	_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
-}
-
-// ping serves the store's [driver.Monitor].
-func (s *Store) ping(ctx context.Context) error {
-	if s.pool.full() {
-		return fmt.Errorf("%w: all %d connections are in use", errPoolFull, s.pool.limit())
-	}
-	// Idle connections may have died in silence, so only a new one can show that the server is
-	// down. To get one, pings have to occupy them all. Mostly the first is answered in time.
-	answers, pause := s.monitor.Progress(), 50*time.Millisecond
-	for range s.db.Stats().Idle {
-		go func() {
-			if s.pool.within(context.Background(), idlePingTimeout, s.db.PingContext) == nil {
-				s.monitor.Answered()
-			}
-		}()
-		time.Sleep(pause)
-		if s.monitor.Progress() != answers {
-			return nil
-		}
-		pause = time.Millisecond
-	}
-	err := s.pool.within(ctx, dialPingTimeout, s.db.PingContext)
-	if classify(err) == unreachable {
-		return driver.Down(err)
-	}
-	return s.explain(err)
 }

@@ -29,10 +29,10 @@ func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next drive
 			return s.swapRecord(ctx, q, s.sql["record_select_in_tx"], from, next, keep)
 		})
 	}
-	if s.fileTurn.take(ctx) != nil {
+	if s.fileWriter.Acquire(ctx) != nil {
 		return driver.Record{}, ctx.Err()
 	}
-	defer s.fileTurn.leave()
+	defer s.fileWriter.Release()
 	return withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (driver.Record, error) {
 		return s.swapRecord(ctx, q, s.sql["record_select"], from, next, keep)
 	})

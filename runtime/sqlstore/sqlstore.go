@@ -32,26 +32,16 @@ const (
 )
 
 // A Store keeps locks and records in one database. It is safe for concurrent
-// use, and needs no closing.
+// use, and needs no closing. Several stores may use one *sql.DB.
 type Store struct {
-	db        *sql.DB
-	dialect   Dialect
+	*pool
 	sql       statements
 	schema    string // as a quoted identifier, or empty
 	isolation sql.IsolationLevel
-	monitor   *driver.Monitor
 
-	pool       *pool
-	dispatcher dispatcher
-	listener   listener
-	recordTurn turn       // limits the connections of withConn
-	passedOn   chan *conn // from one call of withConn to the next, together with its turn
+	pollers  map[string]*poller // by key; the dispatcher's mutex guards it
+	listener listener
 
-	// fileTurn lines up this process's transactions and record writes on
-	// SQLite, which would otherwise poll for the file. It is nil elsewhere.
-	fileTurn turn
-
-	admission      admission
 	logsStatements atomic.Pointer[bool] // MySQL has binlog_format=STATEMENT; nil until asked
 	joinOnce       sync.Once
 	joined         atomic.Pointer[sql.DB]
@@ -107,13 +97,10 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 	if db == nil {
 		panic("sqlstore: the *sql.DB is nil")
 	}
-	db = realPool(db)
 	s := &Store{
-		db:          db,
-		dialect:     dialect,
+		pool:        poolOf(realPool(db), dialect),
 		isolation:   sql.LevelReadCommitted,
-		recordTurn:  make(turn, recordConns),
-		passedOn:    make(chan *conn),
+		pollers:     make(map[string]*poller),
 		ownerPrefix: id.New() + ":",
 		clock:       clock{origin: time.Now()},
 	}
@@ -121,12 +108,8 @@ func New(db *sql.DB, dialect Dialect, options ...Option) *Store {
 		option(s)
 	}
 	s.sql = s.readStatements()
-	s.monitor = driver.NewMonitor(s.ping)
-	s.pool = &pool{db: db, dialect: dialect, monitor: s.monitor, hangUp: s.sql["hang_up"]}
-	s.dispatcher = dispatcher{store: s, pollers: make(map[string]*poller), open: make(map[shape]*batch)}
 	s.nextPrune.Store(firstPrune.Microseconds())
 	if dialect == SQLite {
-		s.fileTurn = make(turn, 1)
 		s.isolation = sql.LevelDefault
 	}
 	return s

@@ -72,7 +72,7 @@ func (s *Store) insertAndSwap(ctx context.Context, ops []*operation, swap *drive
 	for _, op := range ops {
 		s.dispatcher.setActive(op.claim, true)
 	}
-	s.dispatcher.dispatch()
+	s.dispatcher.dispatchAndUnlock()
 
 	insert := s.sql["lock_insert_and_swap"]
 	if swap.Next.Revision == swap.From {

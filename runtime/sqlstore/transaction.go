@@ -48,17 +48,18 @@ var errEndedEarly = fmt.Errorf("sqlstore: %w: the transaction ended in the middl
 
 // tryBegin makes one try at a transaction that has the request's keys.
 func (s *Store) tryBegin(ctx context.Context, req driver.TxRequest) (*transaction, error) {
-	if err := s.takeFileTurn(ctx, req.Deadline); err != nil {
+	if err := s.fileWriter.AcquireBy(ctx, req.Deadline); err != nil {
 		return nil, err
 	}
-	leavePool, err := s.admit(ctx)
+	s.moveLimit()
+	releaseSlot, err := s.acquireTxSlot(ctx)
 	if err != nil {
-		s.fileTurn.leave()
+		s.fileWriter.Release()
 		return nil, err
 	}
 	leave := func() {
-		leavePool()
-		s.fileTurn.leave()
+		releaseSlot()
+		s.fileWriter.Release()
 	}
 	conn, err := s.pool.borrow(ctx)
 	if err != nil {

@@ -143,18 +143,3 @@ func inTransaction(ctx context.Context, scope *txscope.Scope, work func(querier)
 	})
 	return record, t.store.explain(err)
 }
-
-// takeFileTurn waits until no other transaction or record write of this process
-// has SQLite's file, or returns ErrBusy at the deadline.
-func (s *Store) takeFileTurn(ctx context.Context, deadline time.Time) error {
-	waiting := ctx
-	if s.fileTurn != nil && !deadline.IsZero() {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
-	if s.fileTurn.take(waiting) != nil {
-		return driver.ErrBusy
-	}
-	return nil
-}

@@ -8,32 +8,6 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// A turn is a semaphore that serves in order. A nil turn admits everybody.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	if t == nil {
-		return nil
-	}
-	select {
-	case t <- struct{}{}: // a free turn is taken even if the time is up
-		return nil
-	default:
-	}
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (t turn) leave() {
-	if t != nil {
-		<-t
-	}
-}
-
 // await waits for the result of some statements, as long as the database answers any.
 // The statements themselves end after [driver.MaxReplyTimeout].
 func await[T any](ctx context.Context, s *Store, deadline time.Time, results <-chan T) (T, error) {

@@ -17,11 +17,13 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"modernc.org/sqlite"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/pgxstore"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/test/testserver"
 )
@@ -49,6 +51,8 @@ type client struct {
 	settings string // more of the data source, as name=value&name=value
 	tap      *tap
 	conns    int // the pool's limit
+
+	configure func(*pgx.ConnConfig) // for a pgxpool
 }
 
 // side runs a test on each dialect, side by side whatever -parallel says: the
@@ -148,6 +152,31 @@ func (d database) open(tb testing.TB, c client) *sql.DB {
 func (d database) store(tb testing.TB, c client, options ...sqlstore.Option) *sqlstore.Store {
 	tb.Helper()
 	return sqlstore.New(d.open(tb, c), d.dialect, options...)
+}
+
+func (d database) pgxPool(tb testing.TB, c client) *pgxpool.Pool {
+	tb.Helper()
+	config, err := pgxpool.ParseConfig(strings.TrimSuffix(d.dsn+"&"+c.settings, "&"))
+	must(tb, err)
+	if c.conns > 0 {
+		config.MaxConns = int32(c.conns)
+	}
+	if c.dial != nil {
+		config.ConnConfig.DialFunc = c.dial
+	}
+	if c.configure != nil {
+		c.configure(config.ConnConfig)
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	must(tb, err)
+	tb.Cleanup(pool.Close)
+	return pool
+}
+
+func newPgxStore(tb testing.TB, pool *pgxpool.Pool) *pgxstore.Store {
+	store := pgxstore.New(pool)
+	tb.Cleanup(func() { _ = store.Close() })
+	return store
 }
 
 // patient opens a database for a test's own statements, which nobody retries.

@@ -1,14 +1,12 @@
 package sql_test
 
 import (
-	"context"
 	"crypto/rand"
 	"database/sql"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -48,14 +46,8 @@ func TestConnectionsToADemotedPrimaryAreDropped(t *testing.T) {
 }
 
 // onPgxPool opens a database through a pool whose limit database/sql cannot see.
-func (d database) onPgxPool(t *testing.T, conns int32) *sql.DB {
-	config, err := pgxpool.ParseConfig(d.dsn)
-	must(t, err)
-	config.MaxConns = conns
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
-	must(t, err)
-	t.Cleanup(pool.Close)
-	db := stdlib.OpenDBFromPool(pool)
+func (d database) onPgxPool(t *testing.T, conns int) *sql.DB {
+	db := stdlib.OpenDBFromPool(d.pgxPool(t, client{conns: conns}))
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }

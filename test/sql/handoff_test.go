@@ -13,7 +13,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
@@ -33,17 +32,7 @@ func (c *queryCount) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.Tra
 func (*queryCount) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
 
 func (d database) pgxStore(t testing.TB, configure func(*pgx.ConnConfig)) *pgxstore.Store {
-	config, err := pgxpool.ParseConfig(d.dsn)
-	must(t, err)
-	if configure != nil {
-		configure(config.ConnConfig)
-	}
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
-	must(t, err)
-	t.Cleanup(pool.Close)
-	store := pgxstore.New(pool)
-	t.Cleanup(func() { _ = store.Close() })
-	return store
+	return newPgxStore(t, d.pgxPool(t, client{configure: configure}))
 }
 
 // awaitHandOff has a claim wait for its key, and returns once it has asked for a hand-off.

@@ -62,7 +62,9 @@ func startMySQL(tb testing.TB) *testserver.MariaDB {
 	return &testserver.MariaDB{Server: testserver.StartProgram(tb, command, answers("mysql", dsn))}
 }
 
-// pooler gives each transaction, and each lone statement, any of four sessions.
+const poolerSessions = 4
+
+// pooler gives each transaction, and each lone statement, any of its sessions.
 var pooler = testserver.Share(func(tb testing.TB) *testserver.Server {
 	return startPooler(tb, "*", "auth_type = any")
 })
@@ -81,10 +83,10 @@ unix_socket_dir =
 %s
 auth_file = %s
 pool_mode = transaction
-default_pool_size = 4
+default_pool_size = %d
 server_round_robin = 1
 max_client_conn = 1000
-`, name, postgres(tb).Port, s.Port, auth, users)
+`, name, postgres(tb).Port, s.Port, auth, users, poolerSessions)
 		file := filepath.Join(s.Dir, "pgbouncer.ini")
 		must(tb, os.WriteFile(file, []byte(config), 0o644))
 		if os.Geteuid() == 0 { // it will not run as root

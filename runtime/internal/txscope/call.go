@@ -30,11 +30,11 @@ func (s *Scope) Run(ctx context.Context, body func(context.Context) error, commi
 		ctx = context.WithoutCancel(ctx)
 	}
 	// A nested call on another goroutine must not be committed half done.
-	if err := s.nestedCall.take(ctx); err != nil {
+	if err := s.nestedCall.Acquire(ctx); err != nil {
 		return err
 	}
 	s.end()
-	s.nestedCall.leave()
+	s.nestedCall.Release()
 	if err := s.prepareCommit(ctx); err != nil {
 		return err
 	}
@@ -56,10 +56,10 @@ func (s *Scope) end() {
 // prepareCommit waits for a running statement, and undoes the transactions that
 // the body's data layer has left open, which would not have committed on a pool.
 func (s *Scope) prepareCommit(ctx context.Context) error {
-	if err := s.turn.take(ctx); err != nil {
+	if err := s.connLock.Acquire(ctx); err != nil {
 		return err
 	}
-	defer s.turn.leave()
+	defer s.connLock.Release()
 	if s.parent.Ended() {
 		return ErrEnded
 	}
@@ -81,27 +81,18 @@ func (s *Scope) Verified() bool { return !s.unchecked }
 
 // Drain waits, for the rollback of the outermost scope, until the connection is free.
 func (s *Scope) Drain() error {
-	s.turn.wait()
-	defer s.turn.leave()
+	s.connLock.mustAcquire()
+	defer s.connLock.Release()
 	return s.finishReading()
 }
 
 // Nest runs a nested call under a savepoint, once lock has taken its keys. It
 // reports false, and does nothing, if s ends while the call waits for its turn.
 func (s *Scope) Nest(ctx context.Context, req driver.TxRequest, lock func() error, body func(context.Context) error) (nested bool, err error) {
-	waiting := ctx
-	if !req.Deadline.IsZero() {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithDeadline(ctx, req.Deadline)
-		defer cancel()
+	if err := s.nestedCall.AcquireBy(ctx, req.Deadline); err != nil {
+		return true, err
 	}
-	if s.nestedCall.take(waiting) != nil {
-		if ctx.Err() != nil {
-			return true, ctx.Err()
-		}
-		return true, driver.ErrBusy
-	}
-	defer s.nestedCall.leave()
+	defer s.nestedCall.Release()
 	if s.Ended() {
 		return false, nil
 	}

@@ -68,8 +68,8 @@ func (s *Scope) Rollback() error {
 }
 
 func (s *Scope) endSavepoint(finish func(position int) error) error {
-	s.turn.wait()
-	defer s.turn.leave()
+	s.connLock.mustAcquire()
+	defer s.connLock.Release()
 	s.ended.Store(true)
 	position := slices.Index(s.savepoints, s)
 	if position < 0 || s.parent.Ended() {
@@ -84,7 +84,7 @@ func (s *Scope) forget() {
 	s.savepoints = slices.DeleteFunc(s.savepoints, func(open *Scope) bool { return open.within(s) })
 }
 
-// undo rolls back to s. The caller has the turn.
+// undo rolls back to s. The caller holds connLock.
 func (s *Scope) undo() (err error) {
 	s.undone.Store(true)
 	switch {
@@ -101,7 +101,7 @@ func (s *Scope) undo() (err error) {
 	return err
 }
 
-// exec runs a statement about a savepoint. The caller has the turn.
+// exec runs a statement about a savepoint. The caller holds connLock.
 func (t *transaction) exec(text string) error {
 	if err := t.ready(); err != nil {
 		return err

@@ -40,8 +40,8 @@ type transaction struct {
 	conn Conn
 	pool any // what the connection came from
 
-	// turn is the right to use the connection, and guards the fields below it.
-	turn       turn
+	// connLock is held by whoever uses the connection, and guards the fields below it.
+	connLock   Semaphore
 	freeConn   func() error // set while the results of a statement may be unread
 	savepoints []*Scope     // those that are open, oldest first
 	serial     int          // numbers the savepoints
@@ -63,14 +63,14 @@ type Scope struct {
 
 	ended, undone atomic.Bool
 
-	// Of a savepoint, guarded by turn.
+	// Of a savepoint, guarded by connLock.
 	name       string
 	hasOwnWork bool // a statement of this scope, or of one inside it, has run
 	hasOthers  bool // a statement of some other scope has run since it was set
 
 	// Of a call.
-	nestedCall  turn // admits one nested call at a time
-	handle      any  // guarded by mu, like closeHandle
+	nestedCall  Semaphore // admits one nested call at a time
+	handle      any       // guarded by mu, like closeHandle
 	closeHandle func()
 }
 
@@ -78,14 +78,14 @@ type Scope struct {
 // connection of pool. It sets used once the body reaches the transaction. With no
 // pool, the scope stands in for a transaction in a test, and only AfterCommit sees it.
 func New(conn Conn, pool any, used *atomic.Bool) *Scope {
-	return newScope(&transaction{conn: conn, pool: pool, turn: make(turn, 1)}, nil, used)
+	return newScope(&transaction{conn: conn, pool: pool, connLock: make(Semaphore, 1)}, nil, used)
 }
 
 func newScope(t *transaction, parent *Scope, used *atomic.Bool) *Scope {
 	if used == nil {
 		used = new(atomic.Bool)
 	}
-	return &Scope{transaction: t, parent: parent, used: used, nestedCall: make(turn, 1)}
+	return &Scope{transaction: t, parent: parent, used: used, nestedCall: make(Semaphore, 1)}
 }
 
 // Conn returns the transaction's connection, for use within [Scope.Use] or [Scope.Do].
@@ -168,10 +168,10 @@ func (s *Scope) Reading(freeConn func() error) { s.freeConn = freeConn }
 // Borrow gives work the connection for something that changes no data, such as
 // preparing a statement.
 func (s *Scope) Borrow(ctx context.Context, work func() error) error {
-	if err := s.turn.take(ctx); err != nil {
+	if err := s.connLock.Acquire(ctx); err != nil {
 		return err
 	}
-	defer s.turn.leave()
+	defer s.connLock.Release()
 	if s.Ended() {
 		return ErrEnded
 	}
@@ -204,7 +204,7 @@ func (s *Scope) noteWork(ctx context.Context) {
 	}
 }
 
-// ready prepares the connection for a statement. The caller has the turn.
+// ready prepares the connection for a statement. The caller holds connLock.
 func (t *transaction) ready() error {
 	if err := t.finishReading(); err != nil {
 		return err
@@ -230,24 +230,3 @@ func (t *transaction) finishReading() error {
 	}
 	return err
 }
-
-// A turn is a mutex whose waiters obey their contexts.
-type turn chan struct{}
-
-// take gets a turn that is free even if ctx has ended.
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) wait()  { t <- struct{}{} }
-func (t turn) leave() { <-t }

@@ -7,18 +7,28 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 )
 
-// A notifier gives sqlstore the notifications that database/sql has no way to receive.
-type notifier struct {
+// A nativeDriver gives sqlstore what pgx can do and database/sql cannot.
+type nativeDriver struct {
 	sqldriver.Driver
 	pool *pgxpool.Pool
 }
 
-func (c connector) Driver() sqldriver.Driver { return notifier{c.Connector.Driver(), c.pool} }
+func (c connector) Driver() sqldriver.Driver { return nativeDriver{c.Connector.Driver(), c.pool} }
+
+// Direct returns a connector that logs in as the pool does, but runs no AfterConnect.
+func (n nativeDriver) Direct() sqldriver.Connector {
+	config := n.pool.Config()
+	if config.BeforeConnect == nil {
+		return stdlib.GetConnector(*config.ConnConfig)
+	}
+	return stdlib.GetConnector(*config.ConnConfig, stdlib.OptionBeforeConnect(config.BeforeConnect))
+}
 
 // Listen takes a connection out of the pool for good, so that it does not count against the limit.
-func (n notifier) Listen(ctx context.Context, channel string, ready func(), deliver func(payload string)) error {
+func (n nativeDriver) Listen(ctx context.Context, channel string, ready func(), deliver func(payload string)) error {
 	pooled, err := n.pool.Acquire(ctx)
 	if err != nil {
 		return err

@@ -1,0 +1,113 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+const (
+	// How long a ping waits on a pooled connection, and for a new one. Both are less
+	// than the monitor's limit, so that it hears the result.
+	idlePingTimeout = 600 * time.Millisecond
+	newPingTimeout  = 1700 * time.Millisecond
+
+	// maxBrokenConns is how many connections may fail a ping before the server counts as down.
+	maxBrokenConns = 10
+)
+
+var errQueued = fmt.Errorf("%w, or a pooler in front of the server has no free session", errPoolFull)
+
+// A directDialer is the driver of a *sql.DB that stands for another pool, and can
+// connect without that pool. Package pgxstore has one.
+type directDialer interface {
+	Direct() sqldriver.Connector
+}
+
+// ping serves the [driver.Monitor]. Idle connections may have died in silence, so
+// only a new connection can show that the server is down.
+func (p *pool) ping(ctx context.Context) error {
+	if p.full() {
+		return fmt.Errorf("%w: all %d connections are in use", errPoolFull, p.limit())
+	}
+	deadline, db, idle := time.Now().Add(newPingTimeout), p.db, p.db.Stats().Idle
+	if dialer, ok := db.Driver().(directDialer); ok {
+		db, idle = sql.OpenDB(dialer.Direct()), 1
+		defer db.Close()
+	}
+	if p.pingIdle(idle) {
+		return nil
+	}
+	var err error
+	for range maxBrokenConns {
+		var connected bool
+		connected, err = p.pingNew(ctx, db, deadline)
+		if !connected || classify(err) != unreachable {
+			break
+		}
+	}
+	if classify(err) == unreachable {
+		return driver.Down(err)
+	}
+	return p.explain(err)
+}
+
+// pingIdle pings n idle connections, and reports whether the server has answered
+// meanwhile. If not, the pings occupy them all, and the pool has to open a new one.
+func (p *pool) pingIdle(n int) bool {
+	answers, pause := p.monitor.Progress(), 50*time.Millisecond // mostly enough for the first answer
+	for range n {
+		go func() {
+			ctx, cancel := context.WithTimeout(context.Background(), idlePingTimeout)
+			defer cancel()
+			if p.db.PingContext(ctx) == nil {
+				p.monitor.Answered()
+			}
+		}()
+		time.Sleep(pause)
+		if p.monitor.Progress() != answers {
+			return true
+		}
+		pause = time.Millisecond
+	}
+	return false
+}
+
+// pingNew connects, and runs a statement that may take until the deadline.
+//
+// A pooler such as PgBouncer lets a client log in while all its sessions are busy, and
+// queues the client's statements. Other processes still hold keys then. So silence
+// after the login must not count as an outage, or a fallback would run beside them.
+func (p *pool) pingNew(ctx context.Context, db *sql.DB, deadline time.Time) (connected bool, _ error) {
+	dialing, cancel := context.WithTimeout(ctx, newPingTimeout)
+	defer cancel()
+	conn, err := db.Conn(dialing)
+	if err != nil {
+		// With target_session_attrs, pgx runs a statement of its own after the login.
+		validating := dialing.Err() != nil && strings.Contains(err.Error(), "ValidateConnect failed")
+		if validating || db == p.db && p.waitedInQueue(err) {
+			return false, errQueued
+		}
+		return false, err
+	}
+	defer conn.Close()
+	ctx, cancel = context.WithDeadline(ctx, deadline)
+	defer cancel()
+	_, err = conn.ExecContext(ctx, "SELECT 1") // a driver's own Ping would hide the server's error
+	if err != nil && ctx.Err() != nil {
+		return true, errQueued
+	}
+	return true, err
+}
+
+// waitedInQueue reports whether a try at a connection ran out of time without a dial.
+// pgxpool and PgBouncer have queues that the *sql.DB cannot see. A wait there ends in the
+// context's own error, whereas PostgreSQL's drivers wrap the error of a dial.
+func (p *pool) waitedInQueue(err error) bool {
+	return err == context.DeadlineExceeded && (p.dialect == Postgres || p.full()) //nolint:errorlint // a wrapped one is a failed dial
+}
