@@ -15,9 +15,12 @@ const (
 	// down. It allows for a TCP and TLS handshake from the other side of the world.
 	downAfter = 2 * time.Second
 
-	// recheckFor is how long a server that has just been found down gets to show
-	// that it is back. Without it, every call in an outage would take downAfter.
-	recheckFor = 100 * time.Millisecond
+	// stillDownAfter is how many ticks a ping must go unanswered if the one before it
+	// was too. Without it, every call in such an outage would take downAfter.
+	stillDownAfter = 2
+
+	// repingAfter is the pause after a ping that the client library has timed out.
+	repingAfter = 100 * time.Millisecond
 )
 
 // A Monitor decides whether one server is down, which is the only condition
@@ -35,10 +38,11 @@ type Monitor struct {
 	running, last *probe
 }
 
-// A probe is one verdict on a server. All who ask while it runs share it.
+// A probe is one ping and its verdict. All calls that ask while it runs share it.
 type probe struct {
-	answers uint64 // the monitor's count when it began
-	done    chan struct{}
+	answers uint64        // the monitor's count when the probe began
+	silent  chan struct{} // closed once the ping has gone unanswered for stillDownAfter ticks
+	done    chan struct{} // closed once err and ended are set
 	err     error
 	ended   time.Time
 }
@@ -59,15 +63,16 @@ func (m *Monitor) Answered() { m.answers.Add(1) }
 func (m *Monitor) Progress() uint64 { return m.answers.Load() }
 
 // Check returns nil if the server is serving, and an error that matches [ErrDown]
-// if it is down. Any other error says why there is no telling.
+// if it is down. Any other error says why the monitor cannot tell.
 func (m *Monitor) Check(ctx context.Context) error {
 	m.mu.Lock()
 	last, p := m.last, m.startProbe()
 	m.mu.Unlock()
 
-	var stillDown <-chan time.Time
-	if last != nil && errors.Is(last.err, ErrDown) && time.Since(last.ended) < downAfter {
-		stillDown = time.After(recheckFor)
+	// Only silence is slow to prove. Any other outage fails the new ping at once.
+	var stillDown <-chan struct{}
+	if last != nil && errors.Is(last.err, ErrDown) && errors.Is(last.err, ErrNoReply) && time.Since(last.ended) < downAfter {
+		stillDown = p.silent
 	}
 	for {
 		select {
@@ -77,6 +82,7 @@ func (m *Monitor) Check(ctx context.Context) error {
 			if m.Progress() == last.answers {
 				return last.err
 			}
+			stillDown = nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -101,10 +107,10 @@ func (m *Monitor) recentProbe(known *probe) *probe {
 // The caller holds m.mu.
 func (m *Monitor) startProbe() *probe {
 	if m.running == nil {
-		p := &probe{answers: m.Progress(), done: make(chan struct{})}
+		p := &probe{answers: m.Progress(), silent: make(chan struct{}), done: make(chan struct{})}
 		m.running = p
 		go func() {
-			p.err = m.judge()
+			p.err = m.judge(p.silent)
 			if errors.Is(p.err, ErrDown) && m.Progress() != p.answers {
 				p.err = nil
 			}
@@ -117,8 +123,8 @@ func (m *Monitor) startProbe() *probe {
 	return m.running
 }
 
-// judge pings the server, and returns what [Monitor.Check] does.
-func (m *Monitor) judge() error {
+// judge pings the server, and returns what [Monitor.Check] does. See [probe] for silent.
+func (m *Monitor) judge(silent chan<- struct{}) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	results := make(chan error, 1)
@@ -131,12 +137,18 @@ func (m *Monitor) judge() error {
 				results <- err
 				return
 			}
-			if Sleep(ctx, recheckFor) != nil {
+			if Sleep(ctx, repingAfter) != nil {
 				return
 			}
 		}
 	}()
-	result, err := await(ctx, m, time.Now().Add(downAfter-DeadlineGrace), nil, results, func() {})
+	ticks := 0
+	result, err := await(ctx, m, time.Now().Add(downAfter-DeadlineGrace), nil, results, func() {
+		ticks++
+		if ticks == stillDownAfter {
+			close(silent)
+		}
+	})
 	switch {
 	case errors.Is(err, ErrNoReply):
 		return Down(err)

@@ -95,7 +95,7 @@ func TestChecksShareAPingAndSeeARecovery(t *testing.T) {
 		}
 
 		began := time.Now()
-		if err := m.Check(t.Context()); !errors.Is(err, driver.ErrDown) || time.Since(began) > 100*time.Millisecond {
+		if err := m.Check(t.Context()); !errors.Is(err, driver.ErrDown) || time.Since(began) > driver.DeadlineGrace {
 			t.Errorf("in a known outage: %v after %v", err, time.Since(began))
 		}
 		time.Sleep(2 * time.Second)
@@ -104,4 +104,32 @@ func TestChecksShareAPingAndSeeARecovery(t *testing.T) {
 			t.Errorf("after the outage: %v", err)
 		}
 	})
+}
+
+// A new connection to a server that is far or busy takes a while, and so does anything in a busy process.
+func TestVerdictDoesNotOutliveItsOutage(t *testing.T) {
+	for name, c := range map[string]struct {
+		during    func(context.Context) error
+		pingAfter time.Duration
+	}{
+		"closed port": {pingAfter(0, driver.Down(errClosedPort)), 1500 * time.Millisecond},
+		"silence":     {pingAfter(time.Hour, nil), 400 * time.Millisecond},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var back atomic.Bool
+			m := driver.NewMonitor(func(ctx context.Context) error {
+				if back.Load() {
+					return driver.Sleep(ctx, c.pingAfter)
+				}
+				return c.during(ctx)
+			})
+			if err := m.Check(t.Context()); !errors.Is(err, driver.ErrDown) {
+				t.Errorf("during the %s: %v", name, err)
+			}
+			back.Store(true)
+			if err := m.Check(t.Context()); err != nil {
+				t.Errorf("just after the %s: %v", name, err)
+			}
+		})
+	}
 }
