@@ -85,6 +85,11 @@ func Await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 		return reply, nil
 	default:
 	}
+	if l := limitOf(ctx, deadline); l != nil {
+		deadline = l.deadline
+		l.pause()
+		defer l.resume()
+	}
 	m.waiters.Add(1)
 	defer m.waiters.Add(-1)
 	var p *probe

@@ -87,7 +87,7 @@ func TestRepliesCountAsProgressOnlyUntilARequestIsDue(t *testing.T) {
 		"on its own connection": {func(*driver.Monitor) driver.Progresser { return nil }, 0},
 		"sent first":            {placeSentAfter(0, 0), gap},
 		"sent behind five":      {placeSentAfter(0, 5), 41 * gap},
-		"sent late":             {placeSentAfter(10*time.Second, 0), 10*time.Second + gap},
+		"sent late":             {placeSentAfter(10*time.Second+gap/2, 0), 10*time.Second + gap},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			m, began := driver.NewMonitor(pingAfter(0, nil)), time.Now()

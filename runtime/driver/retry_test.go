@@ -26,6 +26,7 @@ func TestRetry(t *testing.T) {
 		{"bad certificate", time.Hour, 0, errors.New("x509: expired"), 1, 1, 0},
 		{"stale connections with no wait", 0, 0, io.EOF, 3, 3, 0},
 		{"silence with no wait", 0, driver.DeadlineGrace, driver.ErrNoReply, 1, 1, driver.DeadlineGrace},
+		{"silence in a long wait", time.Hour, driver.MaxReplyTimeout, driver.ErrNoReply, 2, 2, 2 * driver.MaxReplyTimeout},
 		{"outage in a short wait", time.Second, 0, io.EOF, 10, 20, time.Second},
 		{"outage in a long wait", time.Hour, 0, io.EOF, 10, 30, driver.RetryLimit},
 		{"blips in a long wait", 55 * time.Second, 10 * time.Second, driver.Interrupted(io.EOF), 6, 6, time.Minute},

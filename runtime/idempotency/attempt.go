@@ -190,7 +190,7 @@ func (a *attempt) pendingRecord(state driver.State) driver.Record {
 func (a *attempt) mark(ctx context.Context) error {
 	for {
 		next := a.pendingRecord(driver.Processing)
-		current, err := a.records.swap(ctx, a.previous.Revision, next)
+		current, err := a.records.swap(ctx, a.previous.Revision, next, 0)
 		switch {
 		case err != nil || current.Revision == next.Revision:
 			a.marked = true

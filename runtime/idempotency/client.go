@@ -74,44 +74,46 @@ func (c *recordClient) waitLeft() time.Duration {
 	return max(time.Until(c.deadline), 0)
 }
 
-// read and swap give up when the call's wait is over.
-
 func (c *recordClient) read(ctx context.Context, key string) (record driver.Record, err error) {
-	err = c.retry(ctx, func(ctx context.Context) (err error) {
+	err = c.retry(ctx, c.retryLimit(), func(ctx context.Context) (err error) {
 		record, err = c.store.Record(ctx, key)
 		return err
 	})
-	return record, err
+	return record, c.storeError(ctx, err)
 }
 
-// swap writes a record that does not expire.
-func (c *recordClient) swap(ctx context.Context, from driver.Revision, next driver.Record) (current driver.Record, err error) {
-	err = c.retry(ctx, func(ctx context.Context) (err error) {
-		current, err = c.store.SwapRecord(ctx, from, next, 0)
+// swap writes a record that expires after keep, or never if that is zero.
+func (c *recordClient) swap(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
+	err = c.retry(ctx, c.retryLimit(), func(ctx context.Context) (err error) {
+		current, err = c.store.SwapRecord(ctx, from, next, keep)
 		return err
 	})
-	return current, err
+	return current, c.storeError(ctx, err)
 }
 
-// retry repeats a request after a stale connection, and returns the first failure
-// if that does not help: in a transaction, the later ones only say that it has ended.
-func (c *recordClient) retry(ctx context.Context, request func(context.Context) error) error {
-	limited, cancel := context.WithTimeout(c.scope(ctx), c.replyTimeout())
-	defer cancel()
+// retryLimit is zero in a transaction, which no retry repairs once a statement has failed.
+func (c *recordClient) retryLimit() time.Duration {
+	if c.inTx {
+		return 0
+	}
+	return driver.RetryLimit
+}
+
+// retry makes a request within the call's wait, and repeats it as a lock's request is
+// repeated. It returns the first failure: in a transaction, the later ones only say
+// that the transaction has ended.
+func (c *recordClient) retry(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
 	var first error
-	err := driver.Retry(limited, time.Time{}, 0, func() error {
-		err := request(limited)
+	err := driver.Retry(ctx, c.deadline, limit, func() error {
+		err := driver.WithDeadline(c.scope(ctx), c.deadline, request)
 		first = cmp.Or(first, err)
 		return err
 	})
 	if driver.Retryable(err) {
-		err = first
+		return first
 	}
-	return c.storeError(ctx, err)
+	return err
 }
-
-// replyTimeout is how long the store gets for an answer before the body has run.
-func (c *recordClient) replyTimeout() time.Duration { return driver.ReplyTimeout(c.deadline) }
 
 // detach returns a context for a write that the caller's end must not stop.
 func (c *recordClient) detach(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {

@@ -97,7 +97,7 @@ func (c *recordClient) awaitAttempt(ctx context.Context, record driver.Record, a
 
 	abandoned := record
 	abandoned.State = driver.Unknown
-	current, err := c.swap(ctx, record.Revision, abandoned)
+	current, err := c.swap(ctx, record.Revision, abandoned, 0)
 	if err == nil && current.Revision == abandoned.Revision {
 		c.reportUnknown(ctx, errAbandoned)
 	}

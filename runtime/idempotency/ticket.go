@@ -34,11 +34,9 @@ func Issue(ctx context.Context, m *lock.Manager, validFor time.Duration) (string
 		return "", c.fail(ctx, lock.ErrRefused, err)
 	}
 	ticket := id.New()
-	limited, cancel := context.WithTimeout(c.scope(ctx), c.replyTimeout())
-	defer cancel()
 	record := driver.Record{Revision: issued, Key: c.ticketKey(ticket), Name: c.name}
-	if _, err := c.store.SwapRecord(limited, driver.Revision{}, record, validFor); err != nil {
-		return "", c.storeError(ctx, err)
+	if _, err := c.swap(ctx, driver.Revision{}, record, validFor); err != nil {
+		return "", err
 	}
 	return ticket, nil
 }
@@ -66,10 +64,12 @@ func (a *attempt) spendTicket(ctx context.Context) error {
 		// It is gone before the record is, and with it the chance of a second run.
 		spent.Fingerprint, keep = owner[:], a.Keep
 	}
-	// To give up halfway would spend the ticket on a body that never starts.
-	limited, cancel := a.records.detach(ctx, a.records.replyTimeout())
-	defer cancel()
-	current, err := retrySwap(limited, tickets, issued, spent, keep)
+	// The caller cannot cancel this, or the ticket could be spent on a body that never starts.
+	var current driver.Record
+	err := a.records.retry(context.WithoutCancel(ctx), driver.MaxReplyTimeout, func(ctx context.Context) (err error) {
+		current, err = tickets.SwapRecord(ctx, issued, spent, keep)
+		return err
+	})
 	switch {
 	case err != nil:
 		return a.records.storeError(ctx, err)

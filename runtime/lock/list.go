@@ -150,15 +150,15 @@ func (m *Manager) restartLeases(h *Hold, p params) error {
 	m.mu.Unlock()
 	deadline := m.timeOf(p.deadline)
 	err := driver.Retry(h.ctx.Context, deadline, driver.RetryLimit, func() error {
-		ctx, cancel := context.WithTimeout(h.ctx.Context, driver.ReplyTimeout(deadline))
-		defer cancel()
-		m.store.Renew(ctx, renewals)
-		for _, r := range renewals {
-			if r.Err != nil {
-				return r.Err
+		return driver.WithDeadline(h.ctx.Context, deadline, func(ctx context.Context) error {
+			m.store.Renew(ctx, renewals)
+			for _, r := range renewals {
+				if r.Err != nil {
+					return r.Err
+				}
 			}
-		}
-		return nil
+			return nil
+		})
 	})
 	m.mu.Lock()
 	if err != nil {
