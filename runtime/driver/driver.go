@@ -32,7 +32,7 @@ type Store interface {
 }
 
 // A Watcher is a [Store] whose server can forget a key before its term is over,
-// and which therefore keeps an eye on that server between renewals.
+// and which therefore checks that server between renewals.
 type Watcher interface {
 	// Watch is called every [WatchEvery] or sooner while the caller holds keys, and
 	// must not block. It may call revoke, then or later. That ends each of the

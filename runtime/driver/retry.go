@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// RetryLimit is how long a call retries a store that keeps failing. It rides out
-// a dropped connection, and yet reports an outage well before a long wait is over.
+// RetryLimit is how long a call retries a store that keeps failing. That is enough to
+// replace a dropped connection, and yet reports an outage well before a long wait is over.
 const RetryLimit = 2 * time.Second
 
 // staleRetries is how often a try is repeated even after its deadline. The
@@ -53,7 +53,7 @@ func Retry(ctx context.Context, deadline time.Time, limit time.Duration, try fun
 }
 
 // Backoff is the pause after so many earlier failures. It is random, so that
-// rivals part, and its upper bound doubles from 0.5 ms to 256 ms.
+// callers do not retry in step, and its upper bound doubles from 0.5 ms to 256 ms.
 func Backoff(failures int) time.Duration {
 	most := 500 * time.Microsecond << min(failures, 9)
 	return most/2 + rand.N(most/2)

@@ -11,21 +11,21 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// errOvertaken unwinds an attempt that has set its overtaken field. It never leaves
-// this package.
+// errOvertaken ends an attempt that must look at the record again. Callers never see it.
 var errOvertaken = errors.New("another attempt came first")
 
 var errNoReturn = errors.New("the body panicked or its goroutine exited")
 
-// An attempt is the part of an operation that holds the lock.
+// An attempt is one try of an operation to take the lock, mark the record as processing,
+// run the body and store the outcome.
 type attempt struct {
 	*operation
 	id         string
-	previous   driver.Record // what it replaces
+	previous   driver.Record // the record that it replaces
 	unread     bool          // previous is only a guess that there is no record
 	attemptKey string        // a lock key that it holds alone until it is over
 	arguments  codec.Snapshot
-	changed    string // see identity
+	changed    string // see identity.changed
 	heartbeat  heartbeat
 
 	marked bool           // the store may have its record
@@ -46,7 +46,8 @@ func (o *operation) newAttempt(previous *driver.Record) *attempt {
 	return a
 }
 
-func (a *attempt) yieldTo(current *driver.Record) error {
+// overtakenBy ends the attempt before its body. current is nil if the record has yet to be read.
+func (a *attempt) overtakenBy(current *driver.Record) error {
 	a.overtaken, a.current = true, current
 	return errOvertaken
 }
@@ -56,7 +57,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	calls := make([]lock.Call, 0, 2)
 	calls, a.attemptKey = a.locks(ctx, calls)
 	if a.unread && len(calls) > 1 {
-		return a.yieldTo(nil)
+		return a.overtakenBy(nil)
 	}
 	keyHoldsBackDuplicates := a.Lock.Tx && (a.SameKeys || a.KeysFromSame) && lastsAsLongAsTheCall(ctx, a.Lock, a.attemptKey)
 	var hold *lock.Hold
@@ -79,12 +80,13 @@ func (a *attempt) run(ctx context.Context) (err error) {
 		ctx = hold.Context()
 	}
 	if !a.Lock.Tx {
-		return a.runAlone(hold)
+		return a.runWithoutTransaction(hold)
 	}
 	if key := a.recordLockKey(); a.Key != "" && a.attemptKey != key && !keyHoldsBackDuplicates {
-		// A duplicate with another key cannot see this record. It would wait at the
-		// row, and run between a rollback and the record of an unknown outcome.
-		// This key comes last, since a duplicate's caller may hold the others.
+		// A duplicate with another lock key cannot see this uncommitted record, and would
+		// wait at its row. After a rollback it would run before this attempt could store
+		// an unknown outcome. So the record gets a lock of its own. That key is taken last,
+		// since a duplicate's caller may hold the others.
 		call := auxiliaryCall(a.Lock, key, lock.Write)
 		call.Wait = a.records.waitLeft()
 		var own *lock.Hold
@@ -96,7 +98,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	return a.runInTransaction(hold)
 }
 
-// release frees one of the attempt's locks. The first release takes the outcome along.
+// release frees one of the attempt's locks. The first release also stores the outcome.
 func (a *attempt) release(hold *lock.Hold, err *error) {
 	switch {
 	case a.stored || a.overtaken:
@@ -125,31 +127,31 @@ func (a *attempt) lockAndMark(ctx context.Context, call lock.Call) (*lock.Hold, 
 		a.marked = err == nil
 		return hold, err
 	case swap.Answered && !swap.Done():
-		return nil, a.yieldTo(&swap.Current)
+		return nil, a.overtakenBy(&swap.Current)
 	}
-	return nil, a.yieldTo(nil)
+	return nil, a.overtakenBy(nil)
 }
 
-// runAlone runs a body whose effect is apart from its record.
-func (a *attempt) runAlone(hold *lock.Hold) error {
+// runWithoutTransaction runs a body whose effect does not commit with its record.
+func (a *attempt) runWithoutTransaction(hold *lock.Hold) error {
 	ctx := hold.Context()
 	if err := a.begin(ctx); err != nil {
-		// The caller has an error coming, and must not wait long for it.
-		a.withdraw(ctx, driver.DeadlineGrace)
+		// The call fails anyway, so it waits only briefly for this write.
+		a.storeNoEffect(ctx, driver.DeadlineGrace)
 		return err
 	}
 	if !a.marked {
-		return a.body(enter(ctx, a.records.key))
+		return a.body(withBody(ctx, a.records.key))
 	}
 	a.heartbeat.start(&a.records, a.id, core.Lock.WatchdogLease(a.records.m))
 	defer a.heartbeat.stop()
 	returned := false
 	defer func() {
 		if !returned {
-			a.leaveUnknown(ctx, errNoReturn)
+			a.storeUnknown(ctx, errNoReturn)
 		}
 	}()
-	err := a.body(enter(txscope.Apart(ctx), a.records.key))
+	err := a.body(withBody(txscope.Apart(ctx), a.records.key))
 	returned = true
 	a.recordOutcome(hold, err)
 	return err
@@ -167,7 +169,7 @@ func (a *attempt) begin(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// A body that started now would fail, and be taken for one that may have acted.
+	// A body that started with a cancelled context would fail, and leave an unknown outcome.
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -177,7 +179,7 @@ func (a *attempt) begin(ctx context.Context) (err error) {
 	if err := a.spendTicket(ctx); err != nil || a.Key == "" {
 		return err
 	}
-	return ctx.Err() // beside a record, the ticket will serve the retry
+	return ctx.Err() // with a record, the ticket is still valid for the retry
 }
 
 // pendingRecord returns this attempt's record while it may be running.
@@ -196,7 +198,7 @@ func (a *attempt) mark(ctx context.Context) error {
 			a.marked = true
 			return err
 		case !a.mayReplace(current):
-			return a.yieldTo(&current)
+			return a.overtakenBy(&current)
 		}
 		a.previous = current
 	}

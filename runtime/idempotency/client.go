@@ -14,7 +14,10 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-var errNoRecords = errors.New("this store keeps no records or tickets; name one that does with lock.WithRecords")
+var (
+	errNoRecords      = errors.New("this store keeps no records or tickets; name one that does with lock.WithRecords")
+	errNoTransactions = errors.New("tx=true needs a manager made with lock.WithTransactions")
+)
 
 // A recordClient is one call's access to its record. It limits how long the store may
 // take, and turns its failures into the caller's errors.
@@ -56,13 +59,14 @@ func (c *recordClient) setKey(ctx context.Context, key string) error {
 
 // open finds the store that keeps the record.
 func (c *recordClient) open() error {
-	var ok bool
+	c.store = core.Lock.Records(c.m)
+	missing := errNoRecords
 	if c.inTx {
-		if c.store, ok = core.Lock.Transactor(c.m).(driver.Records); !ok {
-			return errors.New("tx=true needs a manager made with lock.WithTransactions")
-		}
-	} else if c.store = core.Lock.Records(c.m); c.store == nil {
-		return errNoRecords
+		c.store, _ = core.Lock.Transactor(c.m).(driver.Records)
+		missing = errNoTransactions
+	}
+	if c.store == nil {
+		return missing
 	}
 	return nil
 }
@@ -115,7 +119,7 @@ func (c *recordClient) retry(ctx context.Context, limit time.Duration, request f
 	return err
 }
 
-// detach returns a context for a write that the caller's end must not stop.
+// detach returns a context for a write that must go on even if the caller cancels.
 func (c *recordClient) detach(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.scope(context.WithoutCancel(ctx)), limit)
 }

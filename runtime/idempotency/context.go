@@ -40,12 +40,12 @@ func bodyOf(ctx context.Context) *runningBody {
 	return body
 }
 
-func enter(ctx context.Context, key string) context.Context {
+func withBody(ctx context.Context, key string) context.Context {
 	return context.WithValue(ctx, bodyKey{}, &runningBody{key, bodyOf(ctx)})
 }
 
-// inside reports whether ctx comes from the body of an attempt at key.
-func inside(ctx context.Context, key string) bool {
+// insideAttempt reports whether ctx comes from the body of an attempt at key.
+func insideAttempt(ctx context.Context, key string) bool {
 	for body := bodyOf(ctx); body != nil; body = body.outer {
 		if body.key == key {
 			return true

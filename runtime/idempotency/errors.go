@@ -43,9 +43,9 @@ func matchesAny(err error, targets ...error) bool {
 }
 
 // declaresRetryable reports whether err says that nothing happened. Where errors are
-// joined, each must say so: one step's word does not cover another step.
+// joined, each must say so, since each may come from another step of the body.
 func declaresRetryable(err error) bool {
-	if _, confined := err.(confinedError); confined { //nolint:errorlint // only this error is asked
+	if _, confined := err.(confinedError); confined { //nolint:errorlint // wrapped errors are checked below
 		return false
 	}
 	wrapped := errtree.Wrapped(err)
@@ -53,7 +53,7 @@ func declaresRetryable(err error) bool {
 		len(wrapped) > 0 && !slices.ContainsFunc(wrapped, func(e error) bool { return !declaresRetryable(e) })
 }
 
-// confineRetryable keeps the mark of [lock.Retryable] from an enclosing body. That
+// confineRetryable hides the mark of [lock.Retryable] from an enclosing body. That
 // body may have charged a card before it made this call, and must not run again.
 func confineRetryable(err error) error {
 	if err != nil && declaresRetryable(err) {
@@ -86,7 +86,7 @@ var interruptionTexts = []string{
 // wasInterrupted reports whether err is a timeout, a cancellation or a broken connection.
 func wasInterrupted(err error) bool {
 	return matchesAny(err, interruptions...) || errtree.Contains(err, func(e error) bool {
-		// Every error of the tree is asked: a *url.Error says no for a timeout two levels down.
+		// Every error of the tree is checked: a *url.Error says no for a timeout two levels down.
 		timeout, ok := e.(interface{ Timeout() bool })
 		return ok && timeout.Timeout()
 	}) || readsAsInterrupted(errtree.Text(err))

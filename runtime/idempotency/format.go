@@ -11,7 +11,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/internal/id"
 )
 
-// This file has what a record's bytes mean. During a deploy, processes of the first
+// This file defines the bytes of a record's Result. During a deploy, processes of the first
 // release read them too. Such a process refuses a state or a tag that it does not
 // know, so a record takes a newer form only if the older one would mislead it.
 
@@ -45,28 +45,28 @@ func (p payload) encode() []byte {
 	if p.identity == (identity{}) {
 		return append(append(make([]byte, 0, 1+len(p.content)), p.tag), p.content...)
 	}
-	note := appendField(appendField(appendField(nil, p.keys), p.before), p.changed)
+	fields := appendField(appendField(appendField(nil, p.keys), p.before), p.changed)
 	if p.tag == tagOutcome && p.keys == "" {
-		// A process that overlooks this identity only accepts fewer repeats.
-		return append([]byte{p.tag}, codec.Annotate(p.content, string(note))...)
+		// The first release ignores an annotation. That is safe: it only takes fewer calls for repeats.
+		return append([]byte{p.tag}, codec.Annotate(p.content, string(fields))...)
 	}
-	return append(append(appendField([]byte{tagIdentity}, string(note)), p.tag), p.content...)
+	return append(append(appendField([]byte{tagIdentity}, string(fields)), p.tag), p.content...)
 }
 
 // parsePayload gives a tag of zero for bytes that it cannot read.
 func parsePayload(result []byte) (p payload) {
-	var note string
+	var fields string
 	if len(result) > 0 && result[0] == tagIdentity {
-		note, result = cutField(result[1:])
+		fields, result = cutField(result[1:])
 	}
 	if len(result) == 0 {
 		return p
 	}
 	p.tag, p.content = result[0], result[1:]
-	if p.tag == tagOutcome && note == "" {
-		note = codec.Annotation(p.content)
+	if p.tag == tagOutcome && fields == "" {
+		fields = codec.Annotation(p.content)
 	}
-	rest := []byte(note)
+	rest := []byte(fields)
 	for _, field := range [...]*string{&p.keys, &p.before, &p.changed} {
 		*field, rest = cutField(rest)
 	}
@@ -116,7 +116,7 @@ func newAttemptID(lease time.Duration) string {
 	return string(append(strconv.AppendInt(b, lease.Milliseconds(), 10), "ms"...))
 }
 
-// leaseOf takes an attempt of the first release to have had the default lease.
+// leaseOf returns the lease in an attempt's id. An id of the first release has none, and gets the default.
 func leaseOf(attemptID string) time.Duration {
 	_, suffix, _ := strings.Cut(attemptID, "-")
 	if lease, err := time.ParseDuration(suffix); err == nil {

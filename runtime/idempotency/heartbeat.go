@@ -30,7 +30,7 @@ func (h *heartbeat) start(c *recordClient, attemptID string, lease time.Duration
 	h.timer = time.AfterFunc(lease/3, func() {
 		limited, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
 		defer cancel()
-		_, _ = c.touch(limited, heartbeatKey(attemptID), lease) // the next beat tries again
+		_, _ = c.overwrite(limited, heartbeatKey(attemptID), lease) // the next heartbeat tries again
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if h.timer != nil {
@@ -46,8 +46,8 @@ func (h *heartbeat) stop() {
 	h.timer = nil
 }
 
-// touch writes an empty record over whatever is at key, and returns the store's time.
-func (c *recordClient) touch(ctx context.Context, key string, keep time.Duration) (time.Time, error) {
+// overwrite writes an empty record over whatever is at key, and returns the store's time.
+func (c *recordClient) overwrite(ctx context.Context, key string, keep time.Duration) (time.Time, error) {
 	next := driver.Record{Revision: driver.Revision{Attempt: id.New(), State: driver.Processing}, Key: key, Name: c.name}
 	var current driver.Record
 	var err error
@@ -59,21 +59,21 @@ func (c *recordClient) touch(ctx context.Context, key string, keep time.Duration
 
 // checkSilence fails with [lock.ErrBusy] unless a whole lease has passed since the
 // last heartbeat of a record's attempt, and since the last change of the record.
-// The second matters after a release: the record turned unknown only after that,
-// so the lease that the holder still counts on has ended by then.
+// The second condition matters if an operator has released the attempt's lock. The record
+// turned unknown after that release, so a lease later even the holder knows of the loss.
 func (c *recordClient) checkSilence(ctx context.Context, record driver.Record) error {
-	lastBeat, err := c.read(ctx, heartbeatKey(record.Attempt))
+	heartbeat, err := c.read(ctx, heartbeatKey(record.Attempt))
 	if err != nil {
 		return err
 	}
 	// Only the store's own clock can be compared with the times in its records.
 	limited, cancel := c.detach(ctx, driver.MaxReplyTimeout)
 	defer cancel()
-	now, err := c.touch(limited, reserved+"clock:"+id.New(), time.Minute)
+	now, err := c.overwrite(limited, reserved+"clock:"+id.New(), time.Minute)
 	if err != nil {
 		return c.storeError(ctx, err)
 	}
-	silence := min(now.Sub(record.Updated), now.Sub(lastBeat.Updated))
+	silence := min(now.Sub(record.Updated), now.Sub(heartbeat.Updated))
 	if left := leaseOf(record.Attempt) - silence; left > 0 {
 		left = (left + time.Second - 1).Truncate(time.Second)
 		return c.fail(ctx, lock.ErrBusy, fmt.Errorf("the attempt may still be running; if it has ended, try again in %v", left))

@@ -22,8 +22,8 @@ import (
 // Messages encodes protobuf messages. Package protobuf implements it.
 type Messages = codec.Messages
 
-// A Call is a directive with idempotent= or ticket=, as generated code spells
-// it out.
+// A Call has the options of a directive with idempotent= or ticket=. It is for
+// generated code.
 type Call struct {
 	// Lock may have no key if Key or Optional is set. A record belongs to the
 	// method that Lock.Name names.
@@ -60,7 +60,7 @@ const (
 
 // Do runs body under the call's lock, unless the call's record says that it
 // has run. Then Do fills in the results and arguments as body did at the time,
-// and returns what stands for body's error.
+// and returns a copy of body's error.
 //
 // A retry runs only after an error from [lock.Retryable]. After a panic, a timeout,
 // a broken connection, an error once the context has ended, or [lock.Unknown], a

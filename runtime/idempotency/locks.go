@@ -45,7 +45,7 @@ func (a *attempt) locks(ctx context.Context, calls []lock.Call) (_ []lock.Call, 
 	return append(calls, auxiliaryCall(call, a.privateKey(), lock.Write), call), a.privateKey()
 }
 
-// privateKey is wanted by no other attempt, so it adds no order of locks to deadlock on.
+// privateKey is a lock key that no other attempt takes, so holding it cannot cause a deadlock.
 func (a *attempt) privateKey() string { return reserved + "attempt:" + a.id }
 
 // lastsAsLongAsTheCall reports whether key is free when call is over, and not
@@ -64,7 +64,8 @@ func (a *attempt) recordLockKey() string {
 	return prefix + a.Key
 }
 
-// auxiliaryCall is busy in the same words as call, under a label of its own.
+// auxiliaryCall returns a call for a lock that protects the record. It has the busy error
+// of call, and a label of its own.
 func auxiliaryCall(call lock.Call, key string, mode lock.Mode) lock.Call {
 	return lock.Call{
 		Name:        call.Name + "/record",
@@ -87,8 +88,8 @@ func (c *recordClient) awaitAttempt(ctx context.Context, record driver.Record, a
 	// The record has the whole key, for an operator whose manager has no namespaces.
 	call := auxiliaryCall(as, strings.TrimPrefix(attempt.attemptKey, c.prefix), lock.Read)
 	call.Wait = c.waitLeft()
-	// Re-entry would prove nothing to a call from that attempt's own body.
-	call.NoReentry = inside(ctx, c.key)
+	// A call from that attempt's own body would re-enter its key, and conclude that it had crashed.
+	call.NoReentry = insideAttempt(ctx, c.key)
 	hold, err := c.m.Acquire(ctx, call)
 	if err != nil {
 		return record, err

@@ -29,10 +29,11 @@ func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(con
 	// The name may outlive the call, and its caller may reuse its memory.
 	call.Lock.Name = strings.Clone(call.Lock.Name)
 	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages, JSON: call.Format == JSON}}
-	var err error
-	if o.records, err = newRecordClient(ctx, m, call.Lock.Name); err != nil {
+	records, err := newRecordClient(ctx, m, call.Lock.Name)
+	if err != nil {
 		return nil, err
 	}
+	o.records = records
 	o.records.inTx = call.Lock.Tx
 	if call.Lock.Wait != lock.Forever {
 		o.records.deadline = time.Now().Add(call.Lock.Wait)
@@ -43,7 +44,7 @@ func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(con
 	if err := o.records.setKey(ctx, o.Key); err != nil {
 		return nil, err
 	}
-	o.Key = o.records.key[len(o.records.prefix):] // a copy, for the same reason
+	o.Key = o.records.key[len(o.records.prefix):] // the copy that setKey made
 	if err := o.prepare(); err != nil {
 		return nil, o.records.fail(ctx, lock.ErrRefused, err)
 	}
@@ -65,14 +66,14 @@ func (o *operation) prepare() error {
 	return o.records.open()
 }
 
-// run follows the record until this call can answer from it or gets to run.
+// run loops until the record gives this call its answer, or an attempt of this call has run.
 func (o *operation) run(ctx context.Context) error {
 	switch {
 	case o.Key != "":
 	case hasKey(o.Lock) || o.Lock.Tx || o.NeedsTicket:
 		return o.newAttempt(&driver.Record{}).run(ctx)
 	default:
-		return o.body(enter(ctx, "")) // there is nothing to lock and nothing to record
+		return o.body(withBody(ctx, "")) // there is nothing to lock and nothing to record
 	}
 	record, done, err := o.try(ctx, nil)
 	for !done && err == nil {
@@ -95,7 +96,8 @@ func (o *operation) run(ctx context.Context) error {
 // try makes an attempt. Unless that ends the call, it returns the record as it is now.
 func (o *operation) try(ctx context.Context, previous *driver.Record) (record driver.Record, done bool, err error) {
 	a := o.newAttempt(previous)
-	switch err = a.run(ctx); {
+	err = a.run(ctx)
+	switch {
 	case !a.overtaken:
 		return record, true, err
 	case a.current != nil:

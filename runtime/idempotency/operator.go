@@ -41,9 +41,11 @@ func recordClients(ctx context.Context, m *lock.Manager, name string) ([]recordC
 		return nil, err
 	}
 	var all []recordClient
-	for _, c.inTx = range [...]bool{false, true} {
-		if c.open() == nil && (len(all) == 0 || all[0].store != c.store) {
-			c.inTx = false
+	for _, inTx := range [...]bool{false, true} {
+		c.inTx = inTx
+		err := c.open()
+		c.inTx = false // an operator's requests commit by themselves
+		if err == nil && (len(all) == 0 || all[0].store != c.store) {
 			all = append(all, c)
 		}
 	}
@@ -90,21 +92,24 @@ func Lookup(ctx context.Context, m *lock.Manager, key string) (Record, error) {
 	return describe(key, record), err
 }
 
-// find returns a record that is processing only together with an error.
+// find looks for a record in all of m's stores. If the record is still processing, it
+// also returns an error that says why.
 func find(ctx context.Context, m *lock.Manager, name, key string) (c recordClient, record driver.Record, err error) {
 	all, err := recordClients(ctx, m, name)
 	for _, c = range all {
 		if err := c.setKey(ctx, key); err != nil {
 			return c, record, err
 		}
-		if record, err = c.read(ctx, c.key); err != nil || record.State != driver.Absent {
+		record, err = c.read(ctx, c.key)
+		if err != nil || record.State != driver.Absent {
 			break
 		}
 	}
 	busy := lock.Call{Name: name, BusyMessage: "the attempt may still be running: its lock is held"}
 	for err == nil && record.State == driver.Processing {
-		if err = c.checkSilence(ctx, record); err == nil {
-			// A moment's wait, since other calls share the key of a crashed attempt.
+		err = c.checkSilence(ctx, record)
+		if err == nil {
+			// It waits a moment, since other calls may briefly hold the key of a crashed attempt.
 			c.deadline = time.Now().Add(time.Second)
 			record, err = c.awaitAttempt(ctx, record, busy)
 		}
@@ -177,7 +182,8 @@ func Resolve(ctx context.Context, m *lock.Manager, key, attempt string, outcome 
 	c, record, err := find(ctx, m, "idempotency.Resolve", key)
 	if err == nil && record.Attempt == attempt && outcome.Decides(record.State) {
 		var resolved bool
-		if record, resolved, err = c.resolve(ctx, record, outcome); resolved {
+		record, resolved, err = c.resolve(ctx, record, outcome)
+		if resolved {
 			return nil
 		}
 	}

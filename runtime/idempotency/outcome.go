@@ -18,21 +18,21 @@ var errSuperseded = fmt.Errorf("a newer attempt has the record: %w", driver.ErrL
 func (a *attempt) recordOutcome(hold *lock.Hold, err error) {
 	switch ctx := hold.Context(); {
 	case err == nil:
-		a.finish(nil)
+		a.prepareOutcome(nil)
 	case core.Lock.InDoubt(hold) || matchesAny(err, lock.ErrOutcomeUnknown, lock.ErrLost):
-		a.leaveUnknown(ctx, err)
+		a.storeUnknown(ctx, err)
 	case declaresRetryable(err):
-		a.withdraw(ctx, driver.MaxReplyTimeout)
+		a.storeNoEffect(ctx, driver.MaxReplyTimeout)
 	case ctx.Err() != nil || wasInterrupted(err):
-		a.leaveUnknown(ctx, err)
+		a.storeUnknown(ctx, err)
 	case a.RerunOnError:
-		a.withdraw(ctx, driver.MaxReplyTimeout)
+		a.storeNoEffect(ctx, driver.MaxReplyTimeout)
 	default:
-		a.finish(err)
+		a.prepareOutcome(err)
 	}
 }
 
-func (a *attempt) finish(bodyErr error) {
+func (a *attempt) prepareOutcome(bodyErr error) {
 	a.noteChangedRequest()
 	final := a.finalRecord(bodyErr)
 	a.final = &final
@@ -57,7 +57,7 @@ func (a *attempt) storeAndRelease(hold *lock.Hold, err *error) {
 func (a *attempt) commitResult(ctx context.Context) error {
 	a.noteChangedRequest()
 	next := a.finalRecord(nil)
-	// The body's time is not part of the wait, and the row is this call's own.
+	// No deadline applies: the wait may have passed during the body, and this transaction has the row.
 	current, err := a.records.store.SwapRecord(ctx, a.processing(), next, a.Keep)
 	if err == nil && current.Revision != next.Revision {
 		err = errors.New("the record changed within its own transaction")
@@ -65,8 +65,8 @@ func (a *attempt) commitResult(ctx context.Context) error {
 	return a.records.storeError(ctx, err)
 }
 
-// withdraw records that this attempt had no effect.
-func (a *attempt) withdraw(ctx context.Context, limit time.Duration) {
+// storeNoEffect records that this attempt had no effect.
+func (a *attempt) storeNoEffect(ctx context.Context, limit time.Duration) {
 	if !a.marked {
 		return
 	}
@@ -77,8 +77,8 @@ func (a *attempt) withdraw(ctx context.Context, limit time.Duration) {
 	a.storeOrReport(ctx, next, limit)
 }
 
-// leaveUnknown records that this attempt is over, and may have had its effect.
-func (a *attempt) leaveUnknown(ctx context.Context, why error) {
+// storeUnknown records that this attempt is over, and may have had its effect.
+func (a *attempt) storeUnknown(ctx context.Context, why error) {
 	if !a.marked {
 		return
 	}
@@ -128,8 +128,8 @@ func (a *attempt) tryToStore(ctx context.Context, next driver.Record) error {
 		case current.Attempt == a.id:
 			// Another call marked this attempt unknown. We have the real outcome, so we overwrite that.
 		case current.State == driver.Absent, current.Revision == a.previous.Revision:
-			// The mark was lost, rolled back or is still on its way, in which
-			// case this write keeps it from landing.
+			// This attempt's mark was lost or rolled back, or is still on its way.
+			// In the last case, this write makes the mark's swap fail when it arrives.
 		case current.State == driver.Failed && next.State != driver.Failed:
 			// A newer attempt did nothing, and its record would let a retry run.
 		default:

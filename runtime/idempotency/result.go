@@ -62,7 +62,8 @@ func (o *operation) replay(ctx context.Context, record driver.Record) (bodyErr e
 	}
 	if record.State == driver.Errored {
 		// The error is the answer, with or without the results that came beside it.
-		if bodyErr, err = codec.DecodeError(stored.content), nil; bodyErr == nil {
+		bodyErr, err = codec.DecodeError(stored.content), nil
+		if bodyErr == nil {
 			return o.records.fail(ctx, lock.ErrRefused, errUnreadable)
 		}
 	}

@@ -41,13 +41,13 @@ func Issue(ctx context.Context, m *lock.Manager, validFor time.Duration) (string
 	return ticket, nil
 }
 
-// ticketKey keeps tickets out of the store, and any text within the limit.
+// ticketKey is a hash, so that the store never has a usable ticket, and text of any length fits.
 func (c *recordClient) ticketKey(ticket string) string {
 	return fmt.Sprintf("%sticket:%x", reserved, sha256.Sum256([]byte(c.prefix+ticket)))
 }
 
-// spendTicket lets a ticket serve one call. Beside a record it serves all the
-// attempts at that record, or the retry of a failed one could never run.
+// spendTicket uses up the call's ticket. If the call has a record, the ticket stays valid
+// for all attempts at that record. Otherwise the retry of a failed attempt could never run.
 func (a *attempt) spendTicket(ctx context.Context) error {
 	tickets := core.Lock.Records(a.records.m)
 	if tickets == nil {
@@ -61,7 +61,7 @@ func (a *attempt) spendTicket(ctx context.Context) error {
 	keep := keepSpent
 	if a.Key != "" {
 		owner := sha256.Sum256([]byte(a.Key))
-		// It is gone before the record is, and with it the chance of a second run.
+		// The spent ticket expires before the record does, so it cannot run the body again afterwards.
 		spent.Fingerprint, keep = owner[:], a.Keep
 	}
 	// The caller cannot cancel this, or the ticket could be spent on a body that never starts.

@@ -10,9 +10,9 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// errLeaveTransaction takes a record out of its caller's transaction. It never
-// leaves this package.
-var errLeaveTransaction = errors.New("the record is to be stored apart")
+// errLeaveTransaction takes a record out of its caller's transaction. Callers
+// never see it.
+var errLeaveTransaction = errors.New("the record is to be stored outside the transaction")
 
 // lockIfNew is lockAndMark without the mark, which belongs in the transaction.
 func (a *attempt) lockIfNew(ctx context.Context, call lock.Call) (*lock.Hold, error) {
@@ -22,9 +22,9 @@ func (a *attempt) lockIfNew(ctx context.Context, call lock.Call) (*lock.Hold, er
 	case hold != nil || err != nil:
 		return hold, err
 	case look.Answered:
-		return nil, a.yieldTo(&look.Current)
+		return nil, a.overtakenBy(&look.Current)
 	}
-	return nil, a.yieldTo(nil)
+	return nil, a.overtakenBy(nil)
 }
 
 // runInTransaction runs a body whose writes commit or vanish with its record.
@@ -32,18 +32,18 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 	var (
 		bodyErr          error
 		returned, nested bool
-		// Either says that the body has ended, and that what it did is beyond the reach of a rollback.
+		// Each says that the body has ended, and that no rollback can undo what it did.
 		unused, onlyRead bool
 	)
 	defer func() {
 		if (unused || onlyRead) && !returned {
 			a.leaveTransaction(hold)
-			a.leaveUnknown(hold.Context(), errNoReturn)
+			a.storeUnknown(hold.Context(), errNoReturn)
 		}
 	}()
 	runBody := func(ctx context.Context) {
 		defer func() { unused, onlyRead = !core.Lock.CheckTxUsed(hold), txscope.Of(ctx, nil).OnlyRead() }()
-		bodyErr = a.body(enter(ctx, a.records.key))
+		bodyErr = a.body(withBody(ctx, a.records.key))
 		returned = true
 	}
 	var mark *driver.Swap
@@ -65,8 +65,9 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 		case bodyErr != nil || !a.marked:
 			return bodyErr
 		case onlyRead:
-			// The caller's end cannot undo the body. The record still goes with the
-			// transaction, in case a function that the body selected has written there.
+			// A cancellation must not lose the outcome, since no rollback undoes this body.
+			// The record still goes with the transaction, in case a function that the
+			// body selected has written there.
 			ctx, cancel := a.records.detach(ctx, driver.MaxReplyTimeout)
 			defer cancel()
 			return a.commitResult(ctx)
@@ -74,7 +75,7 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 		return a.commitResult(ctx)
 	})
 	if unused || onlyRead && bodyErr != nil {
-		a.storeApart(hold, bodyErr, nested)
+		a.storeOutsideTransaction(hold, bodyErr, nested)
 		return bodyErr
 	}
 	a.stored = err == nil
@@ -84,7 +85,7 @@ func (a *attempt) runInTransaction(hold *lock.Hold) error {
 	if err != nil && (onlyRead || declaresUnknown(bodyErr)) {
 		// The body may have acted where the rollback does not reach.
 		a.leaveTransaction(hold)
-		a.leaveUnknown(hold.Context(), err)
+		a.storeUnknown(hold.Context(), err)
 	}
 	return err
 }
@@ -98,8 +99,8 @@ func (a *attempt) leaveTransaction(hold *lock.Hold) {
 	}
 }
 
-// storeApart stores the outcome of a body that did not write in its transaction as if it had had none.
-func (a *attempt) storeApart(hold *lock.Hold, bodyErr error, nested bool) {
+// storeOutsideTransaction stores the outcome of a body that did not write in its transaction as if it had had none.
+func (a *attempt) storeOutsideTransaction(hold *lock.Hold, bodyErr error, nested bool) {
 	a.leaveTransaction(hold)
 	if !a.marked {
 		return

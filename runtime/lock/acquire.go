@@ -27,14 +27,16 @@ func (m *Manager) Acquire(ctx context.Context, call Call) (*Hold, error) {
 	return m.acquire(ctx, &call, false, nil)
 }
 
-// acquire takes the keys of a call. more says that they are further keys of the
-// call that ctx comes from, whose body has not started. With a mark, acquire does not
-// wait, and for any failure but the store's it returns no hold and no error.
+// acquire takes the keys of a call. If more is set, they are further keys of the
+// call that ctx comes from, whose body has not started.
+//
+// If mark is set, acquire does not wait. It then returns an error only if the store
+// has failed, and for any other failure it returns no hold and no error.
 func (m *Manager) acquire(ctx context.Context, call *Call, more bool, mark *mark) (*Hold, error) {
 	if m == nil {
 		panic("lock: the wrapper of " + call.Name + " was given a nil *lock.Manager")
 	}
-	h := &Hold{m: m, outer: holdOf(ctx), name: m.names.own(call.Name), mode: call.Mode, wait: call.wait(), since: m.now(), mark: mark, leader: call.leader}
+	h := &Hold{m: m, outer: holdOf(ctx), name: m.names.intern(call.Name), mode: call.Mode, wait: call.wait(), since: m.now(), mark: mark, leader: call.leader}
 	p, e := m.prepare(ctx, h, call)
 	switch {
 	case e != nil && mark != nil:
@@ -47,7 +49,8 @@ func (m *Manager) acquire(ctx context.Context, call *Call, more bool, mark *mark
 	h.ctx.hold = h
 	h.ctx.Context, h.cancel = context.WithCancelCause(ctx)
 
-	if key, err := m.takeAll(h, p, more); err != nil {
+	key, err := m.takeAll(h, p, more)
+	if err != nil {
 		return m.giveUp(ctx, h, call, key, err)
 	}
 	return h, nil
@@ -67,7 +70,7 @@ func (m *Manager) prepare(ctx context.Context, h *Hold, call *Call) (p params, _
 	}
 	if call.Tx {
 		txCall := *call // a copy, so that a call without Tx stays on the stack
-		h.tx = &txCall
+		h.txCall = &txCall
 	}
 	return p, nil
 }
@@ -104,7 +107,7 @@ func (m *Manager) paramsOf(h *Hold, call *Call) (params, error) {
 	return p, nil
 }
 
-// takeAll takes h's keys and starts the hold, or says which key failed.
+// takeAll takes h's keys and starts the hold. With an error it returns the key at fault.
 func (m *Manager) takeAll(h *Hold, p params, more bool) (key string, err error) {
 	m.mu.Lock()
 	m.link(h)
@@ -113,7 +116,8 @@ func (m *Manager) takeAll(h *Hold, p params, more bool) (key string, err error) 
 	} else {
 		h.nested = h.insideBody() && !h.leader
 	}
-	if key, err = m.takeInOrder(h, p); err == nil {
+	key, err = m.takeInOrder(h, p)
+	if err == nil {
 		err = m.restartLeases(h, p)
 	}
 	if err != nil {
@@ -122,7 +126,7 @@ func (m *Manager) takeAll(h *Hold, p params, more bool) (key string, err error) 
 	}
 	now := m.now()
 	losses := h.expire(now)
-	// Close, a loss or the caller may have ended the call just as it won.
+	// Close, a loss or the caller may have cancelled the call just as it got its last key.
 	err = h.ctx.Err()
 	waited := now.since(h.since)
 	if err == nil {
@@ -132,7 +136,7 @@ func (m *Manager) takeAll(h *Hold, p params, more bool) (key string, err error) 
 
 	m.reportLosses(losses)
 	if err == nil && len(m.observers) > 0 {
-		m.announce(h, h.event(Acquired, waited))
+		m.reportStart(h, h.event(Acquired, waited))
 	}
 	return key, err
 }
@@ -154,7 +158,8 @@ func (m *Manager) take(h *Hold, key string, p params) error {
 		err = m.reenter(f, p)
 	default:
 		h.state = waiting
-		if err = m.takeNew(f, key, p); errors.Is(err, errNowOwned) {
+		err = m.takeNew(f, key, p)
+		if errors.Is(err, errNowOwned) {
 			return m.take(h, key, p)
 		}
 	}
@@ -179,17 +184,17 @@ func (h *Hold) start(now instant, atLeast time.Duration) {
 	h.state, h.since, h.reentered, h.mark = running, now, true, nil
 	for _, f := range h.frames {
 		h.reentered = h.reentered && f.parent != nil
-		// Only from here on, so that a list that fails frees its keys.
+		// atleast applies only from here on, so that a list that fails frees its keys at once.
 		f.lease.keepUntil = max(f.lease.keepUntil, now.add(atLeast))
 	}
 }
 
-// announce tells the observers that h's body starts.
-func (m *Manager) announce(h *Hold, e Event) {
-	announced := false
+// reportStart tells the observers that h's body starts.
+func (m *Manager) reportStart(h *Hold, e Event) {
+	reported := false
 	defer func() {
 		// An observer panicked before the caller could defer the release.
-		if !announced {
+		if !reported {
 			h.Release(nil)
 		}
 	}()
@@ -203,5 +208,5 @@ func (m *Manager) announce(h *Hold, e Event) {
 		h.ctx.Context = ctx
 		m.mu.Unlock()
 	}
-	announced = true
+	reported = true
 }

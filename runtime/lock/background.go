@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// An outage fails every release and outcome. These bounds keep it from piling
-	// up goroutines, requests or memory as well.
+	// An outage fails every release and outcome. These bounds limit the goroutines,
+	// requests and memory that their retries take.
 	maxWorkers = 32
 	maxTasks   = 100_000
 
-	// outcomeLimit is how long a record is offered to a store that is down.
+	// outcomeLimit is how long an outcome is retried on a store that is down.
 	outcomeLimit = time.Minute
 )
 

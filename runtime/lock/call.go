@@ -33,8 +33,8 @@ const (
 	defaultBusyMessage = "system busy, try again later"
 )
 
-// A Call is a directive as generated code spells it out. People use
-// [Manager.Do] instead.
+// A Call has the options of one directive. It is for generated code; hand-written
+// code uses [Manager.Do].
 type Call struct {
 	Name    string   // the label in metrics, logs and traces
 	Key     string   // the key, unless Keys is set
@@ -101,7 +101,7 @@ func (c *Call) wait() time.Duration {
 	return c.Wait
 }
 
-// busy makes the error that the user asked for.
+// busy returns the error for a busy key, with the message or error of fail=.
 func (c *Call) busy(name, key string) *Error {
 	e := &Error{Kind: ErrBusy, Name: name, Key: key, message: c.BusyMessage}
 	if c.BusyError != nil {

@@ -24,7 +24,7 @@ func (m *Manager) timeOf(i instant) time.Time {
 	return m.epoch.Add(time.Duration(i))
 }
 
-// add saturates, so that a wait or lease of centuries does not wrap round.
+// add saturates, so that a wait or lease of centuries does not overflow.
 func (i instant) add(d time.Duration) instant {
 	if d > 0 && i > never-instant(d) {
 		return never
@@ -53,8 +53,8 @@ func (m *Manager) await(ctx context.Context, ready <-chan struct{}, deadline ins
 	}
 }
 
-// A sharedTimeout hands one context to all who ask within a tenth of its
-// timeout. A timer for each would cost more than the rest of a call.
+// A sharedTimeout gives one context to all the calls that start within a tenth of
+// its timeout. A timer for each would cost more than the rest of the call.
 type sharedTimeout struct {
 	ctx    context.Context
 	cancel context.CancelFunc // unused: the context is left to expire

@@ -43,7 +43,7 @@ func (core) StoreLater(m *Manager, try func(context.Context) error) {
 }
 
 func (core) Fail(ctx context.Context, m *Manager, kind error, name, key string, cause error) error {
-	return m.fail(ctx, newError(kind, m.names.own(name), strings.Clone(key), cause))
+	return m.fail(ctx, newError(kind, m.names.intern(name), strings.Clone(key), cause))
 }
 
 func (core) Report(ctx context.Context, m *Manager, e Event) { m.report(ctx, e) }
@@ -55,16 +55,10 @@ func (core) InDoubt(h *Hold) bool                            { return h.inDoubt.
 func (core) KeyPrefix(ctx context.Context, m *Manager) (string, error) { return m.keyPrefix(ctx) }
 
 func (core) Lose(m *Manager, key string) bool {
-	var losses []loss
-	m.mu.Lock()
-	for h := m.calls; h != nil; h = h.next {
-		for _, f := range h.frames {
-			if f.active && f.lease.key == key && f.lease.state == held {
-				losses = append(losses, m.lose(f.lease, driver.ErrLost))
-			}
+	return m.loseAll(func(l *lease) error {
+		if l.key == key {
+			return driver.ErrLost
 		}
-	}
-	m.mu.Unlock()
-	m.reportLosses(losses)
-	return len(losses) > 0
+		return nil
+	})
 }

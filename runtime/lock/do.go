@@ -24,7 +24,7 @@ func (m *Manager) Do(ctx context.Context, key string, fn func(context.Context) e
 	return fn(hold.Context())
 }
 
-// Lock takes key as [Manager.Do] does, for code that a closure does not fit. Give
+// Lock takes key as [Manager.Do] does, for code that does not fit in a closure. Give
 // [Hold.Context] to the work, and defer [Hold.Unlock]: the key is renewed until then,
 // even after ctx has ended.
 //
@@ -32,13 +32,15 @@ func (m *Manager) Do(ctx context.Context, key string, fn func(context.Context) e
 func (m *Manager) Lock(ctx context.Context, key string, opts ...CallOption) (*Hold, error) {
 	call := newCall("Lock", key, opts)
 	if call.Tx {
-		return nil, m.fail(ctx, newError(ErrRefused, m.names.own(call.Name), "", errNeedsDo))
+		return nil, m.refuseTransaction(ctx, call.Name)
 	}
 	call.Wait, call.SkipIfBusy = call.wait(), false
 	return m.Acquire(ctx, call)
 }
 
-var errNeedsDo = errors.New("only Manager.Do can run a transaction")
+func (m *Manager) refuseTransaction(ctx context.Context, name string) error {
+	return m.fail(ctx, newError(ErrRefused, m.names.intern(name), "", errors.New("only Manager.Do can run a transaction")))
+}
 
 func newCall(name, key string, opts []CallOption) Call {
 	call := Call{Name: name, Key: key, Wait: 5 * time.Second, Lease: Watchdog}
@@ -48,7 +50,8 @@ func newCall(name, key string, opts []CallOption) Call {
 	return call
 }
 
-// A CallOption is to [Manager.Do] what an option is to a directive.
+// A CallOption sets for [Manager.Do], [Manager.Lock] or [Manager.Lead] what an option
+// sets in a directive.
 type CallOption func(Call) Call
 
 // Wait limits the wait for the key, never the body. Zero tries once, and

@@ -1,4 +1,4 @@
-// Package lock holds distributed locks round function calls.
+// Package lock holds distributed locks during function calls.
 //
 // A [Manager] sits on a store, such as memstore or redisstore, and owns all
 // that stores have in common: the queue inside the process, key lists,

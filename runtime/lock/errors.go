@@ -63,7 +63,7 @@ type Error struct {
 
 // newError makes an error of one of this package's kinds. cause may be nil.
 func newError(kind error, name, key string, cause error) *Error {
-	// A store's private timeout must not pass for the end of the caller's context.
+	// The caller must not mistake a timeout inside the store for the end of its own context.
 	if errors.Is(kind, ErrUnavailable) && isContextError(cause) {
 		cause = errors.New(cause.Error())
 	}

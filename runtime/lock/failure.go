@@ -9,7 +9,8 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// giveUp frees what a failed call took, and decides what its caller gets.
+// giveUp frees the keys that a failed call took. It returns the caller's error, or a
+// hold without keys if the call is to be skipped or to run its fallback.
 func (m *Manager) giveUp(ctx context.Context, h *Hold, call *Call, key string, err error) (*Hold, error) {
 	m.mu.Lock()
 	m.freeBriefly(h.leaveAll(m.now(), nil), h.mark)
@@ -70,7 +71,7 @@ func (m *Manager) giveUp(ctx context.Context, h *Hold, call *Call, key string, e
 	return nil, h.mapError(e)
 }
 
-// mapError leaves a leader's errors to Lead, which must see their kinds.
+// mapError applies the user's mapper, except for Lead, which must see the error's kind first.
 func (h *Hold) mapError(e *Error) error {
 	if h.leader {
 		return e

@@ -21,11 +21,11 @@ const (
 // A release gives leases back to the store, over as many tries as that takes.
 type release struct {
 	m      *Manager
-	leases []*lease // those that the store may still have
-	undo   func(context.Context) error
-	brief  bool     // the caller waits for one try, so short that its timeout is not worth reporting
-	tried  bool     // an earlier try may have freed them, so the store's "lost" means nothing
-	gone   []*lease // those that the store no longer had
+	leases []*lease                    // those that the store may still have
+	undo   func(context.Context) error // of a mark, which must succeed first
+	brief  bool                        // the caller waits only for one short try, whose timeout is not reported
+	tried  bool                        // an earlier try may have freed the leases, so ErrLost does not prove a loss
+	gone   []*lease                    // those that the store no longer had
 }
 
 // free gives back the leases of a call whose body has ended, and marks as lost
@@ -41,7 +41,7 @@ func (m *Manager) free(leases []*lease, o *outcome) (stored bool) {
 		m.mu.Unlock()
 		errs := m.batcher.ReleaseAll(ctx, claimsOf(leases), o.swap)
 		if o.swap.Done() {
-			_ = r.note(errs) // what failed is tried again below
+			_ = r.applyAnswers(errs) // what failed is tried again below
 		}
 		r.tried = o.swap.Sent
 		stored = o.finish()
@@ -83,8 +83,9 @@ func (m *Manager) newRelease(leases []*lease) release {
 	return release{m: m, leases: leases}
 }
 
-// run tries the release, lets the local waiters of all go on, and leaves what is
-// still to do to the background. The caller holds m.mu, which run lets go of while it waits.
+// run tries the release, and leaves what has failed to the background queue. Either way
+// it promotes the local waiters of all the leases. The caller holds m.mu, which run lets
+// go of while it waits.
 func (r *release) run(ctx context.Context, all []*lease) {
 	m := r.m
 	m.mu.Unlock()
@@ -131,14 +132,14 @@ func (r *release) try(ctx context.Context) error {
 		r.undo = nil
 	}
 	if len(r.leases) == 1 {
-		return r.note([]error{r.m.giveBack(ctx, r.leases[0])})
+		return r.applyAnswers([]error{r.m.sendRelease(ctx, r.leases[0])})
 	}
-	return r.note(r.m.giveBackAll(ctx, r.leases))
+	return r.applyAnswers(r.m.sendReleases(ctx, r.leases))
 }
 
-// note takes the store's answer for each lease, and returns a failure if there
-// is one, by preference one that is worth another try.
-func (r *release) note(errs []error) (failure error) {
+// applyAnswers takes the store's answer for each lease, and keeps the leases whose release
+// has failed. It returns one of those failures: a retryable one, if there is any.
+func (r *release) applyAnswers(errs []error) (failure error) {
 	var left []*lease
 	for i, err := range errs {
 		switch l := r.leases[i]; {
@@ -156,8 +157,8 @@ func (r *release) note(errs []error) (failure error) {
 	return failure
 }
 
-// giveBack releases l, or leaves it to expire when it must stay taken.
-func (m *Manager) giveBack(ctx context.Context, l *lease) error {
+// sendRelease releases l, or under atleast sets its lease to end at the right time.
+func (m *Manager) sendRelease(ctx context.Context, l *lease) error {
 	left := l.keepUntil.since(m.now())
 	if left <= 0 {
 		return l.claim.Release(ctx)
@@ -167,8 +168,8 @@ func (m *Manager) giveBack(ctx context.Context, l *lease) error {
 	return renewal[0].Err
 }
 
-// giveBackAll uses one exchange if it can, and otherwise one for each key, side by side.
-func (m *Manager) giveBackAll(ctx context.Context, leases []*lease) []error {
+// sendReleases uses one exchange if it can, and otherwise one for each key, side by side.
+func (m *Manager) sendReleases(ctx context.Context, leases []*lease) []error {
 	if len(leases) == 0 {
 		return nil
 	}
@@ -182,7 +183,7 @@ func (m *Manager) giveBackAll(ctx context.Context, leases []*lease) []error {
 	for i, l := range leases {
 		go func() {
 			defer all.Done()
-			errs[i] = m.giveBack(ctx, l)
+			errs[i] = m.sendRelease(ctx, l)
 		}()
 	}
 	all.Wait()

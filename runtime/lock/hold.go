@@ -14,24 +14,24 @@ type Hold struct {
 	ctx    holdContext
 	cancel context.CancelCauseFunc
 
-	name string
-	keys []string // sorted
-	wait time.Duration
-	tx   *Call // kept only for a call with Tx, whose lock in the database may be busy
-	mode Mode
+	name   string
+	keys   []string // sorted
+	wait   time.Duration
+	txCall *Call // kept only for a call with Tx, whose lock in the database may be busy
+	mode   Mode
 
 	// mark is the record that goes to the store with the keys, if there is one.
 	mark *mark
 
 	state      holdState
 	reentered  bool
-	leader     bool        // it lasts for as long as the process does, so Close ends it
-	nested     bool        // a running body made this call, so Close does not turn it away
-	closed     bool        // the manager turned it away
+	leader     bool        // it comes from Lead and would never end, so Close cancels it
+	nested     bool        // a running body made this call, so Close does not fail it
+	closed     bool        // Close has failed it
 	inTx       bool        // a transaction of this call is open
 	committed  bool        // its transaction has committed, or its outcome is stored
 	txUsed     atomic.Bool // its body has used its transaction
-	inDoubt    atomic.Bool // set by calls of any manager, so not under m.mu
+	inDoubt    atomic.Bool // a nested call may have acted; calls of any manager set it, so not under m.mu
 	since      instant     // when the wait began, and later the body
 	frames     []*frame    // one per key taken so far, and those kept for its transaction
 	lost       *lease      // the first of its leases to be lost
@@ -56,7 +56,7 @@ const (
 
 type holdKey struct{}
 
-// A holdContext is a body's context, which is what makes its user an owner.
+// A holdContext is a body's context. A call that is made with it may re-enter the hold's keys.
 type holdContext struct {
 	context.Context
 	hold *Hold
@@ -121,8 +121,8 @@ func (m *Manager) link(h *Hold) {
 	m.work++
 }
 
-// unlink takes h out of the manager's calls. The caller holds m.mu, and still
-// owes a finishWork.
+// unlink takes h out of the manager's calls. The caller holds m.mu, and calls
+// finishWork once h's keys are released.
 func (m *Manager) unlink(h *Hold) {
 	if h.next != nil {
 		h.next.prev = h.prev

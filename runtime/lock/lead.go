@@ -26,7 +26,7 @@ const leadRetryPause = 500 * time.Millisecond
 func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context) error, opts ...CallOption) error {
 	call := newCall("Lead", key, opts)
 	if call.Tx {
-		return m.fail(ctx, newError(ErrRefused, m.names.own(call.Name), "", errNeedsDo))
+		return m.refuseTransaction(ctx, call.Name)
 	}
 	if call.Mode == Read {
 		call.Mode = Write
@@ -34,9 +34,11 @@ func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context)
 	call.Wait, call.SkipIfBusy, call.leader = Forever, false, true
 	for began := time.Now(); ctx.Err() == nil; {
 		var e *Error
-		switch h, err := m.Acquire(ctx, call); {
+		h, err := m.Acquire(ctx, call)
+		switch {
 		case err == nil:
-			if interrupted, err := h.lead(fn); !interrupted {
+			interrupted, err := h.lead(fn)
+			if !interrupted {
 				return err
 			}
 		case !errors.As(err, &e):
@@ -51,7 +53,7 @@ func (m *Manager) Lead(ctx context.Context, key string, fn func(context.Context)
 	return ctx.Err()
 }
 
-// lead runs fn for one term of a leader, and reports whether its context ended first.
+// lead runs fn and releases h. It reports whether fn's context ended before fn did.
 func (h *Hold) lead(fn func(context.Context) error) (interrupted bool, err error) {
 	defer h.Release(&err)
 	err = fn(h.Context())

@@ -28,14 +28,14 @@ type lease struct {
 	termLength time.Duration
 	fixedEnd   instant // never, under the watchdog
 	keepUntil  instant // the key stays taken until then, even if released
-	renewAt    instant
-	lossAt     instant
+	renewAt    instant // never, while a renewal is under way or none is needed
+	lossAt     instant // when the holder is cancelled, unless a renewal has succeeded
 
-	frames    []*frame
-	oneFrame  [1]*frame
-	exclusive int        // how many of the frames are not readers
-	turns     *list.List // of turn
-	queue     *list.List // of *waiter: the local calls that want the key next
+	frames     []*frame
+	oneFrame   [1]*frame
+	exclusive  int        // how many of the frames are not readers
+	reentering *list.List // of reentryWaiter
+	queue      *list.List // of *waiter: the local calls that want the key next
 }
 
 type leaseState uint8
@@ -53,21 +53,21 @@ func newLease(key string, h *Hold) *lease {
 	return l
 }
 
-// setTerm records a term, and from it when to renew and when to give up.
+// setTerm records a term, and works out when to renew and when to count the lease as lost.
 func (l *lease) setTerm(start instant, length time.Duration) {
 	length = min(length, l.length)
 	l.termStart, l.termLength, l.err = start, length, nil
 	end := start.add(length)
-	l.lossAt = min(end.add(-headStart(length)), l.fixedEnd.add(-headStart(l.length)))
+	l.lossAt = min(end.add(-safetyMargin(length)), l.fixedEnd.add(-safetyMargin(l.length)))
 	l.renewAt = start.add(length / 3)
 	if end.add(time.Millisecond) >= l.fixedEnd {
 		l.renewAt = never
 	}
 }
 
-// headStart is how much sooner than the store the holder learns that a lease is
+// safetyMargin is how much sooner than the store the holder learns that a lease is
 // over. It allows for a late timer, and for clocks that run at different rates.
-func headStart(lease time.Duration) time.Duration {
+func safetyMargin(lease time.Duration) time.Duration {
 	return min(lease/10, 50*time.Millisecond) + lease/100
 }
 
@@ -78,7 +78,7 @@ func (l *lease) wanted(now instant) time.Duration {
 
 func (l *lease) whyExpired(now instant) error {
 	switch {
-	case now >= l.fixedEnd.add(-headStart(l.length)):
+	case now >= l.fixedEnd.add(-safetyMargin(l.length)):
 		return fmt.Errorf("the fixed lease of %v ran out", l.length)
 	case l.err != nil:
 		return errors.New("the lease ran out, and renewing it failed: " + l.err.Error())

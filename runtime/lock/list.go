@@ -12,8 +12,9 @@ import (
 type mark struct {
 	swap *driver.Swap
 
-	// undo takes the record back if the call fails. It runs before the keys are
-	// freed, since a duplicate that finds the record without them takes it for a crash.
+	// undo takes the record back if the call fails. It runs before the keys are freed.
+	// Otherwise a duplicate could find the record with free keys, and conclude that this
+	// call had crashed in its body.
 	undo func(context.Context) error
 }
 
@@ -32,7 +33,8 @@ func (m *Manager) takeInOrder(h *Hold, p params) (key string, err error) {
 		return h.keys[0], m.requestAll(h, h.keys, p)
 	}
 	for limit := never; ; {
-		if key, err = m.takeNext(h, p); err != nil || len(h.frames) == len(h.keys) {
+		key, err = m.takeNext(h, p)
+		if err != nil || len(h.frames) == len(h.keys) {
 			return key, err
 		}
 		// The first key may take as long as a single one would. The rest must follow
@@ -114,7 +116,8 @@ func (m *Manager) requestAll(h *Hold, keys []string, p params) error {
 		}
 		if err == nil {
 			f := h.nextFrame()
-			if err = m.accept(f, l, grants[i], p); err == nil {
+			err = m.accept(f, l, grants[i], p)
+			if err == nil {
 				h.frames = append(h.frames, f)
 				continue
 			}
@@ -129,10 +132,10 @@ func (m *Manager) requestAll(h *Hold, keys []string, p params) error {
 	return err
 }
 
-// restartLeases renews those of h's keys whose fixed lease or atleast must count from
-// now, even if the process dies. They are the keys of a list, which the watchdog has
-// renewed while the list waited, and those that are re-entered with atleast. The
-// caller holds m.mu, which restartLeases lets go of while it waits.
+// restartLeases makes a fixed lease or atleast count from the start of the body in the
+// store too, so that it holds even if the process dies. That is needed for the keys of a
+// list, which were granted at different times, and for a key that is re-entered with
+// atleast. The caller holds m.mu, which restartLeases lets go of while it waits.
 func (m *Manager) restartLeases(h *Hold, p params) error {
 	var frames []*frame
 	var renewals []driver.Renewal

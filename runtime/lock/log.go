@@ -31,7 +31,7 @@ func (l *eventLog) write(ctx context.Context, e *Event) {
 	if message == "" {
 		return
 	}
-	suppressed, ok := l.spend(message)
+	suppressed, ok := l.allow(message)
 	if !ok {
 		return
 	}
@@ -67,7 +67,7 @@ func describe(e *Event) (slog.Level, string) {
 		case "refused":
 			return slog.LevelError, "lock refused"
 		case "bad_key", "upgrade", "closed":
-			// A job without a result has nobody else to tell.
+			// A method without an error result cannot tell its caller of these.
 			return slog.LevelWarn, "lock not taken"
 		}
 	default:
@@ -75,9 +75,9 @@ func describe(e *Event) (slog.Level, string) {
 	return 0, ""
 }
 
-// spend reports whether message may be written now, and how many of its
+// allow reports whether message may be written now, and how many of its
 // records were dropped since the last.
-func (l *eventLog) spend(message string) (suppressed int, ok bool) {
+func (l *eventLog) allow(message string) (suppressed int, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := l.budgets[message]

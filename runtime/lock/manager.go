@@ -132,7 +132,7 @@ func (m *Manager) Close() error {
 			h.cancel(ErrClosed)
 		}
 	}
-	m.noteIdle()
+	m.closeIfDrained()
 	return nil
 }
 
@@ -153,10 +153,10 @@ func (m *Manager) Shutdown(ctx context.Context) error {
 // finishWork ends one unit of m.work. The caller holds m.mu.
 func (m *Manager) finishWork() {
 	m.work--
-	m.noteIdle()
+	m.closeIfDrained()
 }
 
-func (m *Manager) noteIdle() {
+func (m *Manager) closeIfDrained() {
 	if !m.closed || m.work > 0 {
 		return
 	}

@@ -16,12 +16,13 @@ type nameTable struct {
 	count  atomic.Int64
 }
 
-func (t *nameTable) own(name string) string {
+func (t *nameTable) intern(name string) string {
 	if known, ok := t.copies.Load(name); ok {
 		return known.(string)
 	}
 	name = strings.Clone(name)
-	if t.count.Add(1) <= maxNames {
+	count := t.count.Add(1)
+	if count <= maxNames {
 		t.copies.Store(name, name)
 	}
 	return name

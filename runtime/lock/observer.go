@@ -115,7 +115,7 @@ func failure(e *Error) Event {
 
 func (m *Manager) mapError(e *Error) error {
 	if m.mapper != nil {
-		// A nil would tell the wrapper that it holds the lock.
+		// With a nil error the wrapper would run the body without the lock.
 		if mapped := m.mapper(e); mapped != nil {
 			return mapped
 		}

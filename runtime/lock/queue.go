@@ -8,10 +8,11 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// Of the calls in one process that want a key, one writer at a time deals with
-// the store. The rest wait in the local queue of its lease, in order, at no cost
-// to the store. Readers leave that queue together, and no writer queues behind them.
-// Permits go straight to the store, since leaving together would mix up their order.
+// When several calls in one process want to write a key, only the first asks the store.
+// Later calls wait in the local queue of its lease, in order, at no cost to the store.
+// The readers at the head of that queue leave it together, and a writer never queues
+// locally behind a reader. Permits skip the local queue: they too would leave it
+// together, and then reach the store in any order.
 //
 // A held key is handed straight to the next local waiter, within these bounds,
 // after which other processes get their turn.
@@ -29,9 +30,9 @@ type waiter struct {
 	ready      chan struct{}
 	timer      *time.Timer
 
-	served bool
-	lease  *lease // for a writer that has become the head of the queue
-	err    error  // why it was sent away
+	woken bool
+	lease *lease // for a writer that has become the head of the queue
+	err   error  // why the wait has failed
 }
 
 // takeNew gives f a lease of its own on key. The caller holds m.mu, which
@@ -50,16 +51,16 @@ func (m *Manager) takeNew(f *frame, key string, p params) error {
 		w = m.waitInQueue(ahead, f, p)
 	}
 	switch writer := m.writers[key]; {
-	case f.active || w.err != nil: // the key was handed to it, or it was sent away
+	case f.active || w.err != nil: // the key was handed to it, or its wait has failed
 		return w.err
 	case w.lease != nil:
 		return m.request(f, w.lease, p)
-	case !w.served && writer != nil && writer.state == held:
+	case !w.woken && writer != nil && writer.state == held:
 		return driver.ErrBusy
-	case w.served && p.canShare:
+	case w.woken && p.canShare:
 		return m.takeShared(f, key, p)
 	}
-	// Even with no time left, since only the store can tell busy from an outage.
+	// The call asks even if its wait is over, since only the store can tell a busy key from an outage.
 	return m.request(f, newLease(key, f.hold), p)
 }
 
@@ -72,7 +73,8 @@ func (m *Manager) firstLease(key string, h *Hold) *lease {
 	return l
 }
 
-// waitInQueue returns what became of f's waiter.
+// waitInQueue waits behind a lease, and returns a copy of the waiter with its result.
+// The caller holds m.mu, which waitInQueue lets go of while it waits.
 func (m *Manager) waitInQueue(ahead *lease, f *frame, p params) waiter {
 	w, ok := m.waiterPool.Get().(*waiter)
 	if !ok {
@@ -94,10 +96,10 @@ func (m *Manager) waitInQueue(ahead *lease, f *frame, p params) waiter {
 	w.timer.Stop()
 	m.mu.Lock()
 
-	if !w.served {
+	if !w.woken {
 		queue.Remove(w.place)
 	} else if len(w.ready) > 0 {
-		<-w.ready // its turn came just as it gave up
+		<-w.ready // it was woken just as it gave up; the next user of w must not see that
 	}
 	outcome := *w
 	*w = waiter{ready: w.ready, timer: w.timer}
@@ -112,25 +114,25 @@ func (l *lease) nextWaiter() *waiter {
 	return l.queue.Front().Value.(*waiter)
 }
 
-func (l *lease) serve(w *waiter) {
+func (l *lease) wake(w *waiter) {
 	l.queue.Remove(w.place)
-	w.served = true
+	w.woken = true
 	w.ready <- struct{}{}
 }
 
-// dismissAll sends away all who wait behind l, with err.
-func (l *lease) dismissAll(err error) {
+// wakeAll empties l's queue. With a nil err, each waiter asks the store itself.
+func (l *lease) wakeAll(err error) {
 	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {
 		w.err = err
-		l.serve(w)
+		l.wake(w)
 	}
 }
 
 var errNowOwned = errors.New("the waiter's own transaction has the key now")
 
-// dismissOwners sends away the waiters whose context has come to hold l's key,
-// and which must re-enter it instead.
-func (l *lease) dismissOwners() {
+// wakeOwners wakes the waiters whose transaction has just taken over l. They must
+// re-enter the key, or they would wait for their own transaction to end.
+func (l *lease) wakeOwners() {
 	if l.queue == nil {
 		return
 	}
@@ -139,7 +141,7 @@ func (l *lease) dismissOwners() {
 		place = place.Next()
 		if w.frame.hold.enclosingFrame(l.key) != nil {
 			w.err = errNowOwned
-			l.serve(w)
+			l.wake(w)
 		}
 	}
 }
@@ -157,12 +159,12 @@ func (m *Manager) handOff(l *lease, now instant) bool {
 	l.token++
 	l.reservedTokens--
 	l.enter(w.frame)
-	l.serve(w)
+	l.wake(w)
 	return true
 }
 
-// isFresh reports whether h may have l, which is held, without asking the store.
-// The caller holds m.mu.
+// isFresh reports whether the held lease l is recent enough for h to use without asking
+// the store. The caller holds m.mu.
 func (m *Manager) isFresh(l *lease, h *Hold, now instant) bool {
 	m.checkWallClock(now)
 	return h.name == l.name && // operators see the name that the store was given
@@ -181,7 +183,7 @@ func (m *Manager) promoteNext(l *lease) {
 		return
 	}
 	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {
-		l.serve(w)
+		l.wake(w)
 		if w.frame.mode == Write {
 			w.lease = newLease(l.key, w.frame.hold)
 			w.lease.queue, l.queue = l.queue, nil

@@ -20,8 +20,9 @@ type frame struct {
 	kept   bool // its call has ended, and it lasts until a transaction does
 }
 
-// A turn is a frame that waits for other goroutines of the same owner.
-type turn struct {
+// A reentryWaiter is a frame that waits for other frames of the same lease, as when
+// several goroutines re-enter one key with one context.
+type reentryWaiter struct {
 	frame *frame
 	ready chan struct{}
 }
@@ -44,7 +45,7 @@ func (h *Hold) enclosingFrame(key string) *frame {
 
 var errKeptRead = errors.New("an earlier call's shared lock lasts until the transaction ends")
 
-// reenter joins f to the lease of its parent, when its turn comes. The caller
+// reenter joins f to the lease of its parent, once that lease admits it. The caller
 // holds m.mu, which reenter lets go of while it waits.
 func (m *Manager) reenter(f *frame, p params) error {
 	l, h := f.parent.lease, f.hold
@@ -63,11 +64,11 @@ func (m *Manager) reenter(f *frame, p params) error {
 		return nil
 	}
 
-	if l.turns == nil {
-		l.turns = list.New()
+	if l.reentering == nil {
+		l.reentering = list.New()
 	}
 	ready := make(chan struct{})
-	place := l.turns.PushBack(turn{f, ready})
+	place := l.reentering.PushBack(reentryWaiter{f, ready})
 	h.state = waiting
 	m.mu.Unlock()
 	m.await(h.ctx.Context, ready, p.deadline)
@@ -75,7 +76,7 @@ func (m *Manager) reenter(f *frame, p params) error {
 	if f.active {
 		return nil
 	}
-	l.turns.Remove(place)
+	l.reentering.Remove(place)
 	return driver.ErrBusy
 }
 
@@ -106,8 +107,8 @@ func (l *lease) enter(f *frame) {
 	}
 }
 
-// leave takes f out and lets in the turns that it held up. A lease without
-// frames admits any turn, so it is never freed while one waits.
+// leave takes f out, and lets in the re-entering calls that waited for it. A lease
+// without frames admits any of them, so it is never freed while one waits.
 func (l *lease) leave(f *frame) {
 	f.active = false
 	last := len(l.frames) - 1
@@ -116,13 +117,13 @@ func (l *lease) leave(f *frame) {
 	if f.mode != Read {
 		l.exclusive--
 	}
-	if l.turns == nil {
+	if l.reentering == nil {
 		return
 	}
-	for place := l.turns.Front(); place != nil; {
+	for place := l.reentering.Front(); place != nil; {
 		next := place.Next()
-		if waiting := place.Value.(turn); l.admits(waiting.frame) {
-			l.turns.Remove(place)
+		if waiting := place.Value.(reentryWaiter); l.admits(waiting.frame) {
+			l.reentering.Remove(place)
 			l.enter(waiting.frame)
 			close(waiting.ready)
 			if waiting.frame.mode != Read {

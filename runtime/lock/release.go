@@ -51,7 +51,7 @@ func (h *Hold) freesKeysAtOnce() bool {
 	})
 }
 
-// release is called with m.mu held, and lets go of it.
+// release ends h. The caller holds m.mu, and release unlocks it.
 func (h *Hold) release(err *error, o *outcome) {
 	m := h.m
 	if h.state != running && h.state != unlocked {
@@ -60,7 +60,7 @@ func (h *Hold) release(err *error, o *outcome) {
 	}
 	now := m.now()
 	losses := h.expire(now)
-	// Whatever the body left running is told before the next holder can start.
+	// Goroutines that the body left running are cancelled before the next holder can start.
 	h.cancel(nil)
 	wasLocked := h.state == running
 	h.state = ended
@@ -71,7 +71,8 @@ func (h *Hold) release(err *error, o *outcome) {
 	if h.lost != nil && o == nil {
 		m.freeBriefly(unused, nil)
 	} else {
-		h.committed = m.free(unused, o) || h.committed
+		stored := m.free(unused, o)
+		h.committed = h.committed || stored
 	}
 	for _, l := range unused {
 		if l.state == lost && h.lost == nil {
@@ -113,7 +114,8 @@ func (h *Hold) reportEnd(now instant, e *Error, err *error) {
 // that nobody needs any more. The caller holds m.mu.
 func (h *Hold) leaveAll(now instant, unused []*lease) []*lease {
 	for _, f := range h.frames {
-		if h.state == ended && h.keepForTransaction(f) {
+		if owner := h.transactionToKeep(f); owner != nil {
+			owner.keepForTransaction(f)
 			continue
 		}
 		l := f.lease
@@ -121,7 +123,8 @@ func (h *Hold) leaveAll(now instant, unused []*lease) []*lease {
 		if len(l.frames) > 0 {
 			continue
 		}
-		if handedOff := h.m.handOff(l, now); !handedOff {
+		handedOff := h.m.handOff(l, now)
+		if !handedOff {
 			unused = append(unused, l)
 		}
 	}

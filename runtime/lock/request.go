@@ -40,8 +40,8 @@ func (m *Manager) request(f *frame, l *lease, p params) error {
 		return err
 	case driver.Retryable(err) && h.ctx.Err() == nil && m.now() < p.deadline:
 		// The retries ended before the wait did, so this is an outage. The local waiters
-		// fail with it, or each in turn would take as long again to find that out.
-		l.dismissAll(err)
+		// fail too. Otherwise each in turn would spend as long on retries of its own.
+		l.wakeAll(err)
 	}
 	if err != nil {
 		m.freeBriefly([]*lease{l}, nil)

@@ -5,7 +5,7 @@ package lock
 // body again, where it would otherwise get the same error back. The result reads
 // as err, and matches it.
 //
-// The mark speaks for one body. If that body was called from another idempotent
+// The mark applies to one body. If that body was called from another idempotent
 // one, which may have had effects of its own, the outer body needs its own mark.
 func Retryable(err error) error {
 	if err == nil {
@@ -19,6 +19,6 @@ type retryableError struct{ error }
 func (r retryableError) Unwrap() error { return r.error }
 
 func (core) IsRetryable(err error) bool {
-	_, ok := err.(retryableError) //nolint:errorlint // only this error is asked
+	_, ok := err.(retryableError) //nolint:errorlint // a wrapped mark must not count
 	return ok
 }

@@ -16,12 +16,14 @@ func (m *Manager) takeShared(f *frame, key string, p params) error {
 	case l == nil || l.state != requested:
 		return m.requestShared(f, key, p)
 	case l.name == h.name && h.wait != 0:
-		if w := m.waitInQueue(l, f, p); f.active || w.err != nil {
+		w := m.waitInQueue(l, f, p)
+		if f.active || w.err != nil {
 			return w.err
 		}
 	}
-	// A reader relies on another only once. Each one that gives up loses its place in
-	// the store's queue, so a series of short waits would never get to the front.
+	// This reader does not wait behind a second local reader. Each reader that gives up
+	// loses its place in the store's queue, so behind a series of readers with short
+	// waits, this one would never get to the front.
 	return m.request(f, newLease(key, h), p)
 }
 
@@ -34,7 +36,7 @@ func (m *Manager) requestShared(f *frame, key string, p params) error {
 	}
 	for w := l.nextWaiter(); w != nil; w = l.nextWaiter() {
 		l.enter(w.frame)
-		l.serve(w)
+		l.wake(w)
 	}
 	return nil
 }
@@ -45,5 +47,5 @@ func (m *Manager) stopSharing(l *lease) {
 	if m.readers[l.key] == l {
 		delete(m.readers, l.key)
 	}
-	l.dismissAll(nil)
+	l.wakeAll(nil)
 }

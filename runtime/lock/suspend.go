@@ -9,7 +9,7 @@ import (
 
 // While a virtual machine is suspended, its monotonic clock may stand still, and
 // the timers with it. Leases run on in the store. The only trace is a jump of the
-// wall clock when the machine resumes, so the watchdog looks out for one.
+// wall clock when the machine resumes, so the watchdog checks for one.
 const (
 	checkWallClockEvery = driver.WatchEvery // one timer serves both
 	minJump             = 250 * time.Millisecond
@@ -23,23 +23,23 @@ const (
 // forward. The caller holds m.mu.
 func (m *Manager) checkWallClock(now instant) {
 	w := &m.watchdog
-	lead := m.wallClock().Round(0).Sub(m.epoch) - time.Duration(m.now()) // Round drops the monotonic reading
-	jump := lead - w.wallLead
-	w.wallLead = lead
+	offset := m.wallClock().Round(0).Sub(m.epoch) - time.Duration(m.now()) // Round drops the monotonic reading
+	jump := offset - w.wallOffset
+	w.wallOffset = offset
 	if jump < minJump {
 		return
 	}
 	w.jumpedAt, w.jump = now, jump
 	for _, l := range w.leases {
-		l.distrust(now, jump)
+		l.countJump(now, jump)
 	}
 	heap.Init(&w.leases)
 	m.arm()
 }
 
-// distrust has l renewed at once, and counts the jump against its term, which began
+// countJump has l renewed at once, and counts the jump against its term, which began
 // before the jump and so may have ended in the store.
-func (l *lease) distrust(now instant, jump time.Duration) {
+func (l *lease) countJump(now instant, jump time.Duration) {
 	l.renewAt = now
 	l.lossAt = min(l.lossAt, max(l.lossAt.add(-jump), now.add(confirmWithin)))
 }

@@ -32,7 +32,7 @@ func (h *Hold) checkTxUsed() bool {
 
 func (h *Hold) transact(swap *driver.Swap, body func(context.Context) error) error {
 	m, ctx := h.m, h.Context()
-	if h.tx == nil {
+	if h.txCall == nil {
 		return m.fail(ctx, newError(ErrRefused, h.name, h.keys[0], errors.New("Transact needs a Call with Tx")))
 	}
 	h.setInTx(true)
@@ -62,7 +62,7 @@ func (h *Hold) transact(swap *driver.Swap, body func(context.Context) error) err
 		m.report(ctx, Event{Kind: OutcomeUnknown, Name: h.name, Key: e.Key, Err: e})
 		return m.fail(ctx, e)
 	case ran && ctx.Err() == nil:
-		// The database turned the body's writes down, which is the body's error.
+		// The database has refused the commit, as for a deferred constraint. That is no failure of the lock.
 		return err
 	}
 	m.mu.Lock()
@@ -71,11 +71,11 @@ func (h *Hold) transact(swap *driver.Swap, body func(context.Context) error) err
 	switch {
 	case ctx.Err() != nil: // for a loss too, which Release reports
 		return ctx.Err()
-	case errors.Is(kind, ErrBusy) && h.tx.SkipIfBusy:
+	case errors.Is(kind, ErrBusy) && h.txCall.SkipIfBusy:
 		m.report(ctx, h.event(Skipped, 0))
 		return nil
 	case errors.Is(kind, ErrBusy):
-		return m.fail(ctx, h.tx.busy(h.name, h.keys[0]))
+		return m.fail(ctx, h.txCall.busy(h.name, h.keys[0]))
 	}
 	return m.fail(ctx, newError(kind, h.name, h.keys[0], cause))
 }
@@ -86,10 +86,13 @@ func (h *Hold) setInTx(open bool) {
 	h.inTx = open
 }
 
-// keepForTransaction moves f, whose call has ended, to the call that owns the
-// enclosing transaction, if there is one. Otherwise the next holder of the key
-// would not see writes that are yet to commit. The caller holds m.mu.
-func (h *Hold) keepForTransaction(f *frame) bool {
+// transactionToKeep returns the call whose open transaction must keep f after h's body
+// has ended, or nil. If f left now, the next holder of its key would not see the writes
+// that the transaction has yet to commit. The caller holds m.mu.
+func (h *Hold) transactionToKeep(f *frame) *Hold {
+	if h.state != ended {
+		return nil // the call has failed before its body could write
+	}
 	var owner *Hold
 	covered, passedParent := false, false
 	for outer := h.outer; outer != nil; outer = outer.outer {
@@ -101,15 +104,18 @@ func (h *Hold) keepForTransaction(f *frame) bool {
 			owner, covered = outer, passedParent
 		}
 	}
-	// A key that the transaction has through f's parent lasts long enough.
-	if owner == nil || covered {
-		return false
+	if covered {
+		return nil // the transaction has the key through f's parent already
 	}
-	f.hold, f.kept = owner, true
-	owner.frames = append(owner.frames, f)
+	return owner
+}
+
+// keepForTransaction makes f one of h's own frames. The caller holds m.mu.
+func (h *Hold) keepForTransaction(f *frame) {
+	f.hold, f.kept = h, true
+	h.frames = append(h.frames, f)
 	if f.lease.state == lost {
-		owner.loseTo(f.lease)
+		h.markLost(f.lease)
 	}
-	f.lease.dismissOwners()
-	return true
+	f.lease.wakeOwners()
 }

@@ -17,9 +17,9 @@ type watchdog struct {
 	armed  bool
 	dueAt  instant
 
-	wallLead time.Duration // of the wall clock over the monotonic one, when last seen
-	jumpedAt instant       // when the wall clock was last seen to have jumped
-	jump     time.Duration // and how far
+	wallOffset time.Duration // the wall clock minus the monotonic one, at the last check
+	jumpedAt   instant       // when the wall clock was last seen to have jumped
+	jump       time.Duration // and how far
 }
 
 // confirmAfter is when a grant with a short first term gets its whole lease.
@@ -32,12 +32,12 @@ func (m *Manager) watchGrant(l *lease) {
 		l.renewAt = min(l.renewAt, l.granted.add(confirmAfter))
 	}
 	if w := &m.watchdog; l.termStart < w.jumpedAt {
-		l.distrust(l.granted, w.jump)
+		l.countJump(l.granted, w.jump)
 	}
 	m.watch(l)
 }
 
-// watch files l under its next deadline. The caller holds m.mu.
+// watch puts l in the heap, at the place of its next deadline. The caller holds m.mu.
 func (m *Manager) watch(l *lease) {
 	w := &m.watchdog
 	if l.index < 0 {
@@ -48,8 +48,8 @@ func (m *Manager) watch(l *lease) {
 	m.arm()
 }
 
-// arm only ever brings the timer forward. A tick for nothing now and then is
-// cheaper than moving the timer on every call.
+// arm sets the timer for the first deadline, but never makes it later. A needless tick
+// now and then is cheaper than moving the timer on every call. The caller holds m.mu.
 func (m *Manager) arm() {
 	w := &m.watchdog
 	if len(w.leases) == 0 || w.armed && w.dueAt <= w.leases[0].dueAt() {
@@ -101,7 +101,7 @@ func (m *Manager) tick() {
 			losses = append(losses, m.lose(l, l.whyExpired(now)))
 			continue
 		}
-		// What is nearly due comes along, so that batches are few and large.
+		// Leases that are nearly due join the batch, so that batches are few and large.
 		if now < l.renewAt.add(-l.retryPause()/2) {
 			break
 		}
