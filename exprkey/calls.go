@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/expr-lang/expr/ast"
+
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 var builtins = []string{"len", "lower", "map", "shard", "string", "trim", "upper"}
@@ -53,7 +55,7 @@ func (c *checker) isBuiltin(callee ast.Node) bool {
 	if object == nil || object.Pkg() == nil {
 		return true
 	}
-	_, callable := core(object.Type()).(*types.Signature)
+	_, callable := coreType(object.Type()).(*types.Signature)
 	return !callable
 }
 
@@ -67,7 +69,7 @@ func builtin(e *Expr) (*Expr, error) {
 	if e.name == "len" {
 		return length(e)
 	}
-	if x := dereferenced(e.args[0]); e.name == "string" && types.Identical(core(x.typ), types.NewSlice(types.Typ[types.Byte])) {
+	if x := dereferenced(e.args[0]); e.name == "string" && types.Identical(coreType(x.typ), types.NewSlice(types.Typ[types.Byte])) {
 		return converted(x, types.Typ[types.String]), nil
 	}
 	text, err := e.args[0].AsText()
@@ -81,13 +83,13 @@ func builtin(e *Expr) (*Expr, error) {
 func length(e *Expr) (*Expr, error) {
 	x := dereferenced(e.args[0])
 	e.args[0], e.typ = x, types.Typ[types.Int]
-	switch t := core(x.typ).(type) {
+	switch t := coreType(x.typ).(type) {
 	case *types.Array:
 		e.value = constant.MakeInt64(t.Len())
 	case *types.Slice, *types.Map:
 	default:
 		if !is(x.typ, types.IsString) {
-			return nil, errorAt(x.offset, "%s has type %s, which has no length", x, typeName(x.typ))
+			return nil, errorAt(x.offset, "%s has type %s, which has no length", x, gotype.String(x.typ))
 		}
 		if x.value != nil {
 			e.value = constant.MakeInt64(int64(len(constant.StringVal(x.value))))
@@ -106,7 +108,7 @@ func shard(e *Expr) (*Expr, error) {
 	}
 	count := dereferenced(e.args[1])
 	if !is(count.typ, types.IsInteger) {
-		return nil, errorAt(count.offset, "the number of shards must be an integer, and %s has type %s", count, typeName(count.typ))
+		return nil, errorAt(count.offset, "the number of shards must be an integer, and %s has type %s", count, gotype.String(count.typ))
 	}
 	if count.value != nil {
 		if n, exact := constant.Int64Val(count.value); !exact || n < 1 || n >= 1<<31 {
@@ -127,7 +129,7 @@ func conversion(call *Expr) (*Expr, error) {
 	x := dereferenced(call.args[1])
 	alike := func(flags types.BasicInfo) bool { return is(target.typ, flags) && is(x.typ, flags) }
 	if !alike(types.IsInteger|types.IsFloat) && !alike(types.IsString) {
-		return nil, errorAt(call.offset, "cannot convert %s of type %s to %s: only numbers convert to numbers, and strings to strings", x, typeName(x.typ), target)
+		return nil, errorAt(call.offset, "cannot convert %s of type %s to %s: only numbers convert to numbers, and strings to strings", x, gotype.String(x.typ), target)
 	}
 	e := &Expr{op: opConvert, args: []*Expr{target, x}, label: call.label, offset: call.offset}
 	if _, err := typed(e, callOperation); err != nil {
@@ -154,8 +156,9 @@ func (c *checker) mapCall(node *ast.BuiltinNode) (*Expr, error) {
 	if err := items.single(); err != nil {
 		return nil, err
 	}
-	if items = dereferenced(items); elementType(items.typ) == nil {
-		return nil, errorAt(items.offset, "map needs a slice or an array, and %s has type %s", items, typeName(items.typ))
+	items = dereferenced(items)
+	if elementType(items.typ) == nil {
+		return nil, errorAt(items.offset, "map needs a slice or an array, and %s has type %s", items, gotype.String(items.typ))
 	}
 	defer func(outer *Expr) { c.element = outer }(c.element)
 	c.element = elementOf(items)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 
+	"github.com/lockgen/lockgen/internal/gotype"
 	"github.com/lockgen/lockgen/internal/spelling"
 )
 
@@ -183,7 +184,7 @@ func (c *checker) member(node *ast.MemberNode) (*Expr, error) {
 	if nearest, ok := spelling.Nearest(name, members(x.typ, c.scope.Package)); ok {
 		return nil, errorAt(offset, "%s has no field or method %s: did you mean %s?", x, name, nearest)
 	}
-	return nil, errorAt(offset, "%s has type %s, which has no field or method %s", x, typeName(x.typ), name)
+	return nil, errorAt(offset, "%s has type %s, which has no field or method %s", x, gotype.String(x.typ), name)
 }
 
 func qualified(pkg *types.PkgName, name string, offset int) (*Expr, error) {
@@ -227,7 +228,7 @@ func (c *checker) index(node *ast.MemberNode) (*Expr, error) {
 	if err := x.single(); err != nil {
 		return nil, err
 	}
-	if m, ok := core(x.typ).(*types.Map); !ok || !canBeNil(m.Key()) {
+	if m, ok := coreType(x.typ).(*types.Map); !ok || !canBeNil(m.Key()) {
 		i = dereferenced(i)
 	}
 	e := &Expr{op: opIndex, args: []*Expr{x, i}, label: x.operand() + "[" + i.label + "]", offset: x.offset}
@@ -242,13 +243,13 @@ func dereferenced(e *Expr) *Expr {
 	target := e
 	// The bound stops at a type that points to itself.
 	for range MaxDepth {
-		pointer, ok := core(target.typ).(*types.Pointer)
+		pointer, ok := coreType(target.typ).(*types.Pointer)
 		if !ok {
 			break
 		}
 		target = &Expr{op: opDeref, args: []*Expr{target}, typ: pointer.Elem(), label: e.label, offset: e.offset, pkg: e.pkg}
 	}
-	_, isMap := core(target.typ).(*types.Map)
+	_, isMap := coreType(target.typ).(*types.Map)
 	if is(target.typ, types.IsConstType) || elementType(target.typ) != nil || isMap {
 		return target
 	}

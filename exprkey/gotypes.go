@@ -6,6 +6,8 @@ import (
 	"go/token"
 	"go/types"
 	"strings"
+
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // typed gives e the type and value that go/types finds for one Go operation
@@ -25,13 +27,13 @@ func typed(e *Expr, operation func(operands []ast.Expr) ast.Expr) (*Expr, error)
 	info := &types.Info{Types: map[ast.Expr]types.TypeAndValue{}}
 	if err := types.CheckExpr(token.NewFileSet(), pkg, token.NoPos, node, info); err != nil {
 		message := err.Error()
-		if fault, ok := errors.AsType[types.Error](err); ok {
-			message = fault.Msg
+		if typeErr, ok := errors.AsType[types.Error](err); ok {
+			message = typeErr.Msg
 		}
 		return nil, errorAt(e.offset, "%s", strings.Join(strings.Fields(message), " "))
 	}
 	result := info.Types[node]
-	if pair, ok := result.Type.(*types.Tuple); ok && pair.Len() == 2 && types.Identical(pair.At(1).Type(), types.Universe.Lookup("error").Type()) {
+	if pair, ok := result.Type.(*types.Tuple); ok && pair.Len() == 2 && types.Identical(pair.At(1).Type(), gotype.Error) {
 		result.Type, e.fallible = pair.At(0).Type(), true
 	}
 	if _, several := result.Type.(*types.Tuple); several || !result.IsValue() {
@@ -63,47 +65,22 @@ func declare(pkg *types.Package, e *Expr) ast.Expr {
 
 func isNil(e *Expr) bool { return e.typ == types.Typ[types.UntypedNil] }
 
-// terms returns the underlying types that t can have: one, unless t is a type
+// underlyingTypes returns the underlying types that t can have: one, unless t is a type
 // parameter. It returns none if the constraint does not list them.
-func terms(t types.Type) []types.Type {
+func underlyingTypes(t types.Type) []types.Type {
 	if _, ok := types.Unalias(t).(*types.TypeParam); !ok {
 		return []types.Type{t.Underlying()}
 	}
-	return constraintTerms(t.Underlying())
-}
-
-// constraintTerms may return more than the constraint allows, never less: of
-// an intersection it returns one side.
-func constraintTerms(t types.Type) []types.Type {
-	switch t := t.Underlying().(type) {
-	case *types.Interface:
-		if t.IsMethodSet() {
-			return nil
-		}
-		for embedded := range t.EmbeddedTypes() {
-			if found := constraintTerms(embedded); found != nil {
-				return found
-			}
-		}
-		return nil
-	case *types.Union:
-		var all []types.Type
-		for term := range t.Terms() {
-			found := constraintTerms(term.Type())
-			if found == nil {
-				return nil
-			}
-			all = append(all, found...)
-		}
-		return all
-	default:
-		return []types.Type{t}
+	var all []types.Type
+	for _, term := range gotype.Terms(t.Underlying()) {
+		all = append(all, term.Underlying())
 	}
+	return all
 }
 
-// core returns the one underlying type that t can have, if there is one.
-func core(t types.Type) types.Type {
-	if all := terms(t); len(all) == 1 {
+// coreType returns the one underlying type that t can have, if there is one.
+func coreType(t types.Type) types.Type {
+	if all := underlyingTypes(t); len(all) == 1 {
 		return all[0]
 	}
 	return nil
@@ -114,7 +91,7 @@ func is(t types.Type, flags types.BasicInfo) bool {
 	if t == nil {
 		return false
 	}
-	all := terms(t)
+	all := underlyingTypes(t)
 	for _, term := range all {
 		if basic, ok := term.(*types.Basic); !ok || basic.Info()&flags == 0 {
 			return false
@@ -124,7 +101,7 @@ func is(t types.Type, flags types.BasicInfo) bool {
 }
 
 func isSigned(t types.Type) bool {
-	for _, term := range terms(t) {
+	for _, term := range underlyingTypes(t) {
 		if is(term, types.IsUnsigned) {
 			return false
 		}
@@ -136,14 +113,9 @@ func isKind(t types.Type, kind types.BasicKind) bool {
 	return types.Identical(types.Default(t), types.Typ[kind])
 }
 
-func isNamed(t types.Type, path, name string) bool {
-	named, ok := types.Unalias(t).(*types.Named)
-	return ok && named.Obj().Name() == name && named.Obj().Pkg() != nil && named.Obj().Pkg().Path() == path
-}
-
 // pointee returns the type that t points to, or t if it is no pointer.
 func pointee(t types.Type) types.Type {
-	if pointer, ok := core(t).(*types.Pointer); ok {
+	if pointer, ok := coreType(t).(*types.Pointer); ok {
 		return pointer.Elem()
 	}
 	return t
@@ -151,7 +123,7 @@ func pointee(t types.Type) types.Type {
 
 // canBeNil reports whether selecting from or calling a value of type t can panic on nil.
 func canBeNil(t types.Type) bool {
-	switch core(t).(type) {
+	switch coreType(t).(type) {
 	case *types.Pointer, *types.Interface, *types.Signature:
 		return true
 	}
@@ -160,15 +132,11 @@ func canBeNil(t types.Type) bool {
 
 // elementType returns the type of the elements of a slice or an array.
 func elementType(t types.Type) types.Type {
-	switch t := core(t).(type) {
+	switch t := coreType(t).(type) {
 	case *types.Slice:
 		return t.Elem()
 	case *types.Array:
 		return t.Elem()
 	}
 	return nil
-}
-
-func typeName(t types.Type) string {
-	return types.TypeString(t, (*types.Package).Name)
 }

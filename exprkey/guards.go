@@ -151,7 +151,7 @@ func addressable(e *Expr) bool {
 func (w *Writer) index(e *Expr) code {
 	collection, position := e.args[0], e.args[1]
 	x, i := w.value(collection), w.value(position)
-	if _, ok := core(collection.typ).(*types.Map); ok {
+	if _, ok := coreType(collection.typ).(*types.Map); ok {
 		return w.entry(x.primary()+"["+i.text+"]", e.label)
 	}
 	_, isArray := types.Unalias(collection.typ).Underlying().(*types.Array)

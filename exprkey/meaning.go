@@ -29,10 +29,6 @@ func (e *Expr) CheckMeaning(parameters []*types.Var) error {
 	return nil
 }
 
-func (e *Expr) contains(match func(*Expr) bool) bool {
-	return match(e) || slices.ContainsFunc(e.args, func(arg *Expr) bool { return arg.contains(match) })
-}
-
 // texts returns e, and the expressions within it whose text goes into the key.
 // The arguments of the user's functions are not among them.
 func (e *Expr) texts() []*Expr {
@@ -94,7 +90,7 @@ func (e *Expr) checkEntity() error {
 // checkAsEntity looks at a value whose whole text goes into a key. spelledOut says that the directive calls its String.
 func (e *Expr) checkAsEntity(spelledOut bool) error {
 	named, _ := types.Unalias(pointee(e.typ)).(*types.Named)
-	fields, isStruct := core(pointee(e.typ)).(*types.Struct)
+	fields, isStruct := coreType(pointee(e.typ)).(*types.Struct)
 	if named == nil || !isStruct || fields.NumFields() < 2 || identifierName.MatchString(named.Obj().Name()) {
 		return nil
 	}
@@ -178,7 +174,7 @@ func (e *Expr) delimits(end bool) bool {
 	case e.op == opJoin, e.op == opConvert:
 		return e.args[0].delimits(end)
 	case e.op == opCall && e.args[0].op == opSelect && e.args[0].object.Name() == "String":
-		_, fixedWidth := core(pointee(e.args[0].args[0].typ)).(*types.Array) // a UUID
+		_, fixedWidth := coreType(pointee(e.args[0].args[0].typ)).(*types.Array) // a UUID
 		return fixedWidth
 	}
 	return false

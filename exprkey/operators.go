@@ -3,10 +3,13 @@ package exprkey
 import (
 	goast "go/ast"
 	"go/constant"
+	"go/token"
 	"go/types"
 	"slices"
 
 	"github.com/expr-lang/expr/ast"
+
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 func (c *checker) unary(node *ast.UnaryNode) (*Expr, error) {
@@ -78,19 +81,19 @@ func (c *checker) choice(node *ast.ConditionalNode) (*Expr, error) {
 		return e, nil
 	}
 	for _, pair := range [][2]*Expr{{a, b}, {dereferenced(a), dereferenced(b)}} {
-		if e.typ = commonType(pair[0], pair[1]); e.typ != nil {
-			e.args[1], e.args[2] = pair[0], pair[1]
+		if common := commonType(pair[0], pair[1]); common != nil {
+			e.typ, e.args[1], e.args[2] = common, pair[0], pair[1]
 			return e, nil
 		}
 	}
 	if a, b := dereferenced(a), dereferenced(b); is(a.typ, types.IsString) || is(b.typ, types.IsString) {
 		return e.withBranches(types.Typ[types.String], (*Expr).AsText)
 	}
-	if failure := types.Universe.Lookup("error").Type(); assignable(a, failure) && assignable(b, failure) {
-		e.typ = failure
+	if assignable(a, gotype.Error) && assignable(b, gotype.Error) {
+		e.typ = gotype.Error
 		return e, nil
 	}
-	return nil, errorAt(a.offset, "%s has type %s and %s has type %s: convert one of them, or both with string()", a, typeName(a.typ), b, typeName(b.typ))
+	return nil, errorAt(a.offset, "%s has type %s and %s has type %s: convert one of them, or both with string()", a, gotype.String(a.typ), b, gotype.String(b.typ))
 }
 
 // commonType returns the type of a or of b if the other fits it.
@@ -112,4 +115,10 @@ func assignable(e *Expr, t types.Type) bool {
 	accept := &Expr{label: "accept", typ: types.NewSignatureType(nil, nil, nil, result, result, false)}
 	_, err := typed(&Expr{args: []*Expr{accept, e}}, callOperation)
 	return err == nil
+}
+
+var operators = map[string]token.Token{
+	"+": token.ADD, "-": token.SUB, "*": token.MUL, "/": token.QUO, "%": token.REM,
+	"==": token.EQL, "!=": token.NEQ, "<": token.LSS, "<=": token.LEQ, ">": token.GTR, ">=": token.GEQ,
+	"&&": token.LAND, "||": token.LOR, "!": token.NOT,
 }

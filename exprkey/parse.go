@@ -50,7 +50,8 @@ func mask(text string) (string, error) {
 		}
 		switch t.text {
 		case "(", "[":
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				return "", errorAt(t.offset, "the expression nests more than %d brackets: move it into a function and call that", MaxDepth)
 			}
 		case ")", "]":

@@ -92,7 +92,8 @@ func members(t types.Type, pkg *types.Package) []string {
 		}
 	}
 	addFields(t)
-	if t = pointee(t); !types.IsInterface(t) {
+	t = pointee(t)
+	if !types.IsInterface(t) {
 		t = types.NewPointer(t)
 	}
 	for method := range types.NewMethodSet(t).Methods() {

@@ -3,6 +3,8 @@ package exprkey
 import (
 	"go/constant"
 	"go/types"
+
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // AsKey returns e as a key: a string, or a list of strings. A slice or an
@@ -56,7 +58,7 @@ func (e *Expr) AsText() (*Expr, error) {
 	}
 	method := stringMethod(e)
 	if method == nil || isTime(method) || isMessage(e) {
-		return nil, errorAt(e.offset, "%s has type %s, which cannot be part of a key: %s", e, typeName(types.Default(e.typ)), advice(e, method))
+		return nil, errorAt(e.offset, "%s has type %s, which cannot be part of a key: %s", e, gotype.String(types.Default(e.typ)), advice(e, method))
 	}
 	return &Expr{op: opCall, args: []*Expr{method}, typ: types.Typ[types.String], label: e.label, offset: e.offset}, nil
 }
@@ -104,7 +106,7 @@ func stringMethod(e *Expr) *Expr {
 }
 
 func isTime(method *Expr) bool {
-	return isNamed(pointee(method.object.(*types.Func).Signature().Recv().Type()), "time", "Time")
+	return gotype.IsNamed(pointee(method.object.(*types.Func).Signature().Recv().Type()), "time", "Time")
 }
 
 func isMessage(e *Expr) bool { return selection(e, "ProtoReflect", nil) != nil }
@@ -125,7 +127,7 @@ func advice(e, method *Expr) string {
 	case elementType(t) != nil:
 		return "write string(" + e.label + ") for a slice that holds text, or call a function that encodes it"
 	}
-	switch core(t).(type) {
+	switch coreType(t).(type) {
 	case *types.Struct:
 		return "name one of its fields, or give the type a String method"
 	case *types.Map:

@@ -18,7 +18,8 @@ func cleanText(text string) string {
 
 // asHeader returns text as the comment that begins a file.
 func asHeader(text string) string {
-	if text = strings.Trim(cleanText(text), "\n"); strings.TrimSpace(text) == "" {
+	text = strings.Trim(cleanText(text), "\n")
+	if strings.TrimSpace(text) == "" {
 		return ""
 	}
 	if !isComment(text) {

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lockgen/lockgen/generator/internal/load"
 )
 
 // generateLine matches a line that runs lockgen, or was meant to: it may be
@@ -20,7 +22,8 @@ func (r *run) reportSkipped(tags []string) error {
 	context := build.Default
 	context.BuildTags = append([]string{"generate"}, tags...)
 	var patterns []string
-	meant, read := map[string]bool{}, map[string]bool{} // by the module's folder, and by folder
+	usesGenerate := map[string]bool{} // by the module's folder
+	read := map[string]bool{}         // by folder
 	for _, root := range r.roots {
 		// A line that covers a package is most often in it, or above it.
 		for dir := root.Dir; root.Module != nil && !read[dir] && strings.HasPrefix(dir, root.Module.Dir); dir = filepath.Dir(dir) {
@@ -29,7 +32,10 @@ func (r *run) reportSkipped(tags []string) error {
 			if err != nil {
 				return err
 			}
-			patterns, meant[root.Module.Dir] = append(patterns, found...), meant[root.Module.Dir] || hasLine
+			patterns = append(patterns, found...)
+			if hasLine {
+				usesGenerate[root.Module.Dir] = true
+			}
 		}
 	}
 	for _, root := range r.roots {
@@ -37,7 +43,7 @@ func (r *run) reportSkipped(tags []string) error {
 		covers := func(pattern string) bool {
 			return matches(pattern, filepath.ToSlash(root.Dir)) || matches(pattern, root.PkgPath)
 		}
-		if len(annotated) > 0 && root.Module != nil && meant[root.Module.Dir] && !slices.ContainsFunc(patterns, covers) {
+		if len(annotated) > 0 && root.Module != nil && usesGenerate[root.Module.Dir] && !slices.ContainsFunc(patterns, covers) {
 			r.findings = append(r.findings, Finding{
 				Position: r.fset.Position(root.model.Locks[annotated[0]].Pos),
 				Message:  "go generate skips this package, so its wrappers would go stale: add the line //go:generate lockgen to one of its files",
@@ -50,15 +56,12 @@ func (r *run) reportSkipped(tags []string) error {
 // generatePatterns returns what go generate runs lockgen on from a folder:
 // import paths, and folders with forward slashes.
 func generatePatterns(context build.Context, dir string) (patterns []string, hasLine bool, err error) {
-	entries, err := os.ReadDir(dir)
+	files, err := load.GoFiles(dir)
 	if err != nil {
 		return nil, false, err
 	}
-	for _, entry := range entries {
-		if name := entry.Name(); entry.IsDir() || !strings.HasSuffix(name, ".go") || name[0] == '.' {
-			continue
-		}
-		text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+	for _, file := range files {
+		text, err := os.ReadFile(file)
 		if err != nil {
 			return nil, false, err
 		}
@@ -67,7 +70,7 @@ func generatePatterns(context build.Context, dir string) (patterns []string, has
 		}
 		for _, line := range generateLine.FindAllStringSubmatch(cleanText(string(text)), -1) {
 			hasLine = true
-			if active, _ := context.MatchFile(dir, entry.Name()); active && line[1] == "//" {
+			if active, _ := context.MatchFile(dir, filepath.Base(file)); active && line[1] == "//" {
 				patterns = append(patterns, linePatterns(filepath.ToSlash(dir), strings.Fields(line[2]))...)
 			}
 		}

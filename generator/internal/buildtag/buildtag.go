@@ -75,7 +75,8 @@ func combine(conditions []string, operator func(x, y constraint.Expr) constraint
 		if err != nil || seen[expr.String()] {
 			continue // it is empty, or the go command reports it
 		}
-		if seen[expr.String()] = true; result == nil {
+		seen[expr.String()] = true
+		if result == nil {
 			result = expr
 		} else {
 			result = operator(result, expr)

@@ -46,7 +46,7 @@ func (p *program) checkBareValues() {
 			at := w.origin.Fset.Position(d.Pos)
 			if line := fmt.Sprint(at.Filename, at.Line, w.origin.from); !reported[line] {
 				reported[line] = true
-				w.origin.flag(w.origin.Cursor, d)
+				w.origin.reportUnlessWaived(w.origin.Cursor, d)
 			}
 		}
 	}
@@ -75,7 +75,7 @@ func (s site) origins() (found []origin) {
 }
 
 func (v value) origins() (found []origin) {
-	o := origin{value: v, from: v.typ(), to: v.typ(), start: func(w *walk) { w.move(v, path{}) }}
+	o := origin{value: v, from: v.typ(), to: v.typ(), start: func(w *walk) { w.followParent(v, path{}) }}
 	if types.IsInterface(o.from) {
 		o.uncertain = v.comesFromLibrary()
 		if o.uncertain || v.isWrappersField() {
@@ -83,7 +83,8 @@ func (v value) origins() (found []origin) {
 		}
 		return nil
 	}
-	if o.to = v.destination(); o.to == nil || !types.IsInterface(o.to) && !v.isGenericArgument() {
+	o.to = v.destination()
+	if o.to == nil || !types.IsInterface(o.to) && !v.isGenericArgument() {
 		return nil
 	}
 	provided := o.from
@@ -104,7 +105,7 @@ func (v value) comesFromLibrary() bool {
 		return false
 	}
 	callee, ok := v.Info.Uses[nameOf(call.Fun)].(*types.Func)
-	return ok && !v.isDispatched(callee) && !v.function(callee).seen() && callee.Signature().TypeParams() == nil
+	return ok && !v.isDispatched(callee) && !v.function(callee).hasBody() && callee.Signature().TypeParams() == nil
 }
 
 // isWrappersField reports whether v is the value that a wrapper embeds.
@@ -138,11 +139,11 @@ func (s site) typeArguments(name *ast.Ident) (found []origin) {
 		}
 		found = append(found, origin{value: s.value(), from: argument, to: parameter.Constraint(), start: func(w *walk) {
 			switch object := s.Info.Uses[name]; {
-			case !has(parameter, w.method):
-			case w.sees(object.Pkg()):
-				w.spread(func(t types.Type) bool { return holds(t, func(t types.Type) bool { return t == parameter }) }, path{})
+			case !hasMethod(parameter, w.method):
+			case w.hasSource(object.Pkg()):
+				w.reachVariables(func(t types.Type) bool { return containsType(t, func(t types.Type) bool { return t == parameter }) }, path{})
 			default:
-				w.escapeTo(object, s, path{})
+				w.leakTo(object, s, path{})
 			}
 		}})
 	}
@@ -155,14 +156,14 @@ func (o origin) follow() (walks []*walk) {
 		return nil
 	}
 	for _, c := range candidates {
-		if object, _, _ := types.LookupFieldOrMethod(o.from, false, c.method.Pkg(), c.method.Name()); object == nil || o.adaptsDecorator(c.method) {
+		if object, _, _ := types.LookupFieldOrMethod(o.from, false, c.method.Pkg(), c.method.Name()); object == nil || o.isDecoratorFunc(c.method) {
 			continue
 		}
 		w := newWalk(o, c)
-		w.meet(o.to)
+		w.noteUse(o.to)
 		switch {
 		case o.isDropped():
-		case c.owner != nil && types.IsInterface(o.to) && has(o.to, c.method):
+		case c.owner != nil && types.IsInterface(o.to) && hasMethod(o.to, c.method):
 			// The constructor takes the struct itself, so this value can never reach it.
 			w.leaks = []leak{{at: o.site}}
 			return []*walk{w}
@@ -179,7 +180,7 @@ func (o origin) follow() (walks []*walk) {
 
 // isCertain reports whether the walk gives a finding, whatever other walks learn.
 func (w *walk) isCertain() bool {
-	return !w.origin.uncertain && (w.owner != nil || w.met != nil) && slices.ContainsFunc(w.leaks, func(l leak) bool {
+	return !w.origin.uncertain && (w.owner != nil || w.usedAs != nil) && slices.ContainsFunc(w.leaks, func(l leak) bool {
 		return !l.isCall || !l.at.mayHoldLock()
 	})
 }
@@ -187,7 +188,7 @@ func (w *walk) isCertain() bool {
 // mayHoldLock reports whether s is in a function that has a directive, or may get one from an interface.
 func (s site) mayHoldLock() bool {
 	b := s.bodyAt(s.Cursor)
-	return b != nil && (s.Locks[b.function] != nil || slices.ContainsFunc(s.interfaces, func(i types.Object) bool { return s.Summary(i).Guard(b.function.Name()) != nil }))
+	return b != nil && (s.Locks[b.function] != nil || slices.ContainsFunc(s.interfaces, func(i types.Object) bool { return s.Summary(i).Policy(b.function.Name()) != nil }))
 }
 
 // wrapper returns the annotated type whose directive the walk's method has, or nil.
@@ -198,9 +199,9 @@ func (w *walk) wrapper() types.Object {
 	case w.origin.uncertain && !w.wrapped:
 		return nil
 	case types.IsInterface(w.origin.from):
-		return cmp.Or(w.met, w.usableAs[0])
+		return cmp.Or(w.usedAs, w.usableAs[0])
 	case implemented:
-		return cmp.Or(w.met, entry.of)
+		return cmp.Or(w.usedAs, entry.of)
 	}
 	return nil
 }
@@ -210,7 +211,7 @@ func (w *walk) finding() (analysis.Diagnostic, bool) {
 	if wrapper == nil || w.depth == Local && wrapper.Pkg() != o.Types {
 		return analysis.Diagnostic{}, false
 	}
-	i := slices.IndexFunc(w.leaks, func(l leak) bool { return !l.isCall || !w.isUnderLock(l.at, wrapper) })
+	i := slices.IndexFunc(w.leaks, func(l leak) bool { return !l.isCall || !w.isCoveredByCaller(l.at, wrapper) })
 	if i < 0 {
 		return analysis.Diagnostic{}, false
 	}
@@ -234,17 +235,18 @@ func (w *walk) finding() (analysis.Diagnostic, bool) {
 	return analysis.Diagnostic{Pos: o.pos(), End: o.Node().End(), Category: Wiring, Message: subject + " " + what + ": " + fix + orWaive}, true
 }
 
-// isUnderLock reports whether a call on the bare value is made by a function that holds its keys.
-func (w *walk) isUnderLock(call site, wrapper types.Object) bool {
+// isCoveredByCaller reports whether a call on the bare value is made by a function that holds its keys.
+func (w *walk) isCoveredByCaller(call site, wrapper types.Object) bool {
 	u := call.newUse()
-	if u.guard = call.Summary(wrapper).Guard(w.method.Name()); u.body == nil || u.guard == nil {
+	u.policy = call.Summary(wrapper).Policy(w.method.Name())
+	if u.body == nil || u.policy == nil {
 		return false
 	}
-	held := u.body.held()
-	if receiver := u.body.function.Signature().Recv(); held == nil && receiver != nil && w.isHolder(receiver.Type()) {
-		held = call.Summary(wrapper).Guard(u.body.function.Name()) // the holder must be wrapped in its turn
+	held := u.body.heldPolicy()
+	if receiver := u.body.function.Signature().Recv(); held == nil && receiver != nil && w.isDecorator(receiver.Type()) {
+		held = call.Summary(wrapper).Policy(u.body.function.Name()) // the holder must be wrapped in its turn
 	}
-	_, safe := u.underLock(held)
+	_, safe := u.coveredBy(held)
 	return safe
 }
 

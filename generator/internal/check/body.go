@@ -4,14 +4,12 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
-	"regexp"
-	"slices"
 
 	"golang.org/x/tools/go/ast/inspector"
 	"golang.org/x/tools/go/types/typeutil"
 
-	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/model"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // body is what is known of the values within one function declaration.
@@ -42,14 +40,14 @@ func (b *body) isMethodOf(t types.Type) bool {
 	return b != nil && model.Named(t) != nil && model.Named(t).Obj() == model.Owner(b.function)
 }
 
-// held returns the guard that is in force while the body runs, or nil.
-func (b *body) held() *model.Guard {
+// heldPolicy returns the guard that is in force while the body runs, or nil.
+func (b *body) heldPolicy() *model.Policy {
 	owner := model.Owner(b.function)
-	if guard := b.Summary(owner).Guard(b.function.Name()); guard != nil || owner == nil {
-		return guard
+	if policy := b.Summary(owner).Policy(b.function.Name()); policy != nil || owner == nil {
+		return policy
 	}
 	if entry, ok := b.implementationOf(owner.Type(), b.function); ok {
-		return b.Summary(entry.of).Guard(b.function.Name())
+		return b.Summary(entry.of).Policy(b.function.Name())
 	}
 	return nil
 }
@@ -147,132 +145,5 @@ func (b *body) isContextCall(e ast.Expr) bool {
 		return false
 	}
 	function := b.callee(call)
-	return function != nil && model.Is(function, "context", function.Name())
-}
-
-// term returns the value of e in terms of the function's parameters.
-func (b *body) term(e ast.Expr) exprkey.Term {
-	if value := b.Info.Types[e].Value; value != nil {
-		return exprkey.ConstantTerm(value)
-	}
-	switch resolved := b.resolve(e).(type) {
-	case *ast.Ident:
-		signature := b.function.Signature()
-		v, _ := b.Info.Uses[resolved].(*types.Var)
-		if position := model.Position(signature, v); v != nil && !b.reassigned[v] && (position >= 0 || v == signature.Recv()) {
-			return exprkey.VariableTerm(position)
-		}
-	case *ast.SelectorExpr:
-		if s := b.Info.Selections[resolved]; s != nil && s.Kind() != types.MethodExpr {
-			return b.term(resolved.X).Follow(s.Recv(), s.Index()[:len(s.Index())-1]).Select(s.Obj().Name())
-		}
-	case *ast.CallExpr:
-		return b.callTerm(resolved)
-	case *ast.BinaryExpr:
-		if resolved.Op == token.ADD && b.isString(resolved) {
-			return exprkey.JoinTerms(b.term(resolved.X), b.term(resolved.Y))
-		}
-	}
-	if value := b.Info.Types[b.resolve(e)].Value; value != nil {
-		return exprkey.ConstantTerm(value)
-	}
-	return exprkey.Term{}
-}
-
-// callTerm knows getters, also those like c.Param("id"), and conversions between kinds of string.
-func (b *body) callTerm(call *ast.CallExpr) exprkey.Term {
-	switch {
-	case !b.Info.Types[call.Fun].IsType() && !slices.ContainsFunc(call.Args, func(arg ast.Expr) bool { return b.Info.Types[arg].Value == nil }):
-		var constants []exprkey.Term
-		for _, arg := range call.Args {
-			constants = append(constants, b.term(arg))
-		}
-		return b.term(call.Fun).Call(constants...)
-	case b.Info.Types[call.Fun].IsType() && b.isString(call) && b.isString(call.Args[0]):
-		return b.term(call.Args[0])
-	}
-	return exprkey.Term{}
-}
-
-func (b *body) isString(e ast.Expr) bool {
-	t := b.Info.TypeOf(e)
-	return t != nil && t.Underlying() == types.Typ[types.String]
-}
-
-// writesTo reports whether the function assigns to something that key is made of.
-func (b *body) writesTo(key exprkey.Term) bool {
-	b.scan()
-	for object := range b.reassigned {
-		if object != nil && key.Overlaps(exprkey.GlobalTerm(object)) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(b.written, func(target ast.Expr) bool {
-		// A write to *p or to s[i] may change anything reached through p or s.
-		for {
-			switch e := ast.Unparen(target).(type) {
-			case *ast.StarExpr:
-				target = e.X
-			case *ast.IndexExpr:
-				target = e.X
-			case *ast.SelectorExpr:
-				if written := b.term(e); written.Known() {
-					return key.Overlaps(written)
-				}
-				target = e.X
-			default:
-				return key.Overlaps(b.term(e))
-			}
-		}
-	})
-}
-
-// lends reports whether, before a position, the function lets other code reach
-// what key is read from: it passes it, calls a method of it, or copies a pointer to it.
-// A write to a field of the same name counts too, since two pointers may be equal.
-func (b *body) lends(key exprkey.Term, before token.Pos) bool {
-	for cursor := range b.declared[b.function].source.Preorder((*ast.Ident)(nil), (*ast.SelectorExpr)(nil)) {
-		e := cursor.Node().(ast.Expr)
-		if e.Pos() >= before {
-			break
-		}
-		if _, isField := e.(*ast.SelectorExpr); isField && slices.Contains(b.written, e) && key.Selects(nameOf(e).Name) {
-			return true
-		}
-		if !b.Info.Types[e].IsValue() || isBasic(b.Info.TypeOf(e)) || !key.Contains(b.term(e)) {
-			continue
-		}
-		switch selector, _ := cursor.Parent().Node().(*ast.SelectorExpr); {
-		case selector == nil:
-			if sharesKey(b.Info.TypeOf(e), key) {
-				return true
-			}
-		case b.Info.Selections[selector] == nil, b.Info.Selections[selector].Kind() == types.FieldVal:
-		case getter.MatchString(selector.Sel.Name), b.isPartOfKey(cursor.Parent(), key):
-		case b.takesAddress(selector), sharesKey(b.Info.TypeOf(e), key):
-			return true
-		}
-	}
-	return false
-}
-
-func (b *body) isPartOfKey(method inspector.Cursor, key exprkey.Term) bool {
-	_, call := called(method)
-	return call != nil && key.Contains(b.term(call))
-}
-
-// getter matches the methods that are trusted to change nothing.
-var getter = regexp.MustCompile(`^(?:Get\p{Lu}.*|String|Context)$`)
-
-// sharesKey reports whether a copy of a value of type t can change the original's part of key.
-func sharesKey(t types.Type, key exprkey.Term) bool {
-	switch t := t.Underlying().(type) {
-	case *types.Basic, *types.Signature:
-		return false
-	case *types.Array:
-		return sharesKey(t.Elem(), key)
-	case *types.Struct:
-		return slices.ContainsFunc(slices.Collect(t.Fields()), func(field *types.Var) bool { return key.Selects(field.Name()) && sharesKey(field.Type(), key) })
-	}
-	return model.CarriageOf(t) != model.PlainContext
+	return function != nil && gotype.IsObject(function, "context", function.Name())
 }

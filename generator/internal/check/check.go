@@ -119,8 +119,8 @@ func (p *program) check() {
 	}
 }
 
-// flag reports a finding at cursor, unless it is waived.
-func (c *checker) flag(cursor inspector.Cursor, d analysis.Diagnostic) {
+// reportUnlessWaived reports a finding at cursor, unless it is waived.
+func (c *checker) reportUnlessWaived(cursor inspector.Cursor, d analysis.Diagnostic) {
 	if !c.Waived(d.Pos) && !c.at(cursor).waived() {
 		c.report(d)
 	}
@@ -129,16 +129,7 @@ func (c *checker) flag(cursor inspector.Cursor, d analysis.Diagnostic) {
 // waived reports whether //lock:direct is on or above the line of s, or the
 // first line of its statement.
 func (s site) waived() bool {
-	if len(s.Waivers) == 0 {
-		return false
-	}
-	for enclosing := range s.Enclosing() {
-		switch node := enclosing.Node(); node.(type) {
-		case ast.Stmt, ast.Spec:
-			return s.Waived(s.pos()) || s.Waived(node.Pos())
-		}
-	}
-	return s.Waived(s.pos())
+	return len(s.Waivers) > 0 && (s.Waived(s.pos()) || s.Waived(s.statement().Pos()))
 }
 
 // waivedAt is for a declaration, which may be in any package.

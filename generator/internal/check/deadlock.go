@@ -16,10 +16,10 @@ import (
 
 // checkNested looks at a call through a wrapper that is made under another lock.
 func (c *checker) checkNested(u *use) {
-	if !u.synchronous() || u.body.held() == nil {
+	if !u.synchronous() || u.body.heldPolicy() == nil {
 		return
 	}
-	held, keys := u.body.held(), u.keys()
+	held, keys := u.body.heldPolicy(), u.keys()
 	if !slices.ContainsFunc(keys, func(key exprkey.Term) bool { return slices.ContainsFunc(held.Keys, key.Equal) }) {
 		c.noteNesting(u, held)
 		return
@@ -27,21 +27,21 @@ func (c *checker) checkNested(u *use) {
 	caller := model.Title(u.body.function)
 	d := analysis.Diagnostic{Pos: u.call.Pos(), End: u.call.End()}
 	switch {
-	case !held.Mode.Blocks(u.guard.Mode):
+	case !held.Mode.Blocks(u.policy.Mode):
 		return
-	case held.Mode == model.PermitMode && u.guard.Mode == model.WriteMode:
+	case held.Mode == model.PermitMode && u.policy.Mode == model.WriteMode:
 		d.Message = fmt.Sprintf("%s writes under the key of which %s holds only a permit, which always fails: remove permits from %[2]s, or make the call after it has returned", u.title(), caller)
-	case held.Mode == model.ReadMode && u.guard.Mode == model.PermitMode:
+	case held.Mode == model.ReadMode && u.policy.Mode == model.PermitMode:
 		d.Message = fmt.Sprintf("%s needs a permit of the key that %s holds for reading, which always fails: give %[2]s permits in place of mode=read, or make the call after it has returned", u.title(), caller)
 	case held.Mode == model.ReadMode:
 		d.Message = fmt.Sprintf("%s writes under the key that %s holds for reading, which always fails: remove mode=read from %[2]s, or make the call after it has returned", u.title(), caller)
-	case u.guard.NoContext:
+	case u.policy.NoContext:
 		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds: give it a context.Context parameter, so that it can re-enter", u.title(), caller)
 	case held.Carrier < 0:
 		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because no parameter of %[2]s can take the lock's context: give it a context.Context parameter, and pass that", u.title(), caller)
-	case u.guard.Carrier >= 0 && u.guard.Carrier < len(u.call.Args):
+	case u.policy.Carrier >= 0 && u.policy.Carrier < len(u.call.Args):
 		own := u.body.ownContext(held)
-		root := u.body.rootContext(u.call.Args[u.guard.Carrier])
+		root := u.body.rootContext(u.call.Args[u.policy.Carrier])
 		if u.takesPlainContext() && u.body.isFrameworksContext(root, held) {
 			d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because %s does not carry the lock: pass %s", u.title(), caller, types.ExprString(root), own)
 			d.SuggestedFixes = finding.Replace("Pass the request's context", root.Pos(), root.End(), own)
@@ -64,7 +64,7 @@ func (c *checker) checkNested(u *use) {
 	default:
 		return
 	}
-	c.flag(u.cursor, d)
+	c.reportUnlessWaived(u.cursor, d)
 }
 
 // rootContext returns the context from which e is certainly derived.
@@ -77,39 +77,39 @@ func (b *body) rootContext(e ast.Expr) ast.Expr {
 
 func (u *use) takesPlainContext() bool {
 	signature, ok := u.body.Info.TypeOf(u.call.Fun).(*types.Signature)
-	return ok && u.guard.Carrier < signature.Params().Len() && model.IsContext(signature.Params().At(u.guard.Carrier).Type())
+	return ok && u.policy.Carrier < signature.Params().Len() && model.IsContext(signature.Params().At(u.policy.Carrier).Type())
 }
 
 // isFrameworksContext reports whether e is a context of the framework's own
 // making: gin's c, or c.Context() in fiber 2. The lock is not in that one.
-func (b *body) isFrameworksContext(e ast.Expr, held *model.Guard) bool {
+func (b *body) isFrameworksContext(e ast.Expr, held *model.Policy) bool {
 	v := b.function.Signature().Params().At(held.Carrier)
-	carriage, term := model.CarriageOf(v.Type()), exprkey.VariableTerm(held.Carrier)
-	return carriage.Getter() != "" && b.term(e).Equal(term) || carriage == model.UserContext && b.term(e).Equal(term.Select("Context").Call())
+	kind, term := model.CarrierKindOf(v.Type()), exprkey.VariableTerm(held.Carrier)
+	return kind.Getter() != "" && b.term(e).Equal(term) || kind == model.UserContext && b.term(e).Equal(term.Select("Context").Call())
 }
 
 // ownContext returns the expression for the context that carries the body's lock, or "".
-func (b *body) ownContext(held *model.Guard) string {
+func (b *body) ownContext(held *model.Policy) string {
 	v := b.function.Signature().Params().At(held.Carrier)
 	if v.Name() == "" || v.Name() == "_" {
 		return ""
 	}
-	return model.CarriageOf(v.Type()).Context(v.Name())
+	return model.CarrierKindOf(v.Type()).Context(v.Name())
 }
 
 // nesting is a call that waits for one kind of key while it holds another.
 type nesting struct {
 	*use
-	held         *model.Guard
+	held         *model.Policy
 	outer, inner string // their shapes
 }
 
-func (c *checker) noteNesting(u *use, held *model.Guard) {
-	if !u.guard.Waits {
+func (c *checker) noteNesting(u *use, held *model.Policy) {
+	if !u.policy.Waits {
 		return
 	}
 	for _, outer := range held.Keys {
-		for _, inner := range u.guard.Keys {
+		for _, inner := range u.policy.Keys {
 			// Within one kind, such as two accounts, the caller may have put the keys in order.
 			if outer.Shape() != "" && inner.Shape() != "" && !hasShape(held, inner.Shape()) {
 				c.nestings = append(c.nestings, nesting{u, held, outer.Shape(), inner.Shape()})
@@ -118,8 +118,8 @@ func (c *checker) noteNesting(u *use, held *model.Guard) {
 	}
 }
 
-func hasShape(guard *model.Guard, shape string) bool {
-	return slices.ContainsFunc(guard.Keys, func(key exprkey.Term) bool { return key.Shape() == shape })
+func hasShape(policy *model.Policy, shape string) bool {
+	return slices.ContainsFunc(policy.Keys, func(key exprkey.Term) bool { return key.Shape() == shape })
 }
 
 // checkOrder reports two functions that can each hold what the other waits for.
@@ -132,7 +132,7 @@ func (c *checker) checkOrder() {
 			continue
 		}
 		first := c.nestings[j]
-		c.flag(second.cursor, analysis.Diagnostic{
+		c.reportUnlessWaived(second.cursor, analysis.Diagnostic{
 			Pos: second.call.Pos(), End: second.call.End(),
 			Message: fmt.Sprintf("%s takes %q and then %q, and %s (%s) takes them the other way round, so the two can deadlock: take both at once with key=[a, b]",
 				model.Title(second.body.function), second.outer, second.inner, model.Title(first.body.function), c.Line(first.call.Pos())),
@@ -143,5 +143,5 @@ func (c *checker) checkOrder() {
 func (n nesting) opposes(other nesting) bool {
 	// A third key that both hold may keep them apart.
 	shareKey := slices.ContainsFunc(n.held.Keys, func(key exprkey.Term) bool { return hasShape(other.held, key.Shape()) })
-	return n.outer == other.inner && n.inner == other.outer && !shareKey && n.held.Mode.Blocks(other.guard.Mode) && other.held.Mode.Blocks(n.guard.Mode)
+	return n.outer == other.inner && n.inner == other.outer && !shareKey && n.held.Mode.Blocks(other.policy.Mode) && other.held.Mode.Blocks(n.policy.Mode)
 }

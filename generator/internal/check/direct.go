@@ -16,16 +16,14 @@ func (c *checker) checkDirect(u *use) {
 	if c.depth == Local && u.owner.Pkg() != c.Types && !u.body.isMethodOf(u.receiverType()) {
 		return
 	}
+	var held *model.Policy
 	if u.body != nil {
 		if lock, annotated := c.Locks[u.body.function]; annotated && lock == nil {
-			return // its own directive is to be fixed first
+			return // the caller's directive is invalid, so we cannot tell what it holds
 		}
+		held = u.body.heldPolicy()
 	}
-	var held *model.Guard
-	if u.body != nil {
-		held = u.body.held()
-	}
-	why, safe := u.underLock(held)
+	why, safe := u.coveredBy(held)
 	if safe {
 		return
 	}
@@ -42,7 +40,7 @@ func (c *checker) checkDirect(u *use) {
 	if replacement != "" {
 		d.SuggestedFixes = finding.Replace("Go through the wrapper", node.Pos(), node.End(), replacement)
 	}
-	c.flag(u.cursor, d)
+	c.reportUnlessWaived(u.cursor, d)
 }
 
 func (u *use) receiverType() types.Type {
@@ -52,9 +50,9 @@ func (u *use) receiverType() types.Type {
 	return u.selected.Recv()
 }
 
-// underLock reports whether the caller provably does all that the wrapper would.
+// coveredBy reports whether the caller provably does all that the wrapper would.
 // If it holds the keys and that is not enough, why says so.
-func (u *use) underLock(held *model.Guard) (why string, safe bool) {
+func (u *use) coveredBy(held *model.Policy) (why string, safe bool) {
 	if held == nil || !u.synchronous() {
 		return "", false
 	}
@@ -62,18 +60,18 @@ func (u *use) underLock(held *model.Guard) (why string, safe bool) {
 		if !slices.ContainsFunc(held.Keys, key.Equal) {
 			return "", false
 		}
-		if u.body.lends(key, u.readsKeyAt()) {
+		if u.body.exposesKey(key, u.readsKeyAt()) {
 			return " (the key may have changed since it was taken)", false
 		}
 	}
 	switch {
-	case u.guard.Beyond != "":
-		return " (its " + u.guard.Beyond + " would not apply)", false
-	case held.Mode == model.PermitMode && u.guard.Mode == model.WriteMode:
+	case u.policy.ExtraOption != "":
+		return " (its " + u.policy.ExtraOption + " would not apply)", false
+	case held.Mode == model.PermitMode && u.policy.Mode == model.WriteMode:
 		return " (the caller holds only a permit of the key)", false
-	case !held.Mode.Covers(u.guard.Mode):
+	case !held.Mode.Covers(u.policy.Mode):
 		return " (the caller holds the key only for reading)", false
-	case u.guard.Tx && !held.Tx:
+	case u.policy.Tx && !held.Tx:
 		return " (it would run outside a transaction)", false
 	}
 	return "", true

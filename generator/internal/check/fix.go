@@ -7,13 +7,14 @@ import (
 
 	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/model"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // throughWrapper says how to send a use through the wrapper. It gives code only
 // if that compiles where the use is. replacement is then the text for the use.
 func (c *checker) throughWrapper(u *use) (advice, replacement string) {
 	owner := u.owner
-	if name := typeName(u.receiverType()); name != nil && c.Summary(name).Guard(u.guard.Method) != nil {
+	if name := typeName(u.receiverType()); name != nil && c.Summary(name).Policy(u.policy.Method) != nil {
 		owner = name // the method may be promoted, and then so is its lock
 	}
 	constructor, manager := model.ConstructorName(owner), c.managerAt(u)
@@ -33,7 +34,7 @@ func (c *checker) throughWrapper(u *use) (advice, replacement string) {
 	}
 	replacement = wrapper
 	if u.selected != nil {
-		replacement += "." + u.guard.Method
+		replacement += "." + u.policy.Method
 	}
 	if u.call == nil {
 		return "write " + replacement, replacement
@@ -135,5 +136,5 @@ func (c *checker) qualifier(u *use, pkg *types.Package) (string, bool) {
 func isManager(object types.Object) bool {
 	_, isVariable := object.(*types.Var)
 	pointer, isPointer := types.Unalias(object.Type()).(*types.Pointer)
-	return isVariable && isPointer && model.IsNamed(pointer.Elem(), exprkey.LockPackage, "Manager")
+	return isVariable && isPointer && gotype.IsNamed(pointer.Elem(), exprkey.LockPackage, "Manager")
 }

@@ -16,13 +16,13 @@ type function struct {
 	source site        // zero if its body is not seen
 }
 
-func (f function) seen() bool { return f.source.checker != nil }
+func (f function) hasBody() bool { return f.source.checker != nil }
 
 func (f function) signature() *types.Signature {
 	if f.object != nil {
 		return f.object.Signature()
 	}
-	if f.seen() {
+	if f.hasBody() {
 		if signature, ok := f.source.value().typ().(*types.Signature); ok {
 			return signature
 		}
@@ -89,7 +89,7 @@ func (s site) resolveFunctions() []function {
 			return []function{s.function(wrapped)}
 		}
 		callees := s.callees()
-		if len(callees) == 1 && callees[0].seen() {
+		if len(callees) == 1 && callees[0].hasBody() {
 			return functionsOf(callees[0].returned())
 		}
 		// A library's, such as sync.OnceValue, runs the function that it was given.

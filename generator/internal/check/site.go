@@ -25,6 +25,18 @@ func (s site) expr() ast.Expr                  { return s.Node().(ast.Expr) }
 func (s site) call() *ast.CallExpr             { return s.Node().(*ast.CallExpr) }
 func within(pos token.Pos, node ast.Node) bool { return node.Pos() <= pos && pos <= node.End() }
 
+// statement returns the innermost statement or declaration spec around s, or the
+// node of s if there is none.
+func (s site) statement() ast.Node {
+	for enclosing := range s.Enclosing() {
+		switch node := enclosing.Node(); node.(type) {
+		case ast.Stmt, ast.Spec:
+			return node
+		}
+	}
+	return s.Node()
+}
+
 // value is an expression, or one of the several results of a call.
 type value struct {
 	site
@@ -189,4 +201,13 @@ func nameOf(e ast.Expr) *ast.Ident {
 		return nameOf(e.X)
 	}
 	return nil
+}
+
+func (c *checker) refersTo(node ast.Node, v *types.Var) bool {
+	for node := range ast.Preorder(node) {
+		if name, ok := node.(*ast.Ident); ok && c.variable(name) == v {
+			return true
+		}
+	}
+	return false
 }

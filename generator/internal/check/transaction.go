@@ -8,6 +8,7 @@ import (
 	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
 	"github.com/lockgen/lockgen/generator/internal/model"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // RuntimeModule is the path of what services import.
@@ -17,7 +18,7 @@ const RuntimeModule = "github.com/lockgen/lockgen/runtime"
 var TxPackages = []string{RuntimeModule + "/sqlstore", RuntimeModule + "/pgxstore"}
 
 func isOfStore(object types.Object, name string) bool {
-	return slices.ContainsFunc(TxPackages, func(path string) bool { return model.Is(object, path, name) })
+	return slices.ContainsFunc(TxPackages, func(path string) bool { return gotype.IsObject(object, path, name) })
 }
 
 // checkTransactions reports each tx=true whose body cannot write in its transaction.
@@ -27,11 +28,13 @@ func (p *program) checkTransactions() {
 		return
 	}
 	// A binary that has transactions and no handle is not helped by another's.
-	var unjoined []*types.Package
-	for _, s := range p.mentionsOf(func(function *types.Func) bool { return model.Is(function, exprkey.LockPackage, "WithTransactions") }) {
+	var withoutHandle []*types.Package
+	for _, s := range p.mentionsOf(func(function *types.Func) bool {
+		return gotype.IsObject(function, exprkey.LockPackage, "WithTransactions")
+	}) {
 		for _, binary := range p.binaries[s.Types] {
 			if anyRunsIn(binary, s) && !anyRunsIn(binary, handles...) {
-				unjoined = append(unjoined, binary)
+				withoutHandle = append(withoutHandle, binary)
 			}
 		}
 	}
@@ -42,7 +45,7 @@ func (p *program) checkTransactions() {
 				continue
 			}
 			constructions := p.mentions[c.Types.Scope().Lookup(model.ConstructorName(model.Owner(annotated)))]
-			if len(handles) > 0 && !slices.ContainsFunc(unjoined, func(binary *types.Package) bool { return anyRunsIn(binary, constructions...) }) {
+			if len(handles) > 0 && !slices.ContainsFunc(withoutHandle, func(binary *types.Package) bool { return anyRunsIn(binary, constructions...) }) {
 				continue // which statements go through a handle cannot be told
 			}
 			for _, f := range p.bodiesOf(annotated) {
@@ -75,7 +78,7 @@ func (p *program) hasOwnHandle() bool {
 
 // bodiesOf returns the functions that run under the directive of annotated.
 func (p *program) bodiesOf(annotated *types.Func) (found []function) {
-	if f := p.function(annotated); f.seen() {
+	if f := p.function(annotated); f.hasBody() {
 		return []function{f}
 	}
 	for _, method := range p.methods[annotated.Name()] {
@@ -94,7 +97,7 @@ func (p *program) bodiesOf(annotated *types.Func) (found []function) {
 
 // usesTx reports whether f can come to a call of a store's Tx.
 func (f function) usesTx(visited map[function]bool) bool {
-	if !f.seen() || visited[f] {
+	if !f.hasBody() || visited[f] {
 		return f.object != nil && isOfStore(f.object, "Tx")
 	}
 	visited[f] = true

@@ -30,8 +30,8 @@ func element(t types.Type) types.Type {
 	return nil
 }
 
-// holds reports whether t matches, or an element, key or type argument of it does.
-func holds(t types.Type, match func(types.Type) bool) bool {
+// containsType reports whether t matches, or an element, key or type argument of it does.
+func containsType(t types.Type, match func(types.Type) bool) bool {
 	const maxDepth = 4 // a type may be its own element
 	var search func(types.Type, int) bool
 	search = func(t types.Type, depth int) bool {
@@ -107,8 +107,8 @@ func methodOf(t types.Type, pkg *types.Package, name string) *types.Func {
 	return nil
 }
 
-// has reports whether t or *t has a method that can stand for wanted.
-func has(t types.Type, wanted *types.Func) bool {
+// hasMethod reports whether t or *t has a method that can stand for wanted.
+func hasMethod(t types.Type, wanted *types.Func) bool {
 	found := methodOf(t, wanted.Pkg(), wanted.Name())
 	return found != nil && sameShape(found.Signature(), wanted.Origin().Signature())
 }
@@ -119,7 +119,7 @@ func (x *index) implements(t, abstract types.Type) bool {
 	result, known := x.implemented[pair]
 	if !known {
 		wanted := slices.Collect(abstract.Underlying().(*types.Interface).Methods())
-		result = !slices.ContainsFunc(wanted, func(method *types.Func) bool { return !has(t, method) })
+		result = !slices.ContainsFunc(wanted, func(method *types.Func) bool { return !hasMethod(t, method) })
 		x.implemented[pair] = result
 	}
 	return result
@@ -140,7 +140,7 @@ func sameShape(a, b *types.Signature) bool {
 
 // isGeneric reports whether t has a type parameter in it.
 func isGeneric(t types.Type) bool {
-	return holds(t, func(t types.Type) bool {
+	return containsType(t, func(t types.Type) bool {
 		switch t := types.Unalias(t).(type) {
 		case *types.Signature:
 			variables := slices.AppendSeq(slices.Collect(t.Params().Variables()), t.Results().Variables())

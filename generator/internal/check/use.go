@@ -2,14 +2,12 @@ package check
 
 import (
 	"go/ast"
-	"go/token"
 	"go/types"
 	"slices"
 
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
 
-	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
@@ -17,7 +15,7 @@ import (
 type use struct {
 	cursor  inspector.Cursor // at the whole name: s.M, pkg.F or F[T]
 	owner   types.Object     // the type or function that has the wrapper
-	guard   *model.Guard
+	policy  *model.Policy
 	wrapped bool
 
 	receiver ast.Expr         // nil for a function, or a method expression
@@ -30,7 +28,7 @@ func (u *use) title() string {
 	if _, ok := u.owner.(*types.Func); ok {
 		return u.owner.Name()
 	}
-	return u.owner.Name() + "." + u.guard.Method
+	return u.owner.Name() + "." + u.policy.Method
 }
 
 // newUse returns the use at a whole name, without its owner and guard.
@@ -70,14 +68,15 @@ func (c *checker) classify(cursor inspector.Cursor, function *types.Func) *use {
 		u.cursor, u.call = called(u.cursor.Parent())
 	case wrapped != nil:
 		u.owner, u.wrapped = wrapped, true
-	case c.Summary(owner).Guard(method) == nil && u.selected != nil:
+	case c.Summary(owner).Policy(method) == nil && u.selected != nil:
 		entry, ok := c.implementationOf(u.selected.Recv(), function)
 		if !ok || c.at(cursor).isGeneratedWith(owner.Type()) {
 			return nil
 		}
 		u.owner = entry.of
 	}
-	if u.guard = c.Summary(u.owner).Guard(method); u.guard == nil {
+	u.policy = c.Summary(u.owner).Policy(method)
+	if u.policy == nil {
 		return nil
 	}
 	return u
@@ -111,68 +110,4 @@ func (u *use) synchronous() bool {
 		}
 	}
 	return true
-}
-
-// keys returns the keys of the call, in terms of the caller's parameters.
-func (u *use) keys() []exprkey.Term {
-	keys := make([]exprkey.Term, len(u.guard.Keys))
-	for i, key := range u.guard.Keys {
-		keys[i] = key.Substitute(u.argument)
-		if u.body.writesTo(keys[i]) {
-			keys[i] = exprkey.Term{}
-		}
-	}
-	return keys
-}
-
-// readsKeyAt returns the position by which all the parts of the call's keys
-// have been read. In a loop or a closure, that can be after any later statement of it.
-func (u *use) readsKeyAt() (last token.Pos) {
-	for position := exprkey.ReceiverPosition; position < len(u.call.Args); position++ {
-		if !u.guard.UsesParameter(position) {
-			continue
-		}
-		if position >= 0 && isBasic(u.body.Info.TypeOf(u.call.Args[position])) {
-			last = max(last, u.body.resolve(u.call.Args[position]).Pos())
-		} else {
-			last = max(last, u.call.Pos())
-		}
-	}
-	last = min(last, u.call.Pos())
-	for cursor := range u.cursor.Enclosing((*ast.ForStmt)(nil), (*ast.RangeStmt)(nil), (*ast.FuncLit)(nil), (*ast.DeferStmt)(nil)) {
-		switch node := cursor.Node(); node.(type) {
-		case *ast.DeferStmt:
-			if within(last, node) {
-				return u.body.decl.End()
-			}
-		default:
-			if within(last, node) {
-				last = node.End()
-			}
-		}
-	}
-	return last
-}
-
-func (u *use) argument(position int) exprkey.Term {
-	if position == exprkey.ReceiverPosition {
-		return u.receiverTerm()
-	}
-	signature, ok := u.body.Info.TypeOf(u.call.Fun).(*types.Signature)
-	if !ok || position >= len(u.call.Args) || signature.Variadic() && position == signature.Params().Len()-1 && !u.call.Ellipsis.IsValid() {
-		return exprkey.Term{}
-	}
-	return u.body.term(u.call.Args[position])
-}
-
-func (u *use) receiverTerm() exprkey.Term {
-	path := u.selected.Index()
-	if !u.wrapped {
-		return u.body.term(u.receiver).Follow(u.selected.Recv(), path[:len(path)-1])
-	}
-	// In NewLockedT(s, locks).M(), the receiver is s.
-	if constructor, ok := u.body.resolve(u.receiver).(*ast.CallExpr); ok && len(constructor.Args) == 2 && u.body.Wrapped(u.body.callee(constructor)) == u.owner {
-		return u.body.term(constructor.Args[0])
-	}
-	return exprkey.Term{}
 }

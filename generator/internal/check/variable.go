@@ -7,18 +7,18 @@ import (
 	"go/types"
 	"slices"
 
-	"golang.org/x/tools/go/ast/edge"
+	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
 // assign follows the value into the target of an assignment. target may be nil.
 func (w *walk) assign(at site, target ast.Expr, p path) {
 	switch target := ast.Unparen(target).(type) {
 	case *ast.IndexExpr:
-		w.fill(at, target.X, p)
+		w.storeInside(at, target.X, p)
 	case *ast.StarExpr:
-		w.fill(at, target.X, p)
+		w.storeInside(at, target.X, p)
 	case *ast.UnaryExpr:
-		w.fill(at, target.X, p)
+		w.storeInside(at, target.X, p)
 	case *ast.SelectorExpr:
 		v, selection := at.variable(target), at.Info.Selections[target]
 		switch {
@@ -26,9 +26,9 @@ func (w *walk) assign(at site, target ast.Expr, p path) {
 		case selection == nil:
 			w.storeField(at, nil, v, p) // another package's variable
 		default:
-			if w.decorates(selection.Recv(), v) {
-				w.hold(selection.Recv())
-				w.fill(at, target.X, p)
+			if w.becomesDecorator(selection.Recv(), v) {
+				w.addDecorator(selection.Recv())
+				w.storeInside(at, target.X, p)
 			}
 			w.storeField(at, selection.Recv(), v, p)
 		}
@@ -39,32 +39,32 @@ func (w *walk) assign(at site, target ast.Expr, p path) {
 	}
 }
 
-// fill follows the value into a container or through a pointer. If the function
+// storeInside follows the value into a container or through a pointer. If the function
 // was given that, it could be any of its type.
-func (w *walk) fill(at site, container ast.Expr, p path) {
+func (w *walk) storeInside(at site, container ast.Expr, p path) {
 	v := at.variable(container)
 	switch {
 	case v == nil:
 	case v.Kind() == types.ParamVar || v.Kind() == types.RecvVar:
-		w.spread(func(t types.Type) bool {
+		w.reachVariables(func(t types.Type) bool {
 			_, isChannel := t.Underlying().(*types.Chan) // the parameter may have a direction
 			return types.Identical(pointee(t), pointee(v.Type())) && !types.IsInterface(t) || isChannel && types.AssignableTo(t, v.Type())
 		}, p)
-		w.fillArguments(at, v, p)
+		w.storeInArguments(at, v, p)
 	case v.IsField():
 		w.assign(at, container, p)
 	default:
 		// Whoever has the container already sees the value too.
-		w.meet(element(v.Type()))
+		w.noteUse(element(v.Type()))
 		w.reachMentions(v, slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return isLocal(v) && isReplaced(v, at, use) }), p)
 	}
 }
 
-// fillArguments follows a write through a pointer parameter to the x of each &x that is passed.
-func (w *walk) fillArguments(at site, v *types.Var, p path) {
+// storeInArguments follows a write through a pointer parameter to the x of each &x that is passed.
+func (w *walk) storeInArguments(at site, v *types.Var, p path) {
 	f := at.enclosingFunction()
-	position := slices.Index(slices.Collect(f.signature().Params().Variables()), v)
-	if position < 0 || !f.seen() {
+	position := model.Position(f.signature(), v)
+	if position < 0 || !f.hasBody() {
 		return
 	}
 	for _, call := range w.calls(f, true) {
@@ -76,8 +76,8 @@ func (w *walk) fillArguments(at site, v *types.Var, p path) {
 	}
 }
 
-// spread follows the value into every variable whose type matches.
-func (w *walk) spread(match func(types.Type) bool, p path) {
+// reachVariables follows the value into every variable whose type matches.
+func (w *walk) reachVariables(match func(types.Type) bool, p path) {
 	var found []*types.Var
 	for object := range w.mentions {
 		if v, ok := object.(*types.Var); ok && match(v.Type()) {
@@ -92,12 +92,12 @@ func (w *walk) spread(match func(types.Type) bool, p path) {
 
 // storeField follows the value into a field of holder, which may be nil.
 func (w *walk) storeField(at site, holder types.Type, field *types.Var, p path) {
-	w.meet(field.Type())
+	w.noteUse(field.Type())
 	if holder != nil && embeds(holder, "Out") {
 		w.supply(field.Type(), at, p)
 	}
-	if !w.sees(field.Pkg()) && (holder == nil || !w.isHolder(holder)) {
-		w.escapeInto(field, field.Type(), at, p)
+	if !w.hasSource(field.Pkg()) && (holder == nil || !w.isDecorator(holder)) {
+		w.giveToLibrary(field, field.Type(), at, p)
 	}
 	w.store(field.Origin(), at, p)
 }
@@ -113,7 +113,7 @@ type write struct {
 // store follows the value from a statement that puts it in v, or from the
 // start of the function that has v as a parameter.
 func (w *walk) store(v *types.Var, at site, p path) {
-	w.meet(v.Type())
+	w.noteUse(v.Type())
 	if isLocal(v) {
 		w.reachMentions(v, w.readersOf(write{v, at}), p)
 		return
@@ -131,7 +131,7 @@ func (w *walk) store(v *types.Var, at site, p path) {
 			rewrites = append(rewrites, use)
 		}
 	}
-	if len(rewrites) == 0 || at.comesAfter(rewrites) || !w.endsAt(func(w *walk) { w.reachMentions(v, rewrites, p) }) {
+	if len(rewrites) == 0 || at.comesAfter(rewrites) || !w.followToConstructor(func(w *walk) { w.reachMentions(v, rewrites, p) }) {
 		w.reachMentions(v, w.mentions[v], p)
 		return
 	}
@@ -148,46 +148,6 @@ func (x *index) readersOf(w write) []site {
 	return readers
 }
 
-// comesAfter reports whether some function runs the write s when it has done
-// with the rewrites, as it does if it calls a constructor and then a setter.
-func (s site) comesAfter(rewrites []site) bool {
-	last := map[function]token.Pos{}
-	for _, rewrite := range rewrites {
-		if within(rewrite.pos(), s.Node()) {
-			return false // it adds a layer to what was there
-		}
-		for _, step := range rewrite.withCallers() {
-			last[step.enclosingFunction()] = max(last[step.enclosingFunction()], step.Node().End())
-		}
-	}
-	return slices.ContainsFunc(s.withCallers(), func(step site) bool {
-		f := step.enclosingFunction()
-		return f.seen() && last[f].IsValid() && last[f] < step.Node().End()
-	})
-}
-
-// withCallers returns s, the calls of its function, and the calls of theirs.
-func (s site) withCallers() []site {
-	all := []site{s}
-	for next, depth := all, 0; depth < 2; depth++ {
-		start := len(all)
-		for _, step := range next {
-			if f := step.enclosingFunction(); f.seen() {
-				all = append(all, s.calls(f, true)...)
-			}
-		}
-		next = all[start:]
-	}
-	return all
-}
-
-// liesBetween reports whether s runs after write, and before the rewrites of its own function.
-func (s site) liesBetween(write site, rewrites []site) bool {
-	f := s.enclosingFunction()
-	first := slices.IndexFunc(rewrites, func(rewrite site) bool { return rewrite.enclosingFunction() == f })
-	return first >= 0 && s.Node().End() < rewrites[first].pos() && (write.enclosingFunction() != f || s.pos() >= since(write))
-}
-
 func (w *walk) reachMentions(v *types.Var, mentions []site, p path) {
 	if !isLocal(v) {
 		p.frame = nil
@@ -197,10 +157,10 @@ func (w *walk) reachMentions(v *types.Var, mentions []site, p path) {
 		switch selection := use.selection(); {
 		case isReturn:
 			f := use.enclosingFunction()
-			w.leave(f, slices.Index(slices.Collect(f.signature().Results().Variables()), v), p)
+			w.reachCallers(f, slices.Index(slices.Collect(f.signature().Results().Variables()), v), p)
 		case selection != nil && selection.Kind() != types.FieldVal:
-			if w.fits(v.Type()) {
-				w.selected(use, p)
+			if w.canBeIn(v.Type()) {
+				w.followSelection(use, p)
 			}
 		default:
 			w.reach(use.value(), p)
@@ -208,31 +168,8 @@ func (w *walk) reachMentions(v *types.Var, mentions []site, p path) {
 	}
 }
 
-// rewrites reports whether s reads v for a call whose result goes back into v,
-// under no condition but those that hold at the write.
-func (s site) rewrites(v *types.Var, write site) bool {
-	for branch := range s.Enclosing((*ast.IfStmt)(nil), (*ast.CaseClause)(nil)) {
-		if !within(write.pos(), branch.Node()) {
-			return false
-		}
-	}
-	result := s
-	for result.ParentEdgeKind() == edge.CallExpr_Args && !s.Info.Types[result.parent().call().Fun].IsBuiltin() {
-		result = result.parent()
-	}
-	switch result.ParentEdgeKind() {
-	case edge.AssignStmt_Rhs:
-		return result != s && s.variable(result.value().target()) == v
-	case edge.KeyValueExpr_Value:
-		_, field := result.literal()
-		return result != s && field != nil && field.Origin() == v
-	default:
-		return false
-	}
-}
-
-// since returns the position from which a variable has the value that at gives it.
-func since(at site) token.Pos {
+// writtenAt returns the position from which a variable has the value that at gives it.
+func writtenAt(at site) token.Pos {
 	switch node := at.Node().(type) {
 	case *ast.FuncDecl, *ast.FuncLit:
 		return node.Pos()
@@ -248,7 +185,7 @@ func mayFollow(v *types.Var, at, use site) bool {
 			return true
 		}
 	}
-	return use.pos() >= since(at)
+	return use.pos() >= writtenAt(at)
 }
 
 // isReplaced reports whether v always gets another value between at and use, as
@@ -261,7 +198,7 @@ func isReplaced(v *types.Var, at, use site) bool {
 			}
 			for child := range block.Children() {
 				statement, ok := child.Node().(ast.Stmt)
-				if ok && since(at) <= statement.Pos() && statement.End() <= use.pos() && use.replaces(statement, v) {
+				if ok && writtenAt(at) <= statement.Pos() && statement.End() <= use.pos() && use.replaces(statement, v) {
 					return true
 				}
 			}

@@ -32,13 +32,13 @@ var (
 // isDirective is false for "//lock: key=", which gofmt turns into prose.
 func isDirective(comment *ast.Comment) bool {
 	rest, ok := strings.CutPrefix(comment.Text, Prefix)
-	return ok && strings.TrimSpace(rest) == "" || ok && rest[0] != ' ' && rest[0] != '\t' && rest[0] != ':'
+	return ok && (strings.TrimSpace(rest) == "" || !strings.ContainsAny(rest[:1], " \t:"))
 }
 
 // reportNearMiss reports a comment that was meant as a directive and is not one.
 // besideDirective says that its group holds a real one, which it may continue.
-func reportNearMiss(comment *ast.Comment, besideDirective bool, report finding.Report) {
-	if !besideDirective && !strings.ContainsAny(comment.Text, "=＝:：") {
+func reportNearMiss(comment *ast.Comment, nextToDirective bool, report finding.Report) {
+	if !nextToDirective && !strings.ContainsAny(comment.Text, "=＝:：") {
 		return
 	}
 	lineComment := strings.HasPrefix(comment.Text, "//")
@@ -47,7 +47,7 @@ func reportNearMiss(comment *ast.Comment, besideDirective bool, report finding.R
 		body = strings.TrimSuffix(body, "*/")
 	}
 	for line := range strings.Lines(body) {
-		options, found := intendedOptions(line, besideDirective)
+		options, found := intendedOptions(line, nextToDirective)
 		if !found {
 			continue
 		}
@@ -61,7 +61,7 @@ func reportNearMiss(comment *ast.Comment, besideDirective bool, report finding.R
 	}
 }
 
-func intendedOptions(line string, besideDirective bool) (string, bool) {
+func intendedOptions(line string, nextToDirective bool) (string, bool) {
 	for _, pattern := range nearMisses {
 		if match := pattern.FindStringSubmatchIndex(line); match != nil {
 			if strings.Contains(line[:match[2]], "(") { // as in @Lock(key="a")
@@ -70,7 +70,7 @@ func intendedOptions(line string, besideDirective bool) (string, bool) {
 			return line[match[2]:], true
 		}
 	}
-	if match := continuation.FindStringSubmatchIndex(line); match != nil && besideDirective {
+	if match := continuation.FindStringSubmatchIndex(line); match != nil && nextToDirective {
 		return line[match[2]:], true
 	}
 	return "", false

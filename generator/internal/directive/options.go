@@ -167,7 +167,7 @@ var Options = []Option{
 }
 
 // foreignNames maps the options of Java's lock annotations, and likely guesses, to ours.
-var foreignNames = map[string]string{
+var otherNames = map[string]string{
 	"keys": Key, "value": Key, "timeout": Wait, "waittime": Wait, "acquiretimeout": Wait,
 	"leasetime": Lease, "expire": Lease, "ttl": Lease, "message": Fail, "msg": Fail, "error": Fail,
 	"semaphore": Permits, "limit": Permits, "concurrency": Permits, "if": When, "condition": When, "context": Ctx, "type": Mode, "lockatleastfor": AtLeast, "transaction": Tx, "transactional": Tx,

@@ -25,7 +25,7 @@ const Prefix = "//lock:"
 type Directive struct {
 	Pos      token.Pos
 	Settings []Setting
-	Faulty   bool // a fault has been reported
+	Invalid  bool // a fault has been reported
 }
 
 // Setting is one name=value.
@@ -67,14 +67,14 @@ type parser struct {
 	report finding.Report
 	// garbled is set when an option could not be told: then nothing is said
 	// of options that seem to be missing.
-	garbled bool
+	unreadable bool
 }
 
 // parse reads the options that follow prefix in each line, and then calls check.
 func parse(lines []*ast.Comment, prefix string, check func(*parser), report finding.Report) *Directive {
 	p := &parser{Directive: &Directive{Pos: lines[0].Pos()}}
 	p.report = func(d analysis.Diagnostic) {
-		p.Faulty = true
+		p.Invalid = true
 		report(d)
 	}
 	for _, line := range lines {
@@ -91,7 +91,8 @@ func (p *parser) line(comment *ast.Comment, rest string) {
 	for first := true; first || rest != ""; first = false {
 		s := Setting{Pos: pos()}
 		name := rest[:indexFunc(rest, func(r rune) bool { return r == '=' || unicode.IsSpace(r) })]
-		if skip(len(name)); !strings.HasPrefix(rest, "=") || name == "" {
+		skip(len(name))
+		if !strings.HasPrefix(rest, "=") || name == "" {
 			p.noValue(name, s.Pos)
 			return
 		}
@@ -112,7 +113,7 @@ func indexFunc(s string, f func(rune) bool) int {
 }
 
 func (p *parser) noValue(name string, pos token.Pos) {
-	p.garbled = true
+	p.unreadable = true
 	if option := lookup(name); option != nil {
 		p.report.At(pos, "%s needs a value: write %[1]s=%s", name, option.Value)
 		return
@@ -129,8 +130,10 @@ func (p *parser) add(name string, s Setting) {
 	case s.Source == "":
 		p.noValue(name, s.Pos)
 	default:
-		if s.Text = s.Source; !p.readPlainValue(&s) {
-			p.garbled = true
+		s.Text = s.Source
+		valid := p.readPlainValue(&s)
+		if !valid {
+			p.unreadable = true
 			return
 		}
 		p.Settings = append(p.Settings, s)
@@ -138,8 +141,8 @@ func (p *parser) add(name string, s Setting) {
 }
 
 func (p *parser) unknown(name string, pos token.Pos) {
-	p.garbled = true
-	meant, ok := foreignNames[strings.ToLower(name)]
+	p.unreadable = true
+	meant, ok := otherNames[strings.ToLower(name)]
 	if !ok {
 		meant, ok = spelling.Nearest(name, names())
 	}
@@ -182,12 +185,12 @@ func endsBareWord(r rune) bool {
 }
 
 func (p *parser) checkCombination() {
-	if !p.garbled && !p.Has(Key) && !p.Has(Idempotent) {
+	if !p.unreadable && !p.Has(Key) && !p.Has(Idempotent) {
 		p.report.At(p.Pos, `the directive has no key: add one, as in key="order:"+id`)
 		return
 	}
 	for _, s := range p.Settings {
-		if !p.garbled && s.Needs != "" && !p.Has(s.Needs) {
+		if !p.unreadable && s.Needs != "" && !p.Has(s.Needs) {
 			p.report.At(s.Pos, "%s does nothing without %s: add %[2]s= or remove %[1]s", s.Name, s.Needs)
 		}
 		for _, other := range slices.Sorted(maps.Keys(s.Excludes)) {

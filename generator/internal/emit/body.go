@@ -24,14 +24,14 @@ func (f *function) body() []jen.Code {
 		if f.err == "" {
 			return f.badKey(ctx, err+".Error()")
 		}
-		return f.leave(err)
+		return f.returnStatement(err)
 	}
 	ctx = f.context(w)
 	if f.recorded() {
 		return f.runRecorded(w, ctx)
 	}
 	call := f.lockCall(w)
-	return append(statements(w), f.runHeld(ctx, call)...)
+	return append(statements(w), f.runLocked(ctx, call)...)
 }
 
 func statements(w *exprkey.Writer) []jen.Code {
@@ -52,7 +52,7 @@ func (f *function) badKey(ctx, why string) string {
 	if f.err == "" {
 		return "_ = " + failure + " // logged and counted\nreturn"
 	}
-	return f.leave(failure)
+	return f.returnStatement(failure)
 }
 
 func quote(text string) string {
@@ -62,8 +62,8 @@ func quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// leave returns the statement that returns zero values and err.
-func (f *function) leave(err string) string {
+// returnStatement returns the statement that returns zero values and err.
+func (f *function) returnStatement(err string) string {
 	if f.err == "" {
 		return "return"
 	}
@@ -74,14 +74,14 @@ func (f *function) leave(err string) string {
 	return "return " + strings.Join(append(values, err), ", ")
 }
 
-// runHeld writes: acquire, defer the release, call.
-func (f *function) runHeld(ctx string, call jen.Code) []jen.Code {
+// runLocked writes: acquire, defer the release, call.
+func (f *function) runLocked(ctx string, call jen.Code) []jen.Code {
 	hold, err, null := f.local("hold"), f.err, f.builtin("nil")
 	outcome := "&" + err
 	if err == "" {
 		err, outcome = f.local("err"), null
 	}
-	failed := jen.Id(f.leave(err))
+	failed := jen.Id(f.returnStatement(err))
 	if f.err == "" {
 		failed.Comment("logged and counted")
 	}
@@ -91,7 +91,7 @@ func (f *function) runHeld(ctx string, call jen.Code) []jen.Code {
 		jen.Defer().Id(hold).Dot("Release").Call(jen.Id(outcome)),
 	}
 	if f.Lock.Has(directive.OnBusy) {
-		code = append(code, jen.If(jen.Id(hold).Dot("Skipped").Call()).Block(jen.Id(f.leave(null))))
+		code = append(code, jen.If(jen.Id(hold).Dot("Skipped").Call()).Block(jen.Id(f.returnStatement(null))))
 	}
 	if f.Lock.Is(directive.Tx, "true") {
 		return append(code, f.throughClosure(hold, func(closure jen.Code) jen.Code {
@@ -109,7 +109,7 @@ func (f *function) runHeld(ctx string, call jen.Code) []jen.Code {
 // calls writes the call of the method, after that of its fallback if it has
 // one. end writes the statements that make a call and leave.
 func (f *function) calls(hold, ctx string, end func(call jen.Code, last bool) []jen.Code) []jen.Code {
-	code := f.lendContext(ctx)
+	code := f.swapContext(ctx)
 	if f.Lock.Fallback != nil {
 		code = append(code, jen.If(jen.Id(hold).Dot("Unlocked").Call()).Block(end(f.call(f.Lock.Fallback, ctx), false)...))
 	}

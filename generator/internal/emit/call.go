@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // fields is a struct literal with a field on each line, in the order given.
@@ -53,19 +54,10 @@ func (f *function) lockCall(w *exprkey.Writer) jen.Code {
 		call.set("AtLeast", f.duration(w, directive.AtLeast, ""))
 	}
 	f.setFailure(&call, w)
-	for _, flag := range []struct {
-		field string
-		set   bool
-	}{
-		{"NoReentry", l.Is(directive.Reentrant, "false")},
-		{"SkipIfBusy", l.Has(directive.OnBusy)},
-		{"Fallback", l.Fallback != nil},
-		{"Tx", l.Is(directive.Tx, "true")},
-	} {
-		if flag.set {
-			call.set(flag.field, f.builtin("true"))
-		}
-	}
+	f.setFlag(&call, "NoReentry", l.Is(directive.Reentrant, "false"))
+	f.setFlag(&call, "SkipIfBusy", l.Has(directive.OnBusy))
+	f.setFlag(&call, "Fallback", l.Fallback != nil)
+	f.setFlag(&call, "Tx", l.Is(directive.Tx, "true"))
 	return call.of(lock + ".Call")
 }
 
@@ -73,10 +65,11 @@ func (f *function) lockCall(w *exprkey.Writer) jen.Code {
 func (f *function) duration(w *exprkey.Writer, option, minusOne string) string {
 	d := directive.DefaultDuration(option)
 	if e := f.Lock.Values[option]; e != nil {
-		var written bool
-		if d, written = e.Duration(); !written {
+		literal, ok := e.Duration()
+		if !ok {
 			return w.Value(e, option)
 		}
+		d = literal
 	}
 	switch d {
 	case 0:
@@ -116,4 +109,16 @@ func (f *function) setFailure(call *fields, w *exprkey.Writer) {
 	call.set("BusyError", "func() "+f.builtin("error")+" { "+body+" }")
 }
 
-func isError(t types.Type) bool { return types.AssignableTo(t, types.Universe.Lookup("error").Type()) }
+func isError(t types.Type) bool { return types.AssignableTo(t, gotype.Error) }
+
+func (f *function) setFlag(call *fields, name string, set bool) {
+	if set {
+		call.set(name, f.builtin("true"))
+	}
+}
+
+func (l *fields) setUnlessEmpty(name, value string) {
+	if value != "" {
+		l.set(name, value)
+	}
+}

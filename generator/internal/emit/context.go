@@ -15,48 +15,48 @@ func (f *function) context(w *exprkey.Writer) string {
 	if e == nil {
 		return f.background()
 	}
-	switch carriage := model.CarriageOf(e.Type()); {
-	case carriage == model.PlainContext && f.Lock.Carrier != nil:
+	switch kind := model.CarrierKindOf(e.Type()); {
+	case kind == model.PlainContext && f.Lock.Carrier != nil:
 		return f.variables[f.Lock.Carrier]
-	case carriage == model.RequestField, carriage == model.RequestMethods:
-		return f.Import(exprkey.GeneratedPackage) + ".ContextOf(" + held(w.NonNil(e), carriage) + ")"
+	case kind == model.RequestField, kind == model.RequestMethods:
+		return f.Import(exprkey.GeneratedPackage) + ".ContextOf(" + carried(w.NonNil(e), kind) + ")"
 	default:
-		return carriage.Context(w.NonNil(e))
+		return kind.Context(w.NonNil(e))
 	}
 }
 
 func (f *function) background() string { return f.Import("context") + ".Background()" }
 
-// held returns the expression for the request or the context within a framework's context.
-func held(holder string, carriage model.Carriage) string {
-	if carriage == model.RequestField {
-		return holder + "." + carriage.Getter()
+// carried returns the expression for the request or the context within a framework's context.
+func carried(holder string, kind model.CarrierKind) string {
+	if kind == model.RequestField {
+		return holder + "." + kind.Getter()
 	}
-	return holder + "." + carriage.Getter() + "()"
+	return holder + "." + kind.Getter() + "()"
 }
 
-// lendContext writes the statements that put ctx into a framework's context
+// swapContext writes the statements that put ctx into a framework's context
 // until the function returns. There are none for other carriers.
-func (f *function) lendContext(ctx string) []jen.Code {
+func (f *function) swapContext(ctx string) []jen.Code {
 	if f.Lock.Carrier == nil {
 		return nil
 	}
-	holder, carriage := f.variables[f.Lock.Carrier], model.CarriageOf(f.Lock.Carrier.Type())
-	if carriage.Getter() == "" {
+	holder, kind := f.variables[f.Lock.Carrier], model.CarrierKindOf(f.Lock.Carrier.Type())
+	if kind.Getter() == "" {
 		return nil
 	}
-	current, lent := held(holder, carriage), ctx
-	if carriage == model.RequestField || carriage == model.RequestMethods {
-		lent = f.Import(exprkey.GeneratedPackage) + ".WithContext(" + ctx + ", " + current + ")"
+	current, replacement := carried(holder, kind), ctx
+	if kind == model.RequestField || kind == model.RequestMethods {
+		replacement = f.Import(exprkey.GeneratedPackage) + ".WithContext(" + ctx + ", " + current + ")"
 	}
-	if carriage != model.RequestField {
-		set := holder + ".Set" + carriage.Getter()
-		return []jen.Code{jen.Defer().Id(set).Call(jen.Id(current)), jen.Id(set).Call(jen.Id(lent))}
+	if kind != model.RequestField {
+		set := holder + ".Set" + kind.Getter()
+		return []jen.Code{jen.Defer().Id(set).Call(jen.Id(current)), jen.Id(set).Call(jen.Id(replacement))}
 	}
 	request := f.local("request")
 	return []jen.Code{
 		jen.Id(request).Op(":=").Id(current),
 		jen.Defer().Func().Params().Block(jen.Id(current).Op("=").Id(request)).Call(),
-		jen.Id(current).Op("=").Id(lent),
+		jen.Id(current).Op("=").Id(replacement),
 	}
 }

@@ -110,7 +110,7 @@ func versionCheck(imports *imports) jen.Code {
 func writePart(part Part, l *layout, imports *imports, report finding.Report) jen.Code {
 	var code jen.Code
 	var n *names
-	for used := map[string]bool{}; n == nil || len(used) > n.avoided; {
+	for used := map[string]bool{}; n == nil || len(used) > n.usedAtStart; {
 		n = newNames(part, imports, used)
 		if part.Method == nil {
 			code = l.declaration(n)
@@ -118,8 +118,8 @@ func writePart(part Part, l *layout, imports *imports, report finding.Report) je
 			code = newFunction(part.Method, l, n).declaration()
 		}
 	}
-	if n.fault != "" {
-		report.At(part.pos(), "cannot write the wrapper of %s: %s", part.Name(), n.fault)
+	if n.problem != "" {
+		report.At(part.pos(), "cannot write the wrapper of %s: %s", part.Name(), n.problem)
 	}
 	return code
 }

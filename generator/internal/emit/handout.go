@@ -2,6 +2,7 @@ package emit
 
 import (
 	"go/types"
+	"slices"
 	"strings"
 
 	"github.com/dave/jennifer/jen"
@@ -15,7 +16,7 @@ func (f *function) wrapHandouts() []jen.Code {
 	var code []jen.Code
 	callbacks := make([][]model.Handout, len(f.parameters))
 	for _, handout := range f.Handouts {
-		if handout.Callback >= 0 {
+		if !handout.IsResult() {
 			callbacks[handout.Callback] = append(callbacks[handout.Callback], handout)
 		} else {
 			code = append(code, jen.Defer().Func().Params().Block(f.wrap(f.results[handout.Position].name, handout.Type)).Call())
@@ -30,12 +31,7 @@ func (f *function) wrapHandouts() []jen.Code {
 }
 
 func (f *function) handsOutResult(position int) bool {
-	for _, handout := range f.Handouts {
-		if handout.Callback < 0 && handout.Position == position {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(f.Handouts, func(h model.Handout) bool { return h.IsResult() && h.Position == position })
 }
 
 func (f *function) wrap(name string, t *types.Named) jen.Code {

@@ -18,11 +18,11 @@ type names struct {
 	imports        *imports
 	typeParameters []*types.TypeParam
 
-	used      map[string]bool // names from outside that the function's body uses
-	avoided   int             // how many of them were known when it began
-	locals    map[string]bool
-	variables map[*types.Var]string
-	fault     string // the first thing that could not be written
+	used        map[string]bool // names from outside that the function's body uses
+	usedAtStart int             // how many of them were known when it began
+	locals      map[string]bool
+	variables   map[*types.Var]string
+	problem     string // the first thing that could not be written
 }
 
 var _ exprkey.Names = (*names)(nil)
@@ -30,7 +30,7 @@ var _ exprkey.Names = (*names)(nil)
 func newNames(part Part, imports *imports, used map[string]bool) *names {
 	n := &names{
 		pkg: part.Wrapper.Object.Pkg(), imports: imports, typeParameters: typeParameters(part),
-		used: used, avoided: len(used), locals: map[string]bool{}, variables: map[*types.Var]string{},
+		used: used, usedAtStart: len(used), locals: map[string]bool{}, variables: map[*types.Var]string{},
 	}
 	for _, parameter := range n.typeParameters {
 		n.locals[parameter.Obj().Name()] = true
@@ -51,8 +51,8 @@ func typeParameters(part Part) []*types.TypeParam {
 }
 
 func (n *names) refuse(format string, args ...any) {
-	if n.fault == "" {
-		n.fault = fmt.Sprintf(format, args...)
+	if n.problem == "" {
+		n.problem = fmt.Sprintf(format, args...)
 	}
 }
 

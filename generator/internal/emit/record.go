@@ -87,18 +87,6 @@ func (f *function) optionalRequest(w *exprkey.Writer) (declarations []jen.Code, 
 	return declarations, key, same
 }
 
-func (f *function) setFlag(call *fields, name string, set bool) {
-	if set {
-		call.set(name, f.builtin("true"))
-	}
-}
-
-func (l *fields) setUnlessEmpty(name, value string) {
-	if value != "" {
-		l.set(name, value)
-	}
-}
-
 // anyList writes a []any, or "" for an empty list.
 func anyList[T any](f *function, list []T, write func(T) string) string {
 	if len(list) == 0 {

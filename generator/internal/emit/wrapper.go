@@ -29,7 +29,7 @@ func newLayout(w *model.Wrapper, declared map[string]bool) *layout {
 		return ok
 	}
 	if isMethod(l.next) {
-		l.next = firstFree(func(name string) bool { return isMethod(name) || declared[name] }, "bare"+strings.TrimPrefix(l.name[1:], "ocked"))
+		l.next = firstFree(func(name string) bool { return isMethod(name) || declared[name] }, "bare"+l.name[len("Locked"):])
 	}
 	l.locks = firstFree(func(name string) bool { return isMethod(name) || name == l.next }, "locks", "manager")
 

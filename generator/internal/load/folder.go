@@ -50,7 +50,7 @@ func readFolder(fset *token.FileSet, listed *packages.Package, whole bool) (Fold
 	paths := listed.GoFiles
 	if whole {
 		var err error
-		if paths, err = goFiles(listed.Dir); err != nil {
+		if paths, err = GoFiles(listed.Dir); err != nil {
 			return f, err
 		}
 	}
@@ -87,7 +87,7 @@ func readFolder(fset *token.FileSet, listed *packages.Package, whole bool) (Fold
 	return f, nil
 }
 
-func goFiles(dir string) ([]string, error) {
+func GoFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	var paths []string
 	for _, entry := range entries {

@@ -7,26 +7,27 @@ import (
 
 	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // A Carriage is the way in which a parameter holds a context.
-type Carriage int
+type CarrierKind int
 
 // The carriages, in the order in which they are preferred. Frameworks are told
 // by their methods, so that every major version and every look-alike works.
 const (
-	NoContext      Carriage = iota
-	PlainContext            // context.Context
-	PlainRequest            // *http.Request
-	RequestField            // c.Request, as in gin
-	RequestMethods          // c.Request() and c.SetRequest, as in echo
-	UserContext             // c.UserContext() and c.SetUserContext, as in fiber 2
-	ContextMethods          // c.Context() and c.SetContext, as in fiber 3
-	CustomContext           // a context of another type, for which the lock's cannot be passed
+	NoContext      CarrierKind = iota
+	PlainContext               // context.Context
+	PlainRequest               // *http.Request
+	RequestField               // c.Request, as in gin
+	RequestMethods             // c.Request() and c.SetRequest, as in echo
+	UserContext                // c.UserContext() and c.SetUserContext, as in fiber 2
+	ContextMethods             // c.Context() and c.SetContext, as in fiber 3
+	CustomContext              // a context of another type, for which the lock's cannot be passed
 )
 
-// CarriageOf returns how a value of type t holds a context.
-func CarriageOf(t types.Type) Carriage {
+// CarrierKindOf returns how a value of type t holds a context.
+func CarrierKindOf(t types.Type) CarrierKind {
 	switch {
 	case IsContext(t):
 		return PlainContext
@@ -50,12 +51,12 @@ func CarriageOf(t types.Type) Carriage {
 
 // Getter returns the name of the field or method of a framework's context that
 // holds the request or the context. A method's setter has Set before that name.
-func (c Carriage) Getter() string {
-	return map[Carriage]string{RequestField: "Request", RequestMethods: "Request", UserContext: "UserContext", ContextMethods: "Context"}[c]
+func (c CarrierKind) Getter() string {
+	return map[CarrierKind]string{RequestField: "Request", RequestMethods: "Request", UserContext: "UserContext", ContextMethods: "Context"}[c]
 }
 
 // Context returns the expression for the context within the named parameter.
-func (c Carriage) Context(name string) string {
+func (c CarrierKind) Context(name string) string {
 	switch c {
 	case PlainRequest:
 		return name + ".Context()"
@@ -80,7 +81,7 @@ func IsContext(t types.Type) bool {
 // IsRequest reports whether t is *http.Request.
 func IsRequest(t types.Type) bool {
 	pointer, ok := types.Unalias(t).(*types.Pointer)
-	return ok && IsNamed(pointer.Elem(), "net/http", "Request")
+	return ok && gotype.IsNamed(pointer.Elem(), "net/http", "Request")
 }
 
 var contextMethods = []string{"Deadline", "Done", "Err", "Value"}
@@ -108,7 +109,7 @@ func hasProperty(t types.Type, name string, wanted func(types.Type) bool) bool {
 }
 
 func checkContext(e *exprkey.Expr) error {
-	if e.IsList() || CarriageOf(e.Type()) == NoContext {
+	if e.IsList() || CarrierKindOf(e.Type()) == NoContext {
 		return fmt.Errorf("%s is neither a context.Context, a *http.Request nor a framework's context", e)
 	}
 	return nil
@@ -117,10 +118,11 @@ func checkContext(e *exprkey.Expr) error {
 // findCarrier finds the caller's context, and the parameter through which the
 // body gets the lock's.
 func (l *lockReader) findCarrier() {
-	if l.Context = l.Values[directive.Ctx]; l.Context == nil {
+	l.Context = l.Values[directive.Ctx]
+	if l.Context == nil {
 		l.Context = l.contextParameter()
 	}
-	if l.Context != nil && CarriageOf(l.Context.Type()) != CustomContext && l.Context.Variable() != l.signature.Recv() {
+	if l.Context != nil && CarrierKindOf(l.Context.Type()) != CustomContext && l.Context.Variable() != l.signature.Recv() {
 		l.Carrier = l.Context.Variable()
 	}
 	if l.Carrier == nil && l.Is(directive.Tx, "true") {
@@ -129,8 +131,8 @@ func (l *lockReader) findCarrier() {
 }
 
 func (l *lockReader) contextParameter() *exprkey.Expr {
-	for carriage := PlainContext; carriage <= CustomContext; carriage++ {
-		found := slices.DeleteFunc(slices.Collect(l.signature.Params().Variables()), func(v *types.Var) bool { return CarriageOf(v.Type()) != carriage })
+	for kind := PlainContext; kind <= CustomContext; kind++ {
+		found := slices.DeleteFunc(slices.Collect(l.signature.Params().Variables()), func(v *types.Var) bool { return CarrierKindOf(v.Type()) != kind })
 		if len(found) > 1 {
 			l.report.At(l.Pos, "%s has more than one context: say with ctx= which one carries the lock", l.function.Name())
 		}

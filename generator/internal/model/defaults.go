@@ -9,8 +9,8 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/directive"
 )
 
-// inherited is one option of a //lock:defaults line.
-type inherited struct {
+// defaultSetting is one option of a //lock:defaults line.
+type defaultSetting struct {
 	directive.Setting
 	owner types.Object  // nil for the package
 	scope exprkey.Scope // of the file where it is written
@@ -21,7 +21,7 @@ type inherited struct {
 func (r *reader) readDefaults(file *ast.File, all []directive.Defaults) {
 	for _, defaults := range all {
 		owner := r.Info.Defs[defaults.Type]
-		if defaults.Faulty || owner == nil && defaults.Type != nil {
+		if defaults.Invalid || owner == nil && defaults.Type != nil {
 			continue
 		}
 		var receiver *types.Var
@@ -29,13 +29,13 @@ func (r *reader) readDefaults(file *ast.File, all []directive.Defaults) {
 			receiver = types.NewVar(owner.Pos(), r.Types, "", types.NewPointer(owner.Type()))
 		}
 		for _, setting := range defaults.Settings {
-			d := inherited{setting, owner, r.fileScope(file)}
-			if i := slices.IndexFunc(r.defaults[owner], func(other inherited) bool { return other.Name == d.Name }); i >= 0 {
+			d := defaultSetting{setting, owner, r.fileScope(file)}
+			if i := slices.IndexFunc(r.defaults[owner], func(other defaultSetting) bool { return other.Name == d.Name }); i >= 0 {
 				r.report.At(d.Pos, "%s has a default already, at %s: keep one", d.Name, r.Line(r.defaults[owner][i].Pos))
 				continue
 			}
-			trial := &lockReader{Lock: &Lock{Values: map[string]*exprkey.Expr{}}, report: r.report}
-			if trial.readIn(d.scopeWith(receiver), setting) {
+			checker := &lockReader{Lock: &Lock{Values: map[string]*exprkey.Expr{}}, report: r.report}
+			if checker.readIn(d.scopeWith(receiver), setting) {
 				r.defaults[owner] = append(r.defaults[owner], d)
 			}
 		}
@@ -44,7 +44,7 @@ func (r *reader) readDefaults(file *ast.File, all []directive.Defaults) {
 
 // scopeWith has no parameters, so that a default means the same in every method.
 // A type's default may name the receiver as any of the type's methods does.
-func (d inherited) scopeWith(receiver *types.Var) *exprkey.Scope {
+func (d defaultSetting) scopeWith(receiver *types.Var) *exprkey.Scope {
 	scope := d.scope
 	if d.owner == nil || Named(d.owner.Type()) == nil {
 		return &scope

@@ -53,9 +53,9 @@ func (r *reader) ownMethod(named *types.Named, function *types.Func) *Method {
 // function from a type within it. It returns nil if it gets none.
 func (r *reader) promote(named *types.Named, function *types.Func) *Method {
 	var method *Method
-	for _, via := range r.sources(named, function) {
-		guard := r.guardIn(via.From, function)
-		if guard == nil {
+	for _, via := range r.embeddedSources(named, function) {
+		policy := r.policyIn(via.From, function)
+		if policy == nil {
 			continue
 		}
 		if method != nil {
@@ -71,8 +71,8 @@ func (r *reader) promote(named *types.Named, function *types.Func) *Method {
 			via.Pointer = r.Imported(via.From.Obj()).Pointer
 		}
 		method = &Method{
-			Func: function, Signature: function.Signature(), Promoted: &via, Guard: guard.through(via.Field),
-			Constraint: buildtag.And(r.constraintAt(named.Obj().Pos()), guard.Constraint),
+			Func: function, Signature: function.Signature(), Promoted: &via, Policy: policy.through(via.Field),
+			Constraint: buildtag.And(r.constraintAt(named.Obj().Pos()), policy.Constraint),
 		}
 	}
 	return method
@@ -84,36 +84,37 @@ func (r *reader) declarer(named *types.Named, function *types.Func) *types.Func 
 	return object.(*types.Func).Origin()
 }
 
-// guardIn returns the guard that the wrapper of named has for function, or nil.
-func (r *reader) guardIn(named *types.Named, function *types.Func) *Guard {
+// policyIn returns the guard that the wrapper of named has for function, or nil.
+func (r *reader) policyIn(named *types.Named, function *types.Func) *Policy {
 	object := named.Obj()
 	switch {
 	case object.Pkg() != r.Types:
-		return r.Summary(object).Guard(function.Name())
+		return r.Summary(object).Policy(function.Name())
 	case r.fileAt(object.Pos()) == nil:
 		return nil // a wrapper, whose methods lock already
 	}
 	key := member{object, function.Id()}
-	if guard, known := r.guards[key]; known {
-		return guard
+	if policy, known := r.policies[key]; known {
+		return policy
 	}
-	r.guards[key] = nil
+	r.policies[key] = nil
 	method := r.ownMethod(named, function)
 	if method == nil {
 		quiet := *r
 		quiet.report = finding.Discard // it is reported when named's own turn comes
-		if method = quiet.promote(named.Origin(), function); method == nil {
+		method = quiet.promote(named.Origin(), function)
+		if method == nil {
 			return nil
 		}
 	}
-	guard := method.Guard
-	guard.Constraint = method.Constraint
-	r.guards[key] = &guard
-	return &guard
+	policy := method.Policy
+	policy.Constraint = method.Constraint
+	r.policies[key] = &policy
+	return &policy
 }
 
-// sources returns the named types directly within named that function may come from.
-func (r *reader) sources(named *types.Named, function *types.Func) []Promotion {
+// embeddedSources returns the named types directly within named that function may come from.
+func (r *reader) embeddedSources(named *types.Named, function *types.Func) []Promotion {
 	if structure, ok := named.Underlying().(*types.Struct); ok {
 		_, path, _ := types.LookupFieldOrMethod(named, true, function.Pkg(), function.Name())
 		if len(path) < 2 || Named(structure.Field(path[0]).Type()) == nil {
@@ -125,12 +126,12 @@ func (r *reader) sources(named *types.Named, function *types.Func) []Promotion {
 	if !types.IsInterface(named) {
 		return nil
 	}
-	var sources []Promotion
+	var embeddedSources []Promotion
 	var add func(types.Type)
 	add = func(t types.Type) {
 		switch t := types.Unalias(t).(type) {
 		case *types.Named:
-			sources = append(sources, Promotion{From: t})
+			embeddedSources = append(embeddedSources, Promotion{From: t})
 		case *types.Interface:
 			for embedded := range t.EmbeddedTypes() {
 				add(embedded)
@@ -138,7 +139,7 @@ func (r *reader) sources(named *types.Named, function *types.Func) []Promotion {
 		}
 	}
 	add(r.definition(named.Obj()))
-	return sources
+	return embeddedSources
 }
 
 // definition returns the right-hand side of a type's declaration: in

@@ -14,6 +14,9 @@ type Handout struct {
 	Position int // among the results, or the callback's parameters
 }
 
+// IsResult reports whether the value is a result, and not a callback's parameter.
+func (h Handout) IsResult() bool { return h.Callback < 0 }
+
 // Handouts returns those of a method of owner, which may be of any package.
 func (p *Package) Handouts(owner types.Object, method *types.Signature) []Handout {
 	if !types.IsInterface(owner.Type()) {
@@ -43,7 +46,7 @@ func (p *Package) sharesDirective(owner, other types.Object) bool {
 	methods, ok := other.Type().Underlying().(*types.Interface)
 	return ok && p.Summary(other) != nil && slices.ContainsFunc(slices.Collect(methods.Methods()), func(method *types.Func) bool {
 		own, _, _ := types.LookupFieldOrMethod(owner.Type(), false, method.Pkg(), method.Name())
-		return own != nil && own.(*types.Func).Origin() == method.Origin() && p.Summary(other).Guard(method.Name()) != nil
+		return own != nil && own.(*types.Func).Origin() == method.Origin() && p.Summary(other).Policy(method.Name()) != nil
 	})
 }
 

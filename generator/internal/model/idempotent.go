@@ -10,6 +10,7 @@ import (
 	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
 	"github.com/lockgen/lockgen/generator/internal/storable"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // reservedPrefix begins the keys that the runtime keeps for itself.
@@ -74,16 +75,16 @@ func (l *lockReader) readIdempotency() {
 	for i := range results.Len() - 1 {
 		stored = append(stored, l.readResult(results.At(i))...)
 	}
-	for i := range l.signature.Params().Len() {
-		switch v := l.signature.Params().At(i); {
+	for v := range l.signature.Params().Variables() {
+		switch {
 		case IsContext(v.Type()) || v == l.Carrier && l.Has(directive.Same):
-		case IsNamed(v.Type(), "net/http", "ResponseWriter"):
+		case gotype.IsNamed(v.Type(), "net/http", "ResponseWriter"):
 			l.report.At(v.Pos(), "a repeat would get an empty response: use the middleware lockhttp.Idempotent, or move idempotent to a method that returns what the handler writes")
 			return
 		case v == l.Carrier:
 			l.report.At(v.Pos(), "requests cannot be compared: say what identifies one with same=, or write same=none")
 		default:
-			stored = append(stored, l.readArgument(v, i)...)
+			stored = append(stored, l.readArgument(v)...)
 		}
 	}
 	if same := l.Setting(directive.Same); same != nil {
@@ -95,7 +96,7 @@ func (l *lockReader) readIdempotency() {
 		}
 	}
 	l.Protobufs = slices.ContainsFunc(stored, storable.HasMessages)
-	l.SameKeys = l.Has(directive.Key) && !l.Has(directive.Same) && l.Values[directive.Key].Names(l.isNotCompared)
+	l.SameKeys = l.Has(directive.Key) && !l.Has(directive.Same) && l.Values[directive.Key].Reads(l.isNotCompared)
 }
 
 // readResult returns the result's type if the codec takes it apart.
@@ -133,7 +134,7 @@ func (l *lockReader) isNotCompared(object types.Object) bool {
 }
 
 // readArgument returns the argument's type if the record depends on it.
-func (l *lockReader) readArgument(v *types.Var, position int) (stored []types.Type) {
+func (l *lockReader) readArgument(v *types.Var) (stored []types.Type) {
 	if storable.Writable(v.Type()) {
 		l.Writable = append(l.Writable, v)
 		stored = append(stored, v.Type())
@@ -141,10 +142,7 @@ func (l *lockReader) readArgument(v *types.Var, position int) (stored []types.Ty
 	if l.Has(directive.Same) {
 		return stored
 	}
-	label := v.Name()
-	if label == "" || label == "_" {
-		label = fmt.Sprintf("parameter %d", position+1)
-	}
+	label := parameterLabel(l.signature, v)
 	if err := storable.Comparable(v.Type()); err != nil {
 		l.report.At(v.Pos(), "%s: %v; say what identifies the request with same=", label, err)
 	}

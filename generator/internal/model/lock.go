@@ -15,9 +15,8 @@ import (
 	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
 	"github.com/lockgen/lockgen/generator/internal/finding"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
-
-var errorType = types.Universe.Lookup("error").Type()
 
 // lockReader checks one directive against its function.
 type lockReader struct {
@@ -35,12 +34,12 @@ func (r *reader) readLock(function *types.Func, d *directive.Directive, scope ex
 	if signature.Recv() != nil {
 		scope.Variables = append(scope.Variables, signature.Recv())
 	}
-	faulty := d.Faulty
+	invalid := d.Invalid
 	l := &lockReader{
 		Lock:     &Lock{Directive: d, Label: Title(function), Values: map[string]*exprkey.Expr{}},
 		function: function, signature: signature, scope: &scope,
 		report: func(d analysis.Diagnostic) {
-			faulty = true
+			invalid = true
 			r.report(d)
 		},
 	}
@@ -51,21 +50,21 @@ func (r *reader) readLock(function *types.Func, d *directive.Directive, scope ex
 		l.readIn(l.scope, setting)
 	}
 	r.inherit(l)
-	if !d.Faulty {
+	if !d.Invalid {
 		l.checkResults()
 	}
 	waived := r.Waived(function.Pos())
-	if !faulty && !waived {
+	if !invalid && !waived {
 		l.checkInputs()
 	}
-	if !faulty {
+	if !invalid {
 		l.findCarrier()
 		l.readIdempotency()
 	}
-	if !faulty && !waived {
+	if !invalid && !waived {
 		l.checkStreams()
 	}
-	if faulty {
+	if invalid {
 		return nil
 	}
 	return l.Lock
@@ -162,7 +161,7 @@ func asDuration(e *exprkey.Expr, scope *exprkey.Scope, option *directive.Option)
 }
 
 func asFailure(e *exprkey.Expr) (*exprkey.Expr, error) {
-	if !e.IsList() && e.Type() != types.Typ[types.UntypedNil] && types.AssignableTo(e.Type(), errorType) {
+	if !e.IsList() && e.Type() != types.Typ[types.UntypedNil] && types.AssignableTo(e.Type(), gotype.Error) {
 		return e, nil
 	}
 	if e.IsList() || !isString(e.Type()) {

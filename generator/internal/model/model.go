@@ -3,9 +3,14 @@
 package model
 
 import (
+	"cmp"
+	"fmt"
 	"go/ast"
 	"go/token"
 	"go/types"
+	"maps"
+	"path/filepath"
+	"slices"
 
 	"github.com/lockgen/lockgen/exprkey"
 	"github.com/lockgen/lockgen/generator/internal/directive"
@@ -62,7 +67,7 @@ type Method struct {
 	Func       *types.Func
 	Signature  *types.Signature // as a member of the wrapped type
 	Constraint string
-	Guard      Guard
+	Policy     Policy
 	Handouts   []Handout
 
 	// One of these is set, unless the method only has handouts.
@@ -97,17 +102,6 @@ type Lock struct {
 	Protobufs bool         // something stored or compared holds a message
 }
 
-// IsNamed reports whether t is the type of that name in that package.
-func IsNamed(t types.Type, path, name string) bool {
-	named, ok := types.Unalias(t).(*types.Named)
-	return ok && Is(named.Obj(), path, name)
-}
-
-// Is reports whether object has that name in that package.
-func Is(object types.Object, path, name string) bool {
-	return object != nil && object.Name() == name && object.Pkg() != nil && object.Pkg().Path() == path
-}
-
 // Named returns T if t is the named type T or *T, or else nil.
 func Named(t types.Type) *types.Named {
 	if pointer, ok := types.Unalias(t).(*types.Pointer); ok {
@@ -137,4 +131,23 @@ func Title(function *types.Func) string {
 		return owner.Name() + "." + function.Name()
 	}
 	return function.Name()
+}
+
+// Annotated returns the functions whose directives have no fault, in the order of the source.
+func (p *Package) Annotated() []*types.Func {
+	byPosition := func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(p.Locks), byPosition), func(function *types.Func) bool { return p.Locks[function] == nil })
+}
+
+// Waived reports whether a //lock:direct comment speaks of the line of pos.
+func (p *Package) Waived(pos token.Pos) bool {
+	// The waivers are sorted by their ends.
+	i, _ := slices.BinarySearchFunc(p.Waivers, pos, func(w directive.Waiver, pos token.Pos) int { return cmp.Compare(w.End, pos) })
+	return i < len(p.Waivers) && p.Waivers[i].Start <= pos
+}
+
+// Line returns "file.go:12", for a message that speaks of a second place.
+func (p *Package) Line(pos token.Pos) string {
+	at := p.Fset.Position(pos)
+	return fmt.Sprintf("%s:%d", filepath.Base(at.Filename), at.Line)
 }

@@ -18,10 +18,10 @@ type reader struct {
 	report finding.Report
 	own    map[types.Object][]*Method // the methods with a directive, by owner
 
-	defaults map[types.Object][]inherited // by type; the package's are under nil
+	defaults map[types.Object][]defaultSetting // by type; the package's are under nil
 
 	// Without this, interfaces that embed one another by several ways take exponential time.
-	guards map[member]*Guard
+	policies map[member]*Policy
 }
 
 type member struct {
@@ -33,7 +33,7 @@ type member struct {
 // is reported and left out.
 func Read(source Source, report finding.Report) *Package {
 	p := &Package{Source: source, Locks: map[*types.Func]*Lock{}, wrappers: map[types.Object]*Wrapper{}}
-	r := &reader{Package: p, report: report, own: map[types.Object][]*Method{}, defaults: map[types.Object][]inherited{}, guards: map[member]*Guard{}}
+	r := &reader{Package: p, report: report, own: map[types.Object][]*Method{}, defaults: map[types.Object][]defaultSetting{}, policies: map[member]*Policy{}}
 	directives := map[*ast.File][]directive.Annotated{}
 	defaults := map[*ast.File][]directive.Defaults{}
 	for _, file := range source.Files {
@@ -95,11 +95,12 @@ func (r *reader) readFile(file *ast.File, annotated []directive.Annotated) {
 			continue
 		}
 		lock := r.readLock(function, a.Directive, scope)
-		if r.Locks[function] = lock; lock != nil {
+		r.Locks[function] = lock
+		if lock != nil {
 			owner := Owner(function)
 			r.own[owner] = append(r.own[owner], &Method{
 				Func: function, Signature: function.Signature(), Lock: lock,
-				Guard: guardOf(function, lock), Constraint: r.constraintAt(function.Pos()),
+				Policy: policyOf(function, lock), Constraint: r.constraintAt(function.Pos()),
 			})
 		}
 	}

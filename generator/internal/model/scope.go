@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lockgen/lockgen/exprkey"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // fileScope returns what the directives of a file can name, but for parameters.
@@ -69,7 +70,7 @@ func durationType(pkg *types.Package) types.Type {
 	seen := map[*types.Package]bool{}
 	for queue := slices.Clone(pkg.Imports()); len(queue) > 0; queue = queue[1:] {
 		next := queue[0]
-		if duration := next.Scope().Lookup("Duration"); Is(duration, "time", "Duration") {
+		if duration := next.Scope().Lookup("Duration"); gotype.IsObject(duration, "time", "Duration") {
 			return duration.Type()
 		}
 		if !seen[next] {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lockgen/lockgen/generator/internal/directive"
+	"github.com/lockgen/lockgen/internal/gotype"
 	"github.com/lockgen/lockgen/internal/spelling"
 )
 
@@ -31,7 +32,7 @@ func (l *lockReader) checkDeclaration() bool {
 // ReturnsError reports whether the last result of signature is an error.
 func ReturnsError(signature *types.Signature) bool {
 	results := signature.Results()
-	return results.Len() > 0 && types.Identical(results.At(results.Len()-1).Type(), errorType)
+	return results.Len() > 0 && types.Identical(results.At(results.Len()-1).Type(), gotype.Error)
 }
 
 func (l *lockReader) checkResults() {
@@ -84,7 +85,7 @@ func (r *reader) checkFallbacks() {
 			continue
 		}
 		_, annotated := r.Locks[lock.Fallback.Origin()]
-		if annotated || r.Summary(Owner(lock.Fallback)).Guard(lock.Fallback.Name()) != nil {
+		if annotated || r.Summary(Owner(lock.Fallback)).Policy(lock.Fallback.Name()) != nil {
 			r.report.At(lock.Setting(directive.Fallback).TextPos, "fallback: %s has a directive of its own, and a fallback runs unlocked: name one without", lock.Fallback.Name())
 		}
 	}

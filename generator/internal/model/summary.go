@@ -12,21 +12,21 @@ import (
 // Summary is what other packages need to know of a wrapper. It is plain data,
 // so that go vet can carry it between packages as a fact.
 type Summary struct {
-	Pointer bool
-	Guards  []Guard
+	Pointer  bool
+	Policies []Policy
 }
 
-// Guard is what a wrapper does around one method.
-type Guard struct {
-	Method     string
-	Constraint string
-	Keys       []exprkey.Term
-	Mode       Mode
-	Carrier    int    // the position of the context or the request, or -1
-	NoContext  bool   // no context reaches the wrapper, by a parameter or by ctx=
-	Waits      bool   // a busy key makes it wait
-	Tx         bool   // it opens a transaction
-	Beyond     string // an option whose work holding the keys does not do, if any
+// Policy is what a wrapper does around one method.
+type Policy struct {
+	Method      string
+	Constraint  string
+	Keys        []exprkey.Term
+	Mode        Mode
+	Carrier     int    // the position of the context or the request, or -1
+	NoContext   bool   // no context reaches the wrapper, by a parameter or by ctx=
+	Waits       bool   // a busy key makes it wait
+	Tx          bool   // it opens a transaction
+	ExtraOption string // an option whose work holding the keys does not do, if any
 }
 
 // Mode is how a guard holds its keys, as lock.Mode is at run time.
@@ -47,28 +47,28 @@ func (m Mode) Covers(wanted Mode) bool { return m <= wanted }
 func (m Mode) Blocks(wanted Mode) bool { return m == WriteMode || wanted != ReadMode }
 
 // UsesParameter reports whether a key is made from the parameter at a position, or from the receiver.
-func (g *Guard) UsesParameter(position int) bool {
-	return slices.ContainsFunc(g.Keys, func(key exprkey.Term) bool { return key.Contains(exprkey.VariableTerm(position)) })
+func (p *Policy) UsesParameter(position int) bool {
+	return slices.ContainsFunc(p.Keys, func(key exprkey.Term) bool { return key.Contains(exprkey.VariableTerm(position)) })
 }
 
 // AFact marks Summary as an analysis.Fact.
 func (*Summary) AFact() {}
 
 func (s *Summary) String() string {
-	names := make([]string, len(s.Guards))
-	for i, guard := range s.Guards {
-		names[i] = guard.Method
+	names := make([]string, len(s.Policies))
+	for i, policy := range s.Policies {
+		names[i] = policy.Method
 	}
 	return "locks " + strings.Join(names, ", ")
 }
 
-// Guard returns the guard of the named method, or nil. s may be nil.
-func (s *Summary) Guard(method string) *Guard {
+// Policy returns the guard of the named method, or nil. s may be nil.
+func (s *Summary) Policy(method string) *Policy {
 	if s == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(s.Guards, func(g Guard) bool { return g.Method == method }); i >= 0 {
-		return &s.Guards[i]
+	if i := slices.IndexFunc(s.Policies, func(p Policy) bool { return p.Method == method }); i >= 0 {
+		return &s.Policies[i]
 	}
 	return nil
 }
@@ -90,8 +90,8 @@ func (p *Package) Summary(object types.Object) *Summary {
 func (w *Wrapper) summarize() {
 	w.summary = &Summary{Pointer: w.Pointer}
 	for _, method := range w.Methods {
-		method.Guard.Constraint = method.Constraint
-		w.summary.Guards = append(w.summary.Guards, method.Guard)
+		method.Policy.Constraint = method.Constraint
+		w.summary.Policies = append(w.summary.Policies, method.Policy)
 	}
 }
 
@@ -104,9 +104,9 @@ func Position(signature *types.Signature, v *types.Var) int {
 	return exprkey.ReceiverPosition
 }
 
-func guardOf(function *types.Func, l *Lock) Guard {
+func policyOf(function *types.Func, l *Lock) Policy {
 	signature := function.Signature()
-	guard := Guard{
+	policy := Policy{
 		Method:    function.Name(),
 		Carrier:   Position(signature, l.Carrier),
 		NoContext: l.Context == nil,
@@ -115,32 +115,32 @@ func guardOf(function *types.Func, l *Lock) Guard {
 	}
 	switch {
 	case l.Is(directive.Mode, "read"):
-		guard.Mode = ReadMode
+		policy.Mode = ReadMode
 	case l.Has(directive.Permits):
-		guard.Mode = PermitMode
+		policy.Mode = PermitMode
 	}
 	if key := l.Values[directive.Key]; key != nil {
-		guard.Keys = key.Keys(func(v *types.Var) int { return Position(signature, v) })
+		policy.Keys = key.Keys(func(v *types.Var) int { return Position(signature, v) })
 	}
 	if wait := l.Values[directive.Wait]; wait != nil {
 		d, known := wait.Duration()
-		guard.Waits = guard.Waits && known && d != 0
+		policy.Waits = policy.Waits && known && d != 0
 	}
 	for _, option := range []string{directive.AtLeast, directive.Ticket, directive.Idempotent} {
 		if l.Has(option) {
-			guard.Beyond = option
+			policy.ExtraOption = option
 		}
 	}
 	if l.Is(directive.Reentrant, "false") {
-		guard.Beyond = "reentrant=false"
+		policy.ExtraOption = "reentrant=false"
 	}
-	return guard
+	return policy
 }
 
 // through returns the guard as seen from a struct that embeds its type in field.
-func (g Guard) through(field *types.Var) Guard {
-	keys := make([]exprkey.Term, len(g.Keys))
-	for i, key := range g.Keys {
+func (p Policy) through(field *types.Var) Policy {
+	keys := make([]exprkey.Term, len(p.Keys))
+	for i, key := range p.Keys {
 		keys[i] = key.Substitute(func(position int) exprkey.Term {
 			if position == exprkey.ReceiverPosition && field != nil {
 				return exprkey.VariableTerm(position).Select(field.Name())
@@ -148,6 +148,6 @@ func (g Guard) through(field *types.Var) Guard {
 			return exprkey.VariableTerm(position)
 		})
 	}
-	g.Keys = keys
-	return g
+	p.Keys = keys
+	return p
 }

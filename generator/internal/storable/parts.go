@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"golang.org/x/tools/go/types/typeutil"
+
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // A part is a type within another, and the fields that lead to it.
@@ -16,19 +18,20 @@ type part struct {
 }
 
 // parts visits t and, depth first, each type that the codec meets inside it.
-func parts(t types.Type, why purpose) iter.Seq[part] {
+func parts(t types.Type, use purpose) iter.Seq[part] {
 	return func(yield func(part) bool) {
 		var seen typeutil.Map
 		var visit func(t types.Type, path []string) bool
 		visit = func(t types.Type, path []string) bool {
 			t = types.Unalias(t)
-			if seen.Set(t, true) != nil {
+			if seen.At(t) != nil {
 				return true
 			}
+			seen.Set(t, true)
 			if !yield(part{t, path}) || isEndless(t) {
 				return false
 			}
-			for name, inner := range why.inside(t) {
+			for name, inner := range use.inside(t) {
 				innerPath := path
 				if name != "" {
 					innerPath = append(innerPath, name)
@@ -53,24 +56,24 @@ func isEndless(t types.Type) bool {
 }
 
 // inside lists the types directly within t, with their field names if any.
-func (why purpose) inside(t types.Type) iter.Seq2[string, types.Type] {
+func (use purpose) inside(t types.Type) iter.Seq2[string, types.Type] {
 	return func(yield func(string, types.Type) bool) {
-		if why == marshal && hasOwnJSON(t) {
+		if use == marshal && hasOwnJSON(t) {
 			return
 		}
 		var unnamed []types.Type
 		switch u := t.Underlying().(type) {
 		case *types.Struct:
-			if why.takesWhole(t) {
+			if use.takesWhole(t) {
 				return
 			}
 			for i := range u.NumFields() {
-				if f := u.Field(i); why.reads(f, reflect.StructTag(u.Tag(i))) && !yield(f.Name(), f.Type()) {
+				if f := u.Field(i); use.reads(f, reflect.StructTag(u.Tag(i))) && !yield(f.Name(), f.Type()) {
 					return
 				}
 			}
 		case *types.Interface:
-			unnamed = terms(u) // t is a type parameter, if there are any
+			unnamed = gotype.Terms(u) // t is a type parameter, if there are any
 		case *types.Map:
 			unnamed = []types.Type{u.Key(), u.Elem()}
 		case *types.Chan:
@@ -86,12 +89,12 @@ func (why purpose) inside(t types.Type) iter.Seq2[string, types.Type] {
 }
 
 // reads reports whether a field counts for the purpose.
-func (why purpose) reads(f *types.Var, tag reflect.StructTag) bool {
-	if why == marshal {
+func (use purpose) reads(f *types.Var, tag reflect.StructTag) bool {
+	if use == marshal {
 		return (f.Exported() || f.Embedded()) && tag.Get("json") != "-"
 	}
 	// A tag hides a mutex from a result, which is the body's own. An argument is shared.
-	return f.Name() != "_" && (!isTagged(tag) || why == identify && isLock(f, nil))
+	return f.Name() != "_" && (!isTagged(tag) || use == identify && isLock(f, nil))
 }
 
 func isTagged(tag reflect.StructTag) bool { return tag.Get("lock") == "-" }
@@ -113,33 +116,4 @@ func pointee(t types.Type) types.Type {
 		t = pointer.Elem()
 	}
 	return types.Unalias(t)
-}
-
-// terms lists types that cover all that a constraint allows. It is empty if
-// the constraint allows any type with the right methods.
-func terms(constraint types.Type) []types.Type {
-	switch u := constraint.Underlying().(type) {
-	case *types.Interface:
-		if u.IsMethodSet() {
-			return nil
-		}
-		for embedded := range u.EmbeddedTypes() {
-			if found := terms(embedded); len(found) > 0 {
-				return found
-			}
-		}
-		return nil
-	case *types.Union:
-		var all []types.Type
-		for term := range u.Terms() {
-			found := terms(term.Type())
-			if len(found) == 0 {
-				return nil
-			}
-			all = append(all, found...)
-		}
-		return all
-	default:
-		return []types.Type{constraint}
-	}
 }

@@ -10,6 +10,8 @@ import (
 	"go/types"
 	"reflect"
 	"strings"
+
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // Result returns an error, naming the field, unless every value of type t
@@ -80,30 +82,30 @@ const (
 	marshal  purpose = "stored as JSON"
 )
 
-func check(t types.Type, why purpose) error {
-	for part := range parts(t, why) {
+func check(t types.Type, use purpose) error {
+	for part := range parts(t, use) {
 		if isEndless(part.typ) {
-			return fmt.Errorf("type %s contains ever larger instances of itself, and cannot be %s", part.typ.(*types.Named).Obj().Name(), why)
+			return fmt.Errorf("type %s contains ever larger instances of itself, and cannot be %s", part.typ.(*types.Named).Obj().Name(), use)
 		}
-		if !why.refuses(part.typ) {
+		if !use.refuses(part.typ) {
 			continue
 		}
-		name := types.TypeString(part.typ, (*types.Package).Name)
+		name := gotype.String(part.typ)
 		if len(part.path) == 0 {
-			return fmt.Errorf("type %s cannot be %s", name, why)
+			return fmt.Errorf("type %s cannot be %s", name, use)
 		}
-		return fmt.Errorf("field %s has type %s, which cannot be %s", strings.Join(part.path, "."), name, why)
+		return fmt.Errorf("field %s has type %s, which cannot be %s", strings.Join(part.path, "."), name, use)
 	}
 	return nil
 }
 
 // refuses looks at t alone, and not at the types that it contains.
-func (why purpose) refuses(t types.Type) bool {
-	if why == marshal {
+func (use purpose) refuses(t types.Type) bool {
+	if use == marshal {
 		return !fitsJSON(t)
 	}
 	if param, ok := t.(*types.TypeParam); ok {
-		return len(terms(param.Constraint())) == 0
+		return len(gotype.Terms(param.Constraint())) == 0
 	}
 	switch u := t.Underlying().(type) {
 	case *types.Signature, *types.Chan:
@@ -111,19 +113,19 @@ func (why purpose) refuses(t types.Type) bool {
 	case *types.Basic:
 		return u.Kind() == types.Uintptr || u.Kind() == types.UnsafePointer
 	case *types.Interface:
-		return why == store || u.NumMethods() > 0
+		return use == store || u.NumMethods() > 0
 	case *types.Map:
 		_, pointer := u.Key().Underlying().(*types.Pointer)
 		return pointer
 	case *types.Struct:
-		if why.takesWhole(t) {
+		if use.takesWhole(t) {
 			return false
 		}
 		switch packageOf(t) {
 		case "sync", "sync/atomic", "weak", "time":
 			return true
 		case "unique":
-			return why == store
+			return use == store
 		}
 	}
 	return false

@@ -1,11 +1,15 @@
 package storable
 
-import "go/types"
+import (
+	"go/types"
+
+	"github.com/lockgen/lockgen/internal/gotype"
+)
 
 // takesWhole reports whether the codec leaves the fields of a struct type to
 // the type's own encoding.
-func (why purpose) takesWhole(t types.Type) bool {
-	return why != marshal && (isTime(t) || isMessage(t) || why == store && isBinary(t))
+func (use purpose) takesWhole(t types.Type) bool {
+	return use != marshal && (isTime(t) || isMessage(t) || use == store && isBinary(t))
 }
 
 // isTime also accepts types that are defined from time.Time.
@@ -18,10 +22,10 @@ func isMessage(t types.Type) bool {
 }
 
 func isBinary(t types.Type) bool {
-	bytes, err := types.NewSlice(types.Typ[types.Byte]), types.Universe.Lookup("error").Type()
+	bytes := types.NewSlice(types.Typ[types.Byte])
 	return !hasField(t, func(f *types.Var) bool { return f.Exported() || f.Embedded() }) &&
-		hasMethod(t, "MarshalBinary", tuple(), tuple(bytes, err)) &&
-		hasMethod(t, "UnmarshalBinary", tuple(bytes), tuple(err))
+		hasMethod(t, "MarshalBinary", tuple(), tuple(bytes, gotype.Error)) &&
+		hasMethod(t, "UnmarshalBinary", tuple(bytes), tuple(gotype.Error))
 }
 
 func hasField(t types.Type, match func(*types.Var) bool) bool {

@@ -1,17 +1,14 @@
 package model
 
 import (
-	"cmp"
 	"fmt"
-	"go/token"
 	"go/types"
-	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/lockgen/lockgen/generator/internal/directive"
+	"github.com/lockgen/lockgen/internal/gotype"
 )
 
 // The checks here refuse what would compile and then not do what was meant.
@@ -70,11 +67,10 @@ func (l *lockReader) checkParameter(v *types.Var) {
 
 // describe names a type that was found in another, or that is the other.
 func describe(whole, part types.Type) string {
-	name := func(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }
 	if whole == part {
-		return "the " + name(part)
+		return "the " + gotype.String(part)
 	}
-	return "the " + name(part) + " in " + name(whole)
+	return "the " + gotype.String(part) + " in " + gotype.String(whole)
 }
 
 // checkSpellings reports two keys whose prefixes differ only in case or
@@ -90,7 +86,7 @@ func (r *reader) checkSpellings() {
 			continue
 		}
 		lock := r.Locks[function]
-		for _, key := range guardOf(function, lock).Keys {
+		for _, key := range policyOf(function, lock).Keys {
 			prefix, whole := key.Prefix()
 			letters := strings.ToLower(strings.Join(strings.FieldsFunc(prefix, isPunctuation), ""))
 			kind := fmt.Sprint(letters, whole)
@@ -106,22 +102,3 @@ func (r *reader) checkSpellings() {
 }
 
 func isPunctuation(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
-
-// Annotated returns the functions whose directives have no fault, in the order of the source.
-func (p *Package) Annotated() []*types.Func {
-	byPosition := func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }
-	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(p.Locks), byPosition), func(function *types.Func) bool { return p.Locks[function] == nil })
-}
-
-// Waived reports whether a //lock:direct comment speaks of the line of pos.
-func (p *Package) Waived(pos token.Pos) bool {
-	// The waivers are sorted by their ends.
-	i, _ := slices.BinarySearchFunc(p.Waivers, pos, func(w directive.Waiver, pos token.Pos) int { return cmp.Compare(w.End, pos) })
-	return i < len(p.Waivers) && p.Waivers[i].Start <= pos
-}
-
-// Line returns "file.go:12", for a message that speaks of a second place.
-func (p *Package) Line(pos token.Pos) string {
-	at := p.Fset.Position(pos)
-	return fmt.Sprintf("%s:%d", filepath.Base(at.Filename), at.Line)
-}

@@ -1,0 +1,39 @@
+package check
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/lockgen/lockgen/generator/internal/directive"
+	"github.com/lockgen/lockgen/generator/internal/finding"
+	"github.com/lockgen/lockgen/generator/internal/model"
+)
+
+// checkRecordPrefixes reports two methods whose records can have one name, if
+// their packages meet. That is so if one's constant begins the other's:
+// "pay:"+"refund:1" is "pay:refund:"+"1".
+func checkRecordPrefixes(packages []*model.Package, shareBinary func(a, b *types.Package) bool, report finding.Report) {
+	type user struct {
+		function *types.Func
+		prefix   string
+	}
+	var earlier []user
+	for _, pkg := range packages {
+		for _, function := range pkg.Annotated() {
+			prefix := pkg.Locks[function].RecordPrefix()
+			if prefix == "" {
+				continue
+			}
+			if i := slices.IndexFunc(earlier, func(other user) bool {
+				return (strings.HasPrefix(prefix, other.prefix) || strings.HasPrefix(other.prefix, prefix)) && shareBinary(other.function.Pkg(), function.Pkg())
+			}); i >= 0 {
+				other := earlier[i]
+				report.At(pkg.Locks[function].Setting(directive.Idempotent).TextPos,
+					"idempotent: %s (%s) begins with %q too, so one could be taken for a repeat of the other: choose another constant",
+					model.Title(other.function), pkg.Line(other.function.Pos()), min(prefix, other.prefix))
+			}
+			earlier = append(earlier, user{function, prefix})
+		}
+	}
+}
