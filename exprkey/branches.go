@@ -44,7 +44,7 @@ func (w *Writer) assume(condition *Expr, outcome bool) {
 		w.assume(condition.args[0], outcome)
 		w.assume(condition.args[1], outcome)
 	case condition.name == "!=" && outcome, condition.name == "==" && !outcome:
-		// Only a plain path can be written again without declaring anything.
+		// Only a path such as a.b.c has the same text each time that it is written.
 		if x, y := condition.args[0], condition.args[1]; isPath(x) && (isNil(y) || y.op == opLiteral) {
 			var path code
 			w.nested(func() { path = w.value(x) })
@@ -76,8 +76,8 @@ func (w *Writer) assignChoice(e *Expr, name string, write func(*Expr) string) co
 	return code{text: result}
 }
 
-// If adds a block that runs if condition holds. It has the statements that write
-// needs from w, and then those that write returns.
+// If adds an if statement. Its body has the guards that write adds to w, followed by the
+// statements that write returns.
 func (w *Writer) If(condition *Expr, write func() []string) {
 	w.line("if " + w.value(condition).text + " {")
 	w.line(w.nested(func() { w.assume(condition, true); w.line(write()...) })...)

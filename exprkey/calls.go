@@ -45,8 +45,8 @@ func callOperation(operands []goast.Expr) goast.Expr {
 	return &goast.CallExpr{Fun: operands[0], Args: operands[1:]}
 }
 
-// isBuiltin lets a function of the user's hide a builtin, as in Go. A parameter
-// that cannot be called does not: shard(shard, 16) works.
+// isBuiltin reports whether callee names a builtin. As in Go, a user's function hides a
+// builtin. A variable that cannot be called does not, so shard(shard, 16) works.
 func (c *checker) isBuiltin(callee ast.Node) bool {
 	if _, ok := callee.(*ast.IdentifierNode); !ok || !slices.Contains(builtins, c.spelling(callee)) {
 		return false
@@ -119,8 +119,8 @@ func shard(e *Expr) (*Expr, error) {
 	return e, nil
 }
 
-// conversion allows T(x) between numbers and between strings. Go's other
-// conversions can panic, or turn 65 into "A".
+// conversion type-checks T(x). It allows only number to number and string to string,
+// because Go's other conversions can panic, or turn 65 into "A".
 func conversion(call *Expr) (*Expr, error) {
 	target := call.args[0]
 	if len(call.args) != 2 {

@@ -114,7 +114,8 @@ func (c *checker) operand(node ast.Node) (*Expr, error) {
 	return nil, errorAt(c.at(node), "unexpected %q", c.spelling(node))
 }
 
-// stringValue prefers Go's reading, in which "\xff" is one byte.
+// stringValue returns the value of a string literal. It uses Go's rules where they apply,
+// so that "\xff" is one byte and not one rune.
 func (c *checker) stringValue(node *ast.StringNode) string {
 	if text := c.spelling(node); strings.HasPrefix(text, `"`) {
 		if value, err := strconv.Unquote(text); err == nil {

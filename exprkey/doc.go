@@ -10,14 +10,13 @@ package exprkey
 
 import "fmt"
 
-// Limits on one expression. They keep a pasted or hostile comment from
-// costing more than a moment.
+// Limits on one expression. They bound the time that checking a comment can take.
 const (
 	MaxLength = 1024 // bytes
 	MaxDepth  = 32   // brackets within brackets
 )
 
-// Error is a fault in an expression.
+// Error is a mistake in an expression.
 type Error struct {
 	Offset  int // in bytes, from the start of the expression
 	Message string

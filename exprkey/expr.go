@@ -36,10 +36,11 @@ type Expr struct {
 	args     []*Expr
 	name     string
 	object   types.Object
-	embedded []*types.Var
-	hidden   []int // the path of an opSelect, if it has a pointer that cannot be named
-	fallible bool  // an opCall returns an error too
+	embedded []*types.Var // the embedded fields that an opSelect passes through
+	hidden   []int        // their indices, if one is another package's unexported pointer
+	fallible bool         // an opCall returns an error too
 
+	// These let CheckMeaning tell an accidental sum, a+b+":x", from (a+b)+":x".
 	addsVariables bool // an opBinary is a sum of numbers, two of which vary
 	parenthesis   int  // the offset after the "(" that encloses its operator, or 0
 
@@ -102,6 +103,7 @@ func (e *Expr) Prefix() string {
 	return prefix.String()
 }
 
+// parts returns the strings that e joins, or e alone.
 func (e *Expr) parts() []*Expr {
 	if e.op == opJoin {
 		return e.args
@@ -109,6 +111,7 @@ func (e *Expr) parts() []*Expr {
 	return []*Expr{e}
 }
 
+// single returns an error if e is a list.
 func (e *Expr) single() error {
 	if e.IsList() {
 		return errorAt(e.offset, "%s is a list, and a single value is needed here", e)

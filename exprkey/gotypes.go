@@ -10,11 +10,11 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
-// typed gives e the type and value that go/types finds for one Go operation
-// on e.args. So overflow, assignability and type inference follow Go's rules,
-// and a fault is reported in Go's words.
+// typed sets the type and value of e, by asking go/types to check one Go operation on
+// e.args. So overflow, assignability and type inference follow Go's rules, and errors have
+// Go's wording.
 func typed(e *Expr, operation func(operands []ast.Expr) ast.Expr) (*Expr, error) {
-	// Each operand is declared under its label, which thereby appears in messages.
+	// Declare each operand with its label as its name, so that errors show the label.
 	pkg := types.NewPackage("", "")
 	operands := make([]ast.Expr, len(e.args))
 	for i, arg := range e.args {
@@ -43,6 +43,8 @@ func typed(e *Expr, operation func(operands []ast.Expr) ast.Expr) (*Expr, error)
 	return e, nil
 }
 
+// declare adds an object for e to pkg, and returns its name. Spaces are added to the name
+// until it is unique.
 func declare(pkg *types.Package, e *Expr) ast.Expr {
 	if isNil(e) {
 		return ast.NewIdent("nil")
@@ -78,7 +80,8 @@ func underlyingTypes(t types.Type) []types.Type {
 	return all
 }
 
-// coreType returns the one underlying type that t can have, if there is one.
+// coreType returns the underlying type of t. For a type parameter it returns nil, unless
+// the constraint lists exactly one type.
 func coreType(t types.Type) types.Type {
 	if all := underlyingTypes(t); len(all) == 1 {
 		return all[0]

@@ -10,7 +10,10 @@ import (
 	"unicode"
 )
 
-// block is a run of statements, with what is known to hold after them.
+// A guard is a generated statement that returns early if the next step would panic
+// or give a wrong key: on a nil pointer, a missing map entry or a bad index.
+
+// block is a list of generated statements, with what is known after they have run.
 type block struct {
 	lines     []string
 	ruledOut  map[string]bool   // conditions that are false here
@@ -37,7 +40,8 @@ func (w *Writer) nested(write func()) []string {
 	return w.block.lines
 }
 
-// guard leaves the function if condition holds.
+// guard writes a statement that leaves the function if condition is true. It writes
+// nothing if an earlier guard has ruled that out.
 func (w *Writer) guard(condition, why string) {
 	if !w.block.ruledOut[condition] {
 		w.block.ruledOut[condition] = true
@@ -45,7 +49,8 @@ func (w *Writer) guard(condition, why string) {
 	}
 }
 
-// stable returns c in a form that can be evaluated twice.
+// stable returns c in a form that is safe to evaluate twice. It puts c in a variable if c
+// contains a call.
 func (w *Writer) stable(c code, name string) code {
 	if !c.costly || token.IsIdentifier(c.text) {
 		return c
@@ -53,6 +58,7 @@ func (w *Writer) stable(c code, name string) code {
 	return w.variable(c, name)
 }
 
+// variable assigns c to a variable, once for each block, and returns the variable.
 func (w *Writer) variable(c code, name string) code {
 	if w.block.variables[c.text] == "" {
 		w.block.variables[c.text] = w.names.Local(name)
@@ -71,8 +77,9 @@ func (w *Writer) nonNil(e *Expr) code {
 	return c
 }
 
-// selection refuses a nil receiver even if the method would accept it: the
-// getters of protobuf do, and every such request would share the empty key.
+// selection writes x.name, with guards against nil. It refuses a nil receiver even if the
+// method accepts one. protobuf's getters do, and all nil requests would then share one
+// key.
 func (w *Writer) selection(e *Expr) code {
 	holder := e.args[0]
 	x := w.nonNil(holder)
@@ -96,8 +103,9 @@ func (w *Writer) selection(e *Expr) code {
 	return code{text: x.primary() + "." + e.object.Name(), costly: x.costly}
 }
 
-// guardHidden checks the embedded fields of a selection by reflection, and
-// returns x, the holder, in a form that can be evaluated again.
+// guardHidden guards a selection through an embedded pointer that the package cannot name.
+// The generated code checks that pointer by reflection. guardHidden returns x, the value
+// selected from, in a form that is safe to evaluate again.
 func (w *Writer) guardHidden(e *Expr, x code) code {
 	holder := e.args[0]
 	if !addressable(holder) {
@@ -105,7 +113,7 @@ func (w *Writer) guardHidden(e *Expr, x code) code {
 	}
 	x = w.stable(x, nameFor(holder))
 	arguments := []string{x.text}
-	// The receiver is the one variable that may be a pointer where its type is not.
+	// For a value receiver, the wrapper may have a pointer, written as *w.T.
 	isPointer := canBeNil(holder.typ) || holder.op == opVariable && strings.HasPrefix(w.value(holder).text, "*")
 	if !isPointer {
 		arguments[0] = "&" + x.primary()
@@ -117,7 +125,8 @@ func (w *Writer) guardHidden(e *Expr, x code) code {
 	return x
 }
 
-// unlessError returns the value of a call that returns an error too.
+// unlessError writes a call that returns a value and an error, with a guard on the error,
+// and returns the value.
 func (w *Writer) unlessError(e *Expr, call code) code {
 	if w.block.variables[call.text] == "" {
 		value, err := w.names.Local(nameFor(e)), w.names.Local("failure")
@@ -179,8 +188,8 @@ func (w *Writer) outOfRange(position *Expr, i code, length string) string {
 	return wide + "(" + i.text + ") >= " + wide + "(" + length + ")"
 }
 
-// entry reads from a map. A missing entry fails: its zero value would be a key
-// that all such calls share.
+// entry writes a map lookup that fails if the entry is missing. Otherwise all calls with a
+// missing entry would share the key made from the zero value.
 func (w *Writer) entry(lookup, label string) code {
 	if w.block.variables[lookup] == "" {
 		entry, found := w.names.Local("entry"), w.names.Local("ok")

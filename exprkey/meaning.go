@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-// CheckMeaning returns an [*Error] for a key that is well typed, but does not
-// say what its writer most likely meant. e must come from [Expr.AsKey] or
-// [Expr.AsText]. parameters are those of the function that has the key.
+// CheckMeaning returns an [*Error] for a key that is well typed, but is probably a
+// mistake. e must come from [Expr.AsKey] or [Expr.AsText]. parameters are those of the
+// function that has the key.
 func (e *Expr) CheckMeaning(parameters []*types.Var) error {
 	var unused []string
 	for _, v := range parameters {
@@ -49,10 +49,13 @@ func (e *Expr) texts() []*Expr {
 var (
 	// These are placeholders whatever they name: %s, ${id}, #{id} and {{.ID}}.
 	certainPlaceholder = regexp.MustCompile(`%(?:0\d+)?[sdvq]\b|[$#]\{[^{}]+\}|\{\{[^{}]+\}\}`)
-	// These are if they name a parameter that the key leaves out. "{order}:"+order.ID has a Redis hash tag.
+	// These are placeholders only if they name a parameter that the key does not use.
+	// In "{order}:"+order.ID, the braces are a Redis hash tag.
 	likelyPlaceholder = regexp.MustCompile(`(?:[{<#$@+]|/:)\s*([\pL_][\pL\pN_]*)[\pL\pN_.]*[}>]?`)
 )
 
+// checkPlaceholder refuses a constant such as "order:{id}", which nothing fills in. unused
+// has the names of the parameters that the key does not read.
 func (e *Expr) checkPlaceholder(unused []string) error {
 	if e.value == nil || e.value.Kind() != constant.String {
 		return nil
@@ -70,6 +73,8 @@ func (e *Expr) checkPlaceholder(unused []string) error {
 	return errorAt(e.offset, `nothing fills in %s, so all calls would share this text: join the value with +, as in "order:"+%s`, placeholder, name)
 }
 
+// checkSum refuses a+b+":x" for two numbers, where the author probably expected + to join
+// them.
 func (e *Expr) checkSum() error {
 	if e.op != opFormat || !e.args[0].addsVariables || e.args[0].parenthesis != 0 {
 		return nil
@@ -77,8 +82,9 @@ func (e *Expr) checkSum() error {
 	return errorAt(e.offset, `%s adds the numbers, so 1 and 4 would share a key with 2 and 3: put text between them, as in a+":"+b, or parentheses round a sum that is meant`, e)
 }
 
-// checkEntity tells an entity, whose text changes with its state, from an
-// identifier that happens to be a struct.
+// checkEntity refuses a key that is made with the String method of an entity, such as an
+// order. That text changes with the entity's state, so two calls on one order could take
+// different keys. A struct that is only an identifier is allowed.
 func (e *Expr) checkEntity() error {
 	if e.op != opCall || len(e.args) != 1 || e.args[0].op != opSelect || e.args[0].object.Name() != "String" {
 		return nil
@@ -87,7 +93,8 @@ func (e *Expr) checkEntity() error {
 	return value.checkAsEntity(e.label != value.label)
 }
 
-// checkAsEntity looks at a value whose whole text goes into a key. spelledOut says that the directive calls its String.
+// checkAsEntity is checkEntity for the value whose text goes into the key. spelledOut says
+// that the directive calls String explicitly.
 func (e *Expr) checkAsEntity(spelledOut bool) error {
 	named, _ := types.Unalias(pointee(e.typ)).(*types.Named)
 	fields, isStruct := coreType(pointee(e.typ)).(*types.Struct)
@@ -118,7 +125,7 @@ func hasState(fields *types.Struct) bool {
 
 var verb = regexp.MustCompile(`%[-+# \d.]*.`)
 
-// checkSprintf holds a format with its arguments to the rules for parts that + joins.
+// checkSprintf applies checkEntity and checkSeparators to the arguments of fmt.Sprintf.
 func (e *Expr) checkSprintf() error {
 	if e.op != opCall || len(e.args) < 2 || e.args[1].value == nil {
 		return nil
@@ -127,7 +134,7 @@ func (e *Expr) checkSprintf() error {
 		return nil
 	}
 	format, arguments := constant.StringVal(e.args[1].value), e.args[2:]
-	var touching []*Expr // the arguments since the last thing that shows where one ends
+	var touching []*Expr // the arguments since the last separator
 	end := 0
 	for _, at := range verb.FindAllStringIndex(format, -1) {
 		text := format[at[0]:at[1]]
@@ -149,6 +156,8 @@ func (e *Expr) checkSprintf() error {
 	return nil
 }
 
+// checkSeparators refuses two variable parts with nothing between them, since different
+// values could then give the same key.
 func checkSeparators(all []*Expr) error {
 	parts := slices.DeleteFunc(slices.Clone(all), func(part *Expr) bool { return part.value != nil && is(part.typ, types.IsString) && part.Prefix() == "" })
 	for i := 1; i < len(parts); i++ {
@@ -162,7 +171,8 @@ func checkSeparators(all []*Expr) error {
 // settingName matches a field that is configured once, such as s.keyPrefix.
 var settingName = regexp.MustCompile(`(?i)(?:prefix|suffix|sep|separator)$`)
 
-// delimits reports whether a part of a key shows where it ends, or else where it begins.
+// delimits reports whether a part of a key has a clear boundary at its end or, if end is
+// false, at its start.
 func (e *Expr) delimits(end bool) bool {
 	switch {
 	case e.value != nil, e.op == opGlobal, e.op == opSelect && settingName.MatchString(e.object.Name()):

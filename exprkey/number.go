@@ -33,7 +33,8 @@ func (e *Expr) AsDuration(scope *Scope) (*Expr, error) {
 	return nil, errorAt(e.offset, "%s is a number with no unit: write a duration such as 3s, or multiply it by time.Second", e)
 }
 
-// AsCount returns e as an int. It checks that e is an integer, and that a constant is from 1 to most.
+// AsCount returns e as an int. It checks that e is an integer and, if it is constant, that
+// it is between 1 and most.
 func (e *Expr) AsCount(most int64) (*Expr, error) {
 	if err := e.single(); err != nil {
 		return nil, err

@@ -11,11 +11,12 @@ import (
 	"github.com/expr-lang/expr/parser"
 )
 
-// source is an expression on its way through expr's parser.
+// source is the text of an expression, for looking up the nodes that expr's parser
+// returns.
 //
-// That parser reserves names that Go does not (in, not, count, date) and knows
-// no durations. So it is given a copy in which every name and duration is a run
-// of x's of the same length, and the real text is read back by position.
+// That parser reserves names that Go does not (in, not, count, date), and has no
+// durations. So it is given a masked copy, in which every name and duration is replaced by
+// as many x's. The real text of a node is then found by its position.
 type source struct {
 	text    string
 	offsets []int // the byte offset of each rune: expr counts runes
@@ -40,6 +41,7 @@ func parse(text string) (*source, ast.Node, error) {
 	return s, tree.Node, nil
 }
 
+// mask returns the copy of text that expr's parser gets. See [source].
 func mask(text string) (string, error) {
 	var masked strings.Builder
 	depth := 0
@@ -71,8 +73,9 @@ func isDuration(t lexeme) bool {
 	return t.kind == tokenNumber && t.text != "0" && err == nil
 }
 
-// refuseToken catches what other languages and word processors leave in an
-// expression, where expr's own message would not help or it would say nothing.
+// refuseToken reports syntax from other languages, and characters from word processors.
+// expr's parser would accept these, or give an unhelpful message. rest is the text after
+// t.
 func refuseToken(t lexeme, rest string) error {
 	if t.kind == tokenString && len(t.text) > 1 && t.text[0] == '`' && strings.HasPrefix(rest, "`") {
 		return errorAt(t.offset, "two strings touch: join them with +")

@@ -70,8 +70,8 @@ func quoted(src string) int {
 	return len(src)
 }
 
-// End returns the length of the expression at the start of src. It ends at
-// the space before the next "name=" that is outside strings, or with src.
+// End returns the length of the expression at the start of src. The expression ends at the
+// space before the next "name=" outside a string, or at the end of src.
 func End(src string) int {
 	for t := range scan(src) {
 		if t.kind == tokenSpace && startsOption(src[t.offset+len(t.text):]) {

@@ -8,9 +8,10 @@ import (
 	"strings"
 )
 
-// Term is the value of an expression with its spelling taken away, so that the
-// keys of two methods can be compared. It holds no pointers into go/types, and
-// so can be stored. The zero Term is a value about which nothing is known.
+// Term is a symbolic value: an expression in which parameters are numbered and constants
+// are folded. The checker compares the keys of two methods as terms. A Term has no
+// pointers into go/types, so it can be stored in an analysis fact. The zero Term is an
+// unknown value, and equals nothing.
 type Term struct {
 	Op   string
 	Text string
@@ -78,7 +79,7 @@ func (t Term) Call(args ...Term) Term {
 	return apply(t.Text+callSuffix, slices.Concat(t.Args, args)...)
 }
 
-// Follow returns the field of t, of type holder, at the end of a path of indices.
+// Follow selects from t, whose type is holder, the fields with the indices in path.
 func (t Term) Follow(holder types.Type, path []int) Term {
 	for _, i := range path {
 		field := pointee(holder).Underlying().(*types.Struct).Field(i)
@@ -112,12 +113,12 @@ func (t Term) Equal(u Term) bool {
 	return t.Op != "" && t.Op == u.Op && t.Text == u.Text && slices.EqualFunc(t.Args, u.Args, Term.Equal)
 }
 
-// Known reports whether all that t is made of is known.
+// Known reports whether t has no unknown part.
 func (t Term) Known() bool {
 	return t.Op != "" && !slices.ContainsFunc(t.Args, func(arg Term) bool { return !arg.Known() })
 }
 
-// Contains reports whether t is part, or is made from it.
+// Contains reports whether t equals part, or is computed from it.
 func (t Term) Contains(part Term) bool {
 	return t.Equal(part) || slices.ContainsFunc(t.Args, func(arg Term) bool { return arg.Contains(part) })
 }
@@ -127,8 +128,8 @@ func (t Term) Selects(field string) bool {
 	return t.Op == termApply && t.Text == "."+field || slices.ContainsFunc(t.Args, func(arg Term) bool { return arg.Selects(field) })
 }
 
-// Overlaps reports whether a write to the variable or field written can change t:
-// t is made from it, or passes something that holds it to a call.
+// Overlaps reports whether assigning to written, a variable or a field, can change t. It
+// can if t is computed from written, or passes a struct that contains written to a call.
 func (t Term) Overlaps(written Term) bool {
 	isCall := t.Op == termApply && strings.HasSuffix(t.Text, callSuffix)
 	return t.Equal(written) || slices.ContainsFunc(t.Args, func(arg Term) bool {
@@ -166,8 +167,8 @@ func (t Term) Prefix() (text string, whole bool) {
 	return t.Args[0].Text, len(t.Args) == 1
 }
 
-// Keys returns a term for each key of e, which must come from [Expr.AsKey].
-// A map() counts as one. position places each parameter.
+// Keys returns a term for each key of e, which must come from [Expr.AsKey]. A map() counts
+// as one key. position returns the position of a parameter.
 func (e *Expr) Keys(position func(*types.Var) int) []Term {
 	if e.op != opList {
 		return []Term{JoinTerms(e.term(position, nil))}
@@ -179,8 +180,9 @@ func (e *Expr) Keys(position func(*types.Var) int) []Term {
 	return keys
 }
 
-// term takes a call to give the same result for the same arguments, unless it
-// has none that vary: those are the likes of time.Now and a counter.
+// term converts e to a Term. It assumes that a call gives the same result for the same
+// arguments. A call that depends on no parameter is unknown, since it is probably a clock
+// or a counter. elements has the variables of the enclosing map() calls.
 func (e *Expr) term(position func(*types.Var) int, elements []types.Object) Term {
 	if e.value != nil {
 		return ConstantTerm(e.value)

@@ -35,7 +35,8 @@ func (e *Expr) AsKey() (*Expr, error) {
 	return e.AsText()
 }
 
-// isCollection leaves out bytes, which are one value and not a list of keys.
+// isCollection reports whether t is a slice or an array. Bytes do not count: they are one
+// value, and not a list of keys.
 func isCollection(t types.Type) bool {
 	element := elementType(t)
 	return element != nil && !types.Identical(element.Underlying(), types.Typ[types.Byte])
@@ -111,6 +112,8 @@ func isTime(method *Expr) bool {
 
 func isMessage(e *Expr) bool { return selection(e, "ProtoReflect", nil) != nil }
 
+// advice says what to write in place of e, whose type cannot be part of a key. method is
+// its String method, or nil.
 func advice(e, method *Expr) string {
 	t := pointee(e.typ)
 	switch {

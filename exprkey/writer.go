@@ -26,7 +26,7 @@ type Names interface {
 	Type(types.Type) string
 	// Import returns the name of the package whose path is given.
 	Import(path string) string
-	// Local returns an unused name, as like hint as it can be.
+	// Local returns an unused name, as close to hint as possible.
 	Local(hint string) string
 }
 
@@ -114,7 +114,7 @@ func (w *Writer) Complete(e *Expr) string {
 type code struct {
 	text       string
 	precedence int  // of its outermost operator; 0 if it has none
-	costly     bool // it holds a call, so it must be evaluated only once
+	costly     bool // it contains a call, so it must be evaluated only once
 }
 
 // within returns the text as an operand of an operator of that precedence.
@@ -125,6 +125,7 @@ func (c code) within(precedence int) string {
 	return c.text
 }
 
+// primary returns the text, in parentheses if a selector or an index cannot follow it.
 func (c code) primary() string { return c.within(token.HighestPrec) }
 
 func (w *Writer) builtin(name string) string { return w.names.Object(types.Universe.Lookup(name)) }

@@ -25,8 +25,8 @@ type change struct {
 	old, new []byte // new is nil to remove the file
 }
 
-// change compares a file with the text that it should have. It reads the file
-// anew, since another run may have written it after this one loaded the package.
+// change compares a file with the text that it should have. It reads the file again, since
+// another lockgen process may have written it after this one loaded the package.
 func (r *run) change(o *output, path string, text []byte) (c change, needed bool) {
 	old, err := os.ReadFile(path)
 	existed := !errors.Is(err, fs.ErrNotExist)
@@ -44,9 +44,9 @@ func (r *run) change(o *output, path string, text []byte) (c change, needed bool
 // apply replaces the file in one step, so that no build sees half of it.
 func (c change) apply() error {
 	if c.new == nil {
-		return os.RemoveAll(c.path) // unlike Remove, it lets another run be first
+		return os.RemoveAll(c.path) // unlike Remove, this succeeds if another process has removed it
 	}
-	// The go command passes over a name that begins with a dot.
+	// The leading dot hides the temporary file from a build that runs meanwhile.
 	temporary := filepath.Join(filepath.Dir(c.path), "."+filepath.Base(c.path)+"."+rand.Text())
 	err := os.WriteFile(temporary, c.new, 0o666)
 	if err == nil {
@@ -59,8 +59,8 @@ func (c change) apply() error {
 	return nil
 }
 
-// reportStale reports the changes, and the packages that do not compile though
-// nothing is stale: their checks would prove little.
+// reportStale reports each file that is out of date. If none is, it reports each package
+// that does not compile, because the checker can miss bypasses in such a package.
 func (r *run) reportStale(changes []change) {
 	stale := false
 	for _, c := range changes {
@@ -74,7 +74,7 @@ func (r *run) reportStale(changes []change) {
 		case slices.ContainsFunc(c.file.Parts, hasDirective):
 			r.reportFile(c.path, "the file is missing: run go generate, with a //go:generate line for lockgen in the package", "")
 		default:
-			continue // it only embeds locked types, and may need no wrappers
+			continue // the package only embeds annotated types, and may not want wrappers
 		}
 		stale = true
 	}

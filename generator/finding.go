@@ -13,7 +13,7 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/check"
 )
 
-// Finding is a fault in the source.
+// Finding is a problem in the user's source.
 type Finding struct {
 	Position token.Position
 	Message  string // what is wrong, and the fix
@@ -54,7 +54,8 @@ func (r *run) reportFile(path, message, diff string) {
 	r.findings = append(r.findings, Finding{Position: token.Position{Filename: path, Line: 1, Column: 1}, Message: message, Diff: diff})
 }
 
-// sortedFindings drops repeats: a file is read once for each platform that needs it.
+// sortedFindings returns the findings in source order, without duplicates. Duplicates
+// arise because a file is read once for each platform that needs it.
 func (r *run) sortedFindings() []Finding {
 	all := slices.Concat(r.findings, r.wiring)
 	slices.SortFunc(all, func(a, b Finding) int {

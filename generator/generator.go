@@ -23,13 +23,13 @@ type Config struct {
 	Tags     []string // build tags
 
 	// Header is put at the top of the output, as a comment: a licence, say.
-	// If it is empty, a comment that stands there already is kept.
+	// If it is empty, any such comment that the output already has is kept.
 	Header string
 }
 
-// Generate brings the packages' output up to date. If it returns findings, it
-// has changed no file, unless they are all about a bare value that is yet to be
-// wrapped: the code that wraps it needs the output.
+// Generate brings the packages' output up to date. If there are findings, it changes no
+// file. The exception is when all the findings are about bare values that need wrapping:
+// it then writes the output, because the fix needs the wrappers.
 func Generate(ctx context.Context, config Config) ([]Finding, error) {
 	r, changes, err := plan(ctx, config)
 	if err != nil {
@@ -56,7 +56,7 @@ func Check(ctx context.Context, config Config) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Faulty directives are left out of the output, which would then look stale.
+	// Invalid directives are left out of the output, which would then wrongly look stale.
 	if len(r.findings) == 0 {
 		r.reportStale(changes)
 	}
@@ -71,6 +71,7 @@ func Check(ctx context.Context, config Config) ([]Finding, error) {
 	return r.sortedFindings(), nil
 }
 
+// plan loads the packages and works out which files must change. It writes nothing.
 func plan(ctx context.Context, config Config) (*run, []change, error) {
 	request := load.Request{Dir: config.Dir, Patterns: config.Patterns, Tags: config.Tags}
 	if len(request.Patterns) == 0 {

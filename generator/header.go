@@ -11,7 +11,8 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// cleanText undoes what git or an editor does to a file.
+// cleanText removes a byte order mark and Windows line endings, which git or an editor may
+// add.
 func cleanText(text string) string {
 	return strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
 }
@@ -32,8 +33,8 @@ func asHeader(text string) string {
 	return header.String() + "\n"
 }
 
-// headerOf returns the comment that somebody put above lockgen's own in its
-// output, such as a licence, or "".
+// headerOf returns the comment, such as a licence, that stands above lockgen's header line
+// in existing output, or "".
 func headerOf(output string) string {
 	if header, _, found := strings.Cut(output, model.Header); found && isComment(header) {
 		return header
@@ -41,7 +42,8 @@ func headerOf(output string) string {
 	return ""
 }
 
-// isComment is false for a build constraint, which would switch the wrappers off.
+// isComment reports whether text has only comments. A build constraint does not count as
+// one, because it would exclude the wrappers from some builds.
 func isComment(text string) bool {
 	file, err := parser.ParseFile(token.NewFileSet(), "", text+"\npackage p", parser.ParseComments)
 	return err == nil && !slices.ContainsFunc(file.Comments, func(group *ast.CommentGroup) bool {

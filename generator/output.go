@@ -18,7 +18,7 @@ import (
 type output struct {
 	pkg  *load.Package
 	file emit.File // with the parts of every constraint
-	text []byte    // file as it was rendered, if it has not grown since
+	text []byte    // the rendered file; nil if a later load added parts
 }
 
 func (r *run) addOutput(pkg *load.Package, file emit.File, text []byte) {
@@ -55,8 +55,8 @@ func (o *output) files() map[string]emit.File {
 	return files
 }
 
-// constraint says when a part is compiled. A wrapper type must be there
-// wherever one of its methods is.
+// constraint returns the build constraint of a part. A wrapper type must be compiled
+// whenever any of its methods is.
 func (o *output) constraint(part emit.Part) string {
 	if part.Method != nil {
 		return part.Method.Constraint
@@ -75,7 +75,8 @@ func (o *output) constraint(part emit.Part) string {
 	return buildtag.Or(all...)
 }
 
-// constrainedName ends in _gen, so the go command reads no platform into it.
+// constrainedName returns the file name for a constraint. It ends in _gen.go, so that the
+// go command does not take a word such as linux in it for a constraint.
 func constrainedName(constraint string, attempt int) string {
 	words := strings.FieldsFunc(strings.NewReplacer("!", " not ", "||", " or ").Replace(strings.ToLower(constraint)), func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
@@ -86,7 +87,7 @@ func constrainedName(constraint string, attempt int) string {
 	return "lock_" + strings.Join(words, "_") + "_gen.go"
 }
 
-// changes returns what it takes to bring every package's files up to date.
+// changes returns the writes and removals that bring every package's output up to date.
 func (r *run) changes() ([]change, error) {
 	var changes []change
 	for _, path := range slices.Sorted(maps.Keys(r.outputs)) {

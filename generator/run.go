@@ -18,13 +18,13 @@ import (
 type run struct {
 	fset     *token.FileSet
 	findings []Finding
-	wiring   []Finding // those that do not keep the output from being written
+	wiring   []Finding // findings that do not stop the output from being written
 	header   string    // what every file of output begins with; empty to keep each file's own
 
 	roots       []root             // as loaded for the go command's own platform
 	outputs     map[string]*output // by import path
 	summaries   map[types.Object]*model.Summary
-	txElsewhere bool
+	txElsewhere bool // see check.Program
 
 	read   map[string]bool // the paths of the files that have been type-checked
 	unread []*ast.File     // files with directives that the first load left out
@@ -37,8 +37,8 @@ type root struct {
 	model *model.Package
 }
 
-// isWhole reports whether the patterns take in the code that wires the services:
-// a main package, or all that the module has. ./internal/... alone does not.
+// isWhole reports whether the patterns include the code that wires the services: a main
+// package, or the whole module. ./internal/... alone does not.
 func (r *run) isWhole(patterns []string) bool {
 	return slices.ContainsFunc(r.roots, func(root root) bool {
 		everything := []string{"./...", "...", "all", "work"}

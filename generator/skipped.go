@@ -16,8 +16,8 @@ import (
 // indented or have a space. The groups are the comment's start and the arguments.
 var generateLine = regexp.MustCompile(`(?m)^([ \t]*//[ \t]*|//)go:generate[ \t](?:.*[ \t/"])?lockgen(?:@\S+|\.exe)?"?(?:[ \t](.*))?$`)
 
-// reportSkipped reports each package with directives that go generate would
-// pass over. A module with no line for lockgen at all runs it some other way.
+// reportSkipped reports each package with directives that no //go:generate line covers. A
+// module with no such line at all must run lockgen some other way, so it gets no finding.
 func (r *run) reportSkipped(tags []string) error {
 	context := build.Default
 	context.BuildTags = append([]string{"generate"}, tags...)
@@ -78,6 +78,8 @@ func generatePatterns(context build.Context, dir string) (patterns []string, has
 	return patterns, hasLine, nil
 }
 
+// linePatterns returns the package patterns among the arguments of one //go:generate line
+// in dir.
 func linePatterns(dir string, arguments []string) (patterns []string) {
 	for i := 0; i < len(arguments); i++ {
 		switch argument := strings.Trim(arguments[i], `"`); {
@@ -98,7 +100,8 @@ func linePatterns(dir string, arguments []string) (patterns []string) {
 	return patterns
 }
 
-// matches is the go command's rule: ... is any text, and x/... matches x too.
+// matches reports whether name matches a package pattern. As for the go command, ...
+// matches any text, and x/... also matches x.
 func matches(pattern, name string) bool {
 	expression := strings.NewReplacer(`/\.\.\.`, `(?:/.*)?`, `\.\.\.`, `.*`).Replace(regexp.QuoteMeta(pattern))
 	return pattern == name || strings.Contains(pattern, "...") && regexp.MustCompile("^"+expression+"$").MatchString(name)

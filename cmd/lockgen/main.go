@@ -8,7 +8,7 @@
 //
 //	//go:generate lockgen
 //
-// It exits with 1 if it found a fault or could not finish, and with 2 on bad usage.
+// It exits with 1 if it found a problem or could not finish, and with 2 on bad usage.
 package main
 
 import (
@@ -67,7 +67,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 	return min(len(findings), 1)
 }
 
-// parse refuses "lockgen ./... -check", which would otherwise write.
+// parse parses the flags, and refuses one that follows a package. Package flag would not
+// read the -check in "lockgen ./... -check".
 func parse(flags *flag.FlagSet, args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return err

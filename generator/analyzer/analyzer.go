@@ -1,9 +1,8 @@
 // Package analyzer is lockgen's checker as a go/analysis Analyzer, for go vet,
 // golangci-lint and editors.
 //
-// It runs the code that "lockgen -check" runs on each package. What takes a
-// whole program to see, such as a wrapper that nothing constructs, is left to
-// that command.
+// It runs the same checks on each package as "lockgen -check". Only that command
+// reports what needs the whole program, such as a wrapper that nothing constructs.
 package analyzer
 
 import (
@@ -15,14 +14,14 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// Analyzer reports //lock: directives that are faulty, stale or bypassed, and
+// Analyzer reports //lock: directives that are invalid, stale or bypassed, and
 // nested calls that deadlock.
 var Analyzer = &analysis.Analyzer{
 	Name: "lockgen",
 	Doc: `check //lock: directives
 
 Reports a directive that is misspelt, misplaced or not yet generated, a call
-that goes round its wrapper, and a nested call that is certain to deadlock.`,
+that bypasses its wrapper, and a nested call that is certain to deadlock.`,
 	Run:       run,
 	FactTypes: []analysis.Fact{new(model.Summary)},
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/lockgen/lockgen/generator/analyzer"
 )
 
-// A vet tool of your own can run the checker beside others.
+// A vet tool of your own can run the checker along with others. This example has no
+// checked output, because Main expects to be run by go vet, and exits the process.
 func Example() {
 	unitchecker.Main(analyzer.Analyzer, copylock.Analyzer)
 }

@@ -3,8 +3,8 @@ package spelling
 
 import "strings"
 
-// Nearest returns the first of the candidates that is closest to name, if a
-// slip of the hand could explain the difference. Case does not count.
+// Nearest returns the first of the candidates that is closest to name, if the difference
+// is small enough to be a typing mistake. It ignores case.
 func Nearest(name string, candidates []string) (string, bool) {
 	typed := []rune(strings.ToLower(name))
 	nearest, least := "", min(len(typed)/3, 2)+1

@@ -12,8 +12,9 @@ import (
 	"strings"
 )
 
-// Of returns all that must hold for the file to be compiled, from its
-// //go:build line, its name and its use of cgo. It returns "" if it always is.
+// Of returns the condition under which a file is compiled. It combines the //go:build
+// line, the file's name and any use of cgo. It returns "" for a file that is always
+// compiled.
 func Of(name string, file *ast.File) string {
 	var all []string
 	for _, group := range file.Comments {
@@ -30,7 +31,8 @@ func Of(name string, file *ast.File) string {
 	return And(all...)
 }
 
-// impliedByName asks go/build, which alone knows the names of all platforms.
+// impliedByName returns the tags that a name such as x_linux_arm64.go implies. It tries
+// suffixes on go/build, which does not export its list of platforms.
 func impliedByName(name string) []string {
 	stem, _, _ := strings.Cut(name, ".")
 	words := strings.Split(stem, "_")[1:]
@@ -43,6 +45,7 @@ func impliedByName(name string) []string {
 	return nil
 }
 
+// matches reports whether context would compile a file with that name and condition.
 func matches(context build.Context, name, condition string) bool {
 	source := "package p\n"
 	if condition != "" {

@@ -33,7 +33,8 @@ func Platforms(ctx context.Context) ([]Target, error) {
 	return platforms, nil
 }
 
-// Satisfy returns a target under which condition holds, with the fewest tags.
+// Satisfy returns a target under which condition holds. It tries no tags first, and then
+// each set of the condition's tags.
 func Satisfy(condition string, platforms []Target) (Target, bool) {
 	tags := freeTags(condition, platforms)
 	if len(tags) > maxTags {

@@ -13,20 +13,21 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// origin is a place where a value that may be bare goes into an interface, and
-// so where its type stops showing what it is.
+// origin is a place where a value that may be bare goes into an interface. From there on,
+// its static type no longer shows that it is bare.
 type origin struct {
 	value
-	from, to types.Type
-	start    func(*walk)
+	from, to types.Type  // the value's own type, and the type that it is converted to
+	start    func(*walk) // takes the first step of a walk
 
-	// A value that a library returns in an interface may well be a wrapper. It
-	// counts as bare only if the program wraps it.
+	// uncertain is set for a value that a library returns in an interface. That may be
+	// a wrapper already, so it counts as bare only if the program wraps it somewhere.
 	uncertain bool
 }
 
-// checkBareValues follows each origin, once for each annotated method.
-// It also learns which types are implementations.
+// checkBareValues follows each origin, once for each annotated method, and reports the
+// leaks. The walks also record which types are implementations, so no finding is decided
+// until all of them have ended.
 func (p *program) checkBareValues() {
 	var walks []*walk
 	for _, c := range p.checkers {
@@ -52,6 +53,7 @@ func (p *program) checkBareValues() {
 	}
 }
 
+// origins returns the origins at one node of the syntax.
 func (s site) origins() (found []origin) {
 	e, ok := s.Node().(ast.Expr)
 	if !ok {
@@ -99,6 +101,8 @@ func (v value) origins() (found []origin) {
 	return append(found, o)
 }
 
+// comesFromLibrary reports whether v is a library function's result that could be used as
+// an annotated interface.
 func (v value) comesFromLibrary() bool {
 	call, ok := v.Node().(*ast.CallExpr)
 	if !ok || len(v.candidatesOf(v.typ())) == 0 {
@@ -125,7 +129,9 @@ func (v value) isGenericArgument() bool {
 	return v.ParentEdgeKind() == edge.CallExpr_Args && isTypeParameter(v.declaredDestination())
 }
 
-// typeArguments treats each as a conversion to its constraint.
+// typeArguments returns an origin for each type argument of the generic function or type
+// that name instantiates. A type argument hides a bare type just as a conversion to its
+// constraint would.
 func (s site) typeArguments(name *ast.Ident) (found []origin) {
 	instance, ok := s.Info.Instances[name]
 	if !ok || s.Info.Uses[name] == nil {
@@ -150,6 +156,7 @@ func (s site) typeArguments(name *ast.Ident) (found []origin) {
 	return found
 }
 
+// follow runs a walk for each method of the value that may need a lock.
 func (o origin) follow() (walks []*walk) {
 	candidates := o.candidatesOf(o.from)
 	if len(candidates) == 0 || o.isGeneratedWith(o.from) && o.Summary(typeName(o.from)) == nil {
@@ -178,7 +185,7 @@ func (o origin) follow() (walks []*walk) {
 	return walks
 }
 
-// isCertain reports whether the walk gives a finding, whatever other walks learn.
+// isCertain reports whether the walk will give a finding, whatever the other walks record.
 func (w *walk) isCertain() bool {
 	return !w.origin.uncertain && (w.owner != nil || w.usedAs != nil) && slices.ContainsFunc(w.leaks, func(l leak) bool {
 		return !l.isCall || !l.at.mayHoldLock()
@@ -191,7 +198,8 @@ func (s site) mayHoldLock() bool {
 	return b != nil && (s.Locks[b.function] != nil || slices.ContainsFunc(s.interfaces, func(i types.Object) bool { return s.Summary(i).Policy(b.function.Name()) != nil }))
 }
 
-// wrapper returns the annotated type whose directive the walk's method has, or nil.
+// wrapper returns the annotated type whose wrapper the value needs. It returns nil if the
+// value turned out not to be bare.
 func (w *walk) wrapper() types.Object {
 	switch entry, implemented := w.implementationOf(w.origin.from, w.method); {
 	case w.owner != nil:
@@ -206,6 +214,7 @@ func (w *walk) wrapper() types.Object {
 	return nil
 }
 
+// finding describes the walk's first leak that no caller's lock covers, if there is one.
 func (w *walk) finding() (analysis.Diagnostic, bool) {
 	o, wrapper := w.origin, w.wrapper()
 	if wrapper == nil || w.depth == Local && wrapper.Pkg() != o.Types {
@@ -235,7 +244,8 @@ func (w *walk) finding() (analysis.Diagnostic, bool) {
 	return analysis.Diagnostic{Pos: o.pos(), End: o.Node().End(), Category: Wiring, Message: subject + " " + what + ": " + fix + orWaive}, true
 }
 
-// isCoveredByCaller reports whether a call on the bare value is made by a function that holds its keys.
+// isCoveredByCaller reports whether the function that makes a call on the bare value
+// already holds the call's keys.
 func (w *walk) isCoveredByCaller(call site, wrapper types.Object) bool {
 	u := call.newUse()
 	u.policy = call.Summary(wrapper).Policy(w.method.Name())
@@ -244,7 +254,7 @@ func (w *walk) isCoveredByCaller(call site, wrapper types.Object) bool {
 	}
 	held := u.body.heldPolicy()
 	if receiver := u.body.function.Signature().Recv(); held == nil && receiver != nil && w.isDecorator(receiver.Type()) {
-		held = call.Summary(wrapper).Policy(u.body.function.Name()) // the holder must be wrapped in its turn
+		held = call.Summary(wrapper).Policy(u.body.function.Name()) // a decorator of a bare value needs a wrapper itself
 	}
 	_, safe := u.coveredBy(held)
 	return safe

@@ -28,12 +28,14 @@ func binariesOf(packages []*model.Package) map[*types.Package][]*types.Package {
 	return binaries
 }
 
+// anyRunsIn reports whether a binary can run one of the sites.
 func anyRunsIn(binary *types.Package, sites ...site) bool {
 	visited := map[types.Object]bool{}
 	return slices.ContainsFunc(sites, func(s site) bool { return s.runsIn(binary, visited) })
 }
 
-// runsIn reports whether a binary links s, and uses the function or variable that s is part of.
+// runsIn reports whether a binary links the package of s, and uses the function or
+// variable whose declaration contains s.
 func (s site) runsIn(binary *types.Package, visited map[types.Object]bool) bool {
 	if !slices.Contains(s.binaries[s.Types], binary) {
 		return false
@@ -47,7 +49,7 @@ func (s site) runsIn(binary *types.Package, visited map[types.Object]bool) bool 
 			object = s.Info.Defs[node.Names[0]]
 		}
 	}
-	// A method, an init function and a variable named _ need no mention.
+	// Methods, init functions, variables named _ and the main package can run without being named.
 	if object == nil || s.Types == binary || s.Types.Scope().Lookup(object.Name()) != object {
 		return true
 	}

@@ -18,12 +18,13 @@ type body struct {
 	decl     *ast.FuncDecl
 	function *types.Func
 
-	initial    map[types.Object]ast.Expr // what a local variable starts as
-	madeFrom   map[types.Object]ast.Expr // the same, or the call of which it is one result
+	initial    map[types.Object]ast.Expr // the initializer of each local variable
+	madeFrom   map[types.Object]ast.Expr // like initial, but also the call in "a, b := f()"
 	reassigned map[types.Object]bool
-	written    []ast.Expr // what is assigned to, or has its address taken
+	written    []ast.Expr // fields and elements that are assigned to, or have their address taken
 }
 
+// bodyAt returns the body of the function declaration around cursor, or nil.
 func (c *checker) bodyAt(cursor inspector.Cursor) *body {
 	for enclosing := range cursor.Enclosing((*ast.FuncDecl)(nil)) {
 		decl := enclosing.Node().(*ast.FuncDecl)
@@ -40,7 +41,8 @@ func (b *body) isMethodOf(t types.Type) bool {
 	return b != nil && model.Named(t) != nil && model.Named(t).Obj() == model.Owner(b.function)
 }
 
-// heldPolicy returns the guard that is in force while the body runs, or nil.
+// heldPolicy returns the policy of the wrapper through which the function is called, or
+// nil.
 func (b *body) heldPolicy() *model.Policy {
 	owner := model.Owner(b.function)
 	if policy := b.Summary(owner).Policy(b.function.Name()); policy != nil || owner == nil {
@@ -52,7 +54,7 @@ func (b *body) heldPolicy() *model.Policy {
 	return nil
 }
 
-// scan notes the assignments, the first time that they are needed.
+// scan collects the function's assignments. It does nothing after the first call.
 func (b *body) scan() {
 	if b.initial != nil {
 		return
@@ -123,8 +125,8 @@ func (b *body) resolve(e ast.Expr) ast.Expr {
 	return ast.Unparen(e)
 }
 
-// derivesFrom reports whether e mentions v, or a variable that is made from it.
-// One element of such a variable does not count.
+// derivesFrom reports whether e mentions v, or a variable that is computed from v. A
+// single element of such a variable does not count.
 func (b *body) derivesFrom(e ast.Expr, v *types.Var) bool {
 	found := b.refersTo(b.resolve(e), v)
 	ast.Inspect(e, func(node ast.Node) bool {
@@ -139,6 +141,7 @@ func (b *body) derivesFrom(e ast.Expr, v *types.Var) bool {
 
 func (b *body) callee(call *ast.CallExpr) types.Object { return typeutil.Callee(b.Info, call) }
 
+// isContextCall reports whether e calls a function of package context.
 func (b *body) isContextCall(e ast.Expr) bool {
 	call, ok := e.(*ast.CallExpr)
 	if !ok {

@@ -12,12 +12,13 @@ import (
 
 // This file follows a value into the functions that get it, and out to their callers.
 
-// frame is a function with the value in one parameter. What it returns goes
-// only to the calls that passed the value: another may have passed a wrapper.
+// frame is a function that has the value in one parameter. If the function returns the
+// value, the walk goes back only to the calls that passed it in. Other calls may have
+// passed a wrapper, and following them would give false findings.
 type frame struct {
 	function
-	calls   []caller
-	results []int
+	calls   []caller // the calls that pass the value in
+	results []int    // the positions of the results that may be the value
 }
 
 type caller struct {
@@ -35,7 +36,7 @@ func (w *walk) pass(v value, p path) {
 	switch function := v.Info.Types[call.call().Fun]; {
 	case function.IsType():
 		if w.becomesDecorator(function.Type, nil) && !types.IsInterface(function.Type) {
-			w.addDecorator(function.Type) // a list of values that is itself one
+			w.addDecorator(function.Type) // a slice or map type that implements the interface
 		}
 		w.reach(call.value(), p)
 		return
@@ -48,12 +49,13 @@ func (w *walk) pass(v value, p path) {
 	}
 	callees := call.callees()
 	if f := call.enclosingFunction(); f.yields(call) {
-		// An iterator is a container of what it yields.
+		// Treat an iterator as a container of the values that it yields.
 		for _, s := range w.valuesOf(f) {
 			w.followParent(s.value(), p)
 		}
 	}
-	// In a list of middleware, there is no telling which one runs at which call.
+	// A call in a loop over middleware has several callees, in an unknown order. If
+	// one of them wraps, assume that the whole list does.
 	if len(callees) > 1 && slices.Contains(w.indirectCalls, call) {
 		if wrappers := slices.DeleteFunc(slices.Clone(callees), func(f function) bool { return !w.wrapsIn(f) }); len(wrappers) > 0 {
 			callees = wrappers
@@ -80,7 +82,8 @@ func (w *walk) pass(v value, p path) {
 	}
 }
 
-// passesReceiver reports whether a call runs the method f as T.M(receiver, ...) does.
+// passesReceiver reports whether the call s has the form T.M(receiver, ...), with the
+// receiver of f as its first argument.
 func (s site) passesReceiver(f function) bool {
 	called, ok := s.child(edge.CallExpr_Fun).value().typ().Underlying().(*types.Signature)
 	return ok && f.signature().Recv() != nil && called.Params().Len() > f.signature().Params().Len()
@@ -118,7 +121,8 @@ func (c *checker) constructedIn(f function) []types.Object {
 	return found
 }
 
-// construct ends the walk, unless the wrapper passes the method through unlocked.
+// construct handles the value's arrival at a wrapper's constructor. The walk ends there if
+// that wrapper locks the method. Otherwise the wrapper is only a decorator.
 func (w *walk) construct(wrapped types.Object, call site, p path) {
 	w.noteUse(wrapped.Type())
 	if call.Summary(wrapped).Policy(w.method.Name()) != nil {
@@ -129,6 +133,7 @@ func (w *walk) construct(wrapped types.Object, call site, p path) {
 	}
 }
 
+// enter follows the value from a call into the parameter v of f.
 func (w *walk) enter(f function, v *types.Var, from caller) {
 	fr, entered := w.frames[v]
 	if !entered {
@@ -144,7 +149,8 @@ func (w *walk) enter(f function, v *types.Var, from caller) {
 	}
 }
 
-// receive gives the value to a parameter of f, which other code than the program's calls.
+// receive follows the value into a parameter of f, when the caller is a library or a
+// container. There is no call to go back to.
 func (w *walk) receive(f function, position int, at site, p path) {
 	if position >= f.signature().Params().Len() {
 		return
@@ -161,7 +167,7 @@ func (w *walk) receive(f function, position int, at site, p path) {
 	}
 }
 
-// reachCallers follows a result of f to its callers.
+// reachCallers follows a result of f to the calls of f.
 func (w *walk) reachCallers(f function, position int, p path) {
 	w.noteUse(typeAt(f.signature().Results(), position))
 	if fr := p.frame; fr != nil && fr.function == f {
@@ -180,7 +186,8 @@ func (w *walk) reachCallers(f function, position int, p path) {
 	if !f.hasBody() || !w.firstVisit(exit{f, position}) {
 		return
 	}
-	// Through the interface, this result is wrapped or else followed from its receiver.
+	// Calls through the interface can be skipped for a result that is handed out. Either
+	// the receiver's wrapper wraps it, or the walk of the bare receiver follows it.
 	handedOut := f.object != nil && slices.ContainsFunc(f.source.handouts(f.object), func(h model.Handout) bool { return h.IsResult() && h.Position == position })
 	calls := w.calls(f, !handedOut)
 	for _, call := range calls {
@@ -189,6 +196,7 @@ func (w *walk) reachCallers(f function, position int, p path) {
 	w.provide(f, position, len(calls) > 0, p)
 }
 
+// reachResults continues the walk from every result of a call.
 func (w *walk) reachResults(call site, p path) {
 	results := 1
 	if tuple, several := call.Info.TypeOf(call.expr()).(*types.Tuple); several {

@@ -6,6 +6,18 @@
 // constructor, or to places where its annotated methods are not called. While
 // the value has its own type, that type shows each call (direct.go). Once it is
 // in an interface, it is followed through the program (bare.go and walk.go).
+//
+// These words have one meaning throughout the package:
+//
+//   - A library is a package whose function bodies are not being checked.
+//   - An origin is a place where a bare value goes into an interface.
+//   - A walk follows the value from one origin, for one annotated method.
+//   - A leak is a place where a walk finds that the method can run without its lock.
+//   - A decorator is a type whose method passes the call on to a value that it contains.
+//   - A mention is an expression that names a variable, a field or a function.
+//
+// The analysis works on syntax and not on SSA, because a package often does not
+// compile until its wrappers have been written.
 package check
 
 import (
@@ -25,31 +37,31 @@ import (
 type Depth int
 
 const (
-	// Local is what fails generation: the package's uses of its own directives.
+	// Local checks how a package uses its own directives. Generation runs this check.
 	Local Depth = iota
-	// Full adds the uses of other packages' directives.
+	// Full also checks how it uses the directives of other packages.
 	Full
 )
 
-// Wiring is the category of a finding about where a bare value goes. Its fix
-// needs the wrapper, so it does not keep the wrapper from being written.
+// Wiring is the category of a finding about where a bare value goes. The user needs the
+// wrapper to fix such a finding, so the wrapper is still written.
 const Wiring = "wiring"
 
 const orWaive = ", or write //lock:direct REASON if that is meant"
 
-// program is the packages whose function bodies are seen.
+// program is the set of packages that are being checked, and what is known about them.
 type program struct {
 	checkers   []*checker
 	depth      Depth
 	report     finding.Report
 	whole      bool // see [Program]
 	binaries   map[*types.Package][]*types.Package
-	interfaces []types.Object // those with directives
+	interfaces []types.Object // the annotated interfaces of the packages and their imports
 
 	index
 	candidates      map[types.Type][]candidate
 	implementations map[*types.Func][]implementation
-	bareCalls       map[site]bool // methods of an interface that are selected from a bare value
+	bareCalls       map[site]bool // each x.M where x is an interface that may contain a bare value
 }
 
 // checker is one package of a program.
@@ -88,7 +100,8 @@ func newProgram(packages []*model.Package, depth Depth, report finding.Report) *
 	return p
 }
 
-// annotatedInterfaces returns the interfaces of pkg that have directives, as p knows them.
+// annotatedInterfaces returns the interfaces that pkg declares and that have directives. p
+// supplies the summaries.
 func annotatedInterfaces(p *model.Package, pkg *types.Package) []types.Object {
 	var found []types.Object
 	for _, name := range pkg.Scope().Names() {
@@ -119,7 +132,8 @@ func (p *program) check() {
 	}
 }
 
-// reportUnlessWaived reports a finding at cursor, unless it is waived.
+// reportUnlessWaived reports a finding at cursor, unless a //lock:direct comment covers
+// it.
 func (c *checker) reportUnlessWaived(cursor inspector.Cursor, d analysis.Diagnostic) {
 	if !c.Waived(d.Pos) && !c.at(cursor).waived() {
 		c.report(d)
@@ -132,7 +146,8 @@ func (s site) waived() bool {
 	return len(s.Waivers) > 0 && (s.Waived(s.pos()) || s.Waived(s.statement().Pos()))
 }
 
-// waivedAt is for a declaration, which may be in any package.
+// waivedAt reports whether //lock:direct covers the declaration at pos, in any package of
+// the program.
 func (p *program) waivedAt(pos token.Pos) bool {
 	return slices.ContainsFunc(p.checkers, func(c *checker) bool { return c.Waived(pos) })
 }

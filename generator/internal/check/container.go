@@ -12,7 +12,8 @@ import (
 
 // This file follows a value through a dependency injection container, such as fx or dig.
 
-// provide follows a result of f, if f is handed to a library.
+// provide follows a result of f, where f itself is passed to a container or a library.
+// isCalled says whether the program also calls f.
 func (w *walk) provide(f function, position int, isCalled bool, p path) {
 	t := typeAt(f.signature().Results(), position)
 	for _, s := range w.valuesOf(f) {
@@ -39,12 +40,12 @@ func (w *walk) provide(f function, position int, isCalled bool, p path) {
 	}
 }
 
-// isProvider reports whether a function is used as an "any", which is how a
-// container such as fx or dig takes those that it calls.
+// isProvider reports whether the function s is converted to "any". That is how fx and dig
+// take the functions that they call.
 func (s site) isProvider() bool {
 	if s.ParentEdgeKind() == edge.CallExpr_Args {
 		if callee := s.Info.Uses[nameOf(s.parent().call().Fun)]; callee != nil && callee.Pkg() != nil && callee.Pkg().Name() == "wire" {
-			return false // the wiring is in the code that it generates
+			return false // wire generates ordinary calls, and the walk follows those
 		}
 	}
 	return isAny(s.value().destination())
@@ -67,8 +68,9 @@ func (v value) providedAs() (found []types.Type) {
 	return found
 }
 
-// supply follows the value through the container of each binary that runs at.
-// One package alone does not show whether its binary adds a decorator.
+// supply follows the value into the container, as type t, in each binary that runs at. If
+// no main package is being checked and the program is not whole, the walk stops: an unseen
+// package may add the decorator that wraps the value.
 func (w *walk) supply(t types.Type, at site, p path) {
 	w.noteUse(t)
 	switch binaries := w.binaries[at.Types]; {
@@ -84,7 +86,8 @@ func (w *walk) supply(t types.Type, at site, p path) {
 	}
 }
 
-// supplyIn follows the value to whatever asks for type t in a binary, or in any package if that is nil.
+// supplyIn follows the value to everything that asks a binary's container for type t. A
+// nil binary means all packages.
 func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
 	type slot struct {
 		binary *types.Package
@@ -95,7 +98,8 @@ func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
 	}
 	isLinked := func(s site) bool { return binary == nil || anyRunsIn(binary, s) }
 	providers := slices.DeleteFunc(slices.Clone(w.functionValues), func(s site) bool { return !s.isProvider() || !isLinked(s) })
-	// A function that takes t and gives t stands between the value and the rest.
+	// A provider that takes t and returns t gets the value first. If it wraps the value,
+	// all the others get the wrapper.
 	decorating := slices.DeleteFunc(slices.Clone(providers), func(s site) bool {
 		signature, ok := s.value().typ().(*types.Signature)
 		isSupplied := func(given types.Type) bool { return given != nil && types.Identical(given, t) }
@@ -115,6 +119,7 @@ func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
 	}
 }
 
+// inject follows the value into the parameters of the providers that ask for type t.
 func (w *walk) inject(providers []site, t types.Type, p path) {
 	for _, s := range providers {
 		for _, f := range s.functions() {
@@ -129,8 +134,8 @@ func (w *walk) inject(providers []site, t types.Type, p path) {
 	}
 }
 
-// asksFor returns the parameters that a container fills with a t or a group of
-// them, and the fields of those that embed fx.In or dig.In.
+// asksFor returns the parameters that a container fills with a t or a []t. For a parameter
+// that embeds fx.In or dig.In, it returns the matching fields.
 func asksFor(signature *types.Signature, t types.Type) (found []*types.Var) {
 	for v := range signature.Params().Variables() {
 		wanted := []*types.Var{v}

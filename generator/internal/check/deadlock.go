@@ -14,7 +14,8 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// checkNested looks at a call through a wrapper that is made under another lock.
+// checkNested reports a call through a wrapper that must deadlock or fail, because its
+// caller holds the same key.
 func (c *checker) checkNested(u *use) {
 	if !u.synchronous() || u.body.heldPolicy() == nil {
 		return
@@ -57,7 +58,7 @@ func (c *checker) checkNested(u *use) {
 			break
 		}
 		d.Message += fmt.Sprintf("pass %s, or context.WithoutCancel(%[1]s)", own)
-		// Whoever made a fresh context wanted one that is not cancelled.
+		// The author chose a fresh context to avoid cancellation, so the fix keeps that.
 		if selector, ok := fresh.Fun.(*ast.SelectorExpr); ok {
 			d.SuggestedFixes = finding.Replace("Derive it from the body's context", selector.Sel.Pos(), fresh.End(), "WithoutCancel("+own+")")
 		}
@@ -67,7 +68,8 @@ func (c *checker) checkNested(u *use) {
 	c.reportUnlessWaived(u.cursor, d)
 }
 
-// rootContext returns the context from which e is certainly derived.
+// rootContext follows calls of context.WithValue, WithTimeout and the like back to the
+// context that e is derived from.
 func (b *body) rootContext(e ast.Expr) ast.Expr {
 	if call, ok := b.resolve(e).(*ast.CallExpr); ok && b.isContextCall(call) && strings.HasPrefix(b.callee(call).Name(), "With") && len(call.Args) > 0 {
 		return b.rootContext(call.Args[0])
@@ -80,8 +82,8 @@ func (u *use) takesPlainContext() bool {
 	return ok && u.policy.Carrier < signature.Params().Len() && model.IsContext(signature.Params().At(u.policy.Carrier).Type())
 }
 
-// isFrameworksContext reports whether e is a context of the framework's own
-// making: gin's c, or c.Context() in fiber 2. The lock is not in that one.
+// isFrameworksContext reports whether e is a web framework's own context, which does not
+// carry the lock: gin's c, or c.Context() in fiber 2.
 func (b *body) isFrameworksContext(e ast.Expr, held *model.Policy) bool {
 	v := b.function.Signature().Params().At(held.Carrier)
 	kind, term := model.CarrierKindOf(v.Type()), exprkey.VariableTerm(held.Carrier)
@@ -101,7 +103,7 @@ func (b *body) ownContext(held *model.Policy) string {
 type nesting struct {
 	*use
 	held         *model.Policy
-	outer, inner string // their shapes
+	outer, inner string // the shapes of the two keys, such as "order:*"
 }
 
 func (c *checker) noteNesting(u *use, held *model.Policy) {
@@ -110,7 +112,7 @@ func (c *checker) noteNesting(u *use, held *model.Policy) {
 	}
 	for _, outer := range held.Keys {
 		for _, inner := range u.policy.Keys {
-			// Within one kind, such as two accounts, the caller may have put the keys in order.
+			// Skip two keys of one shape, such as two accounts: the caller may have sorted them.
 			if outer.Shape() != "" && inner.Shape() != "" && !hasShape(held, inner.Shape()) {
 				c.nestings = append(c.nestings, nesting{u, held, outer.Shape(), inner.Shape()})
 			}
@@ -140,8 +142,10 @@ func (c *checker) checkOrder() {
 	}
 }
 
+// opposes reports whether two nestings take the same two kinds of key in opposite orders,
+// in modes that block each other.
 func (n nesting) opposes(other nesting) bool {
-	// A third key that both hold may keep them apart.
+	// If both callers hold a third key, that key may stop them from running together.
 	shareKey := slices.ContainsFunc(n.held.Keys, func(key exprkey.Term) bool { return hasShape(other.held, key.Shape()) })
 	return n.outer == other.inner && n.inner == other.outer && !shareKey && n.held.Mode.Blocks(other.policy.Mode) && other.held.Mode.Blocks(n.policy.Mode)
 }

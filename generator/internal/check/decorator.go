@@ -11,14 +11,15 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
+// isDecorator reports whether t is one of the decorators that the value has been put in.
 func (w *walk) isDecorator(t types.Type) bool {
 	return slices.ContainsFunc(w.decorators, func(decorator types.Type) bool {
 		return typeName(t) != nil && typeName(t) == typeName(decorator) || types.Identical(pointee(t), pointee(decorator))
 	})
 }
 
-// becomesDecorator reports whether t is a decorator of the value, once that is in
-// field, or is an element of t if field is nil.
+// becomesDecorator reports whether storing the value in a t makes that t a decorator of
+// it. The value goes into field, or is an element of t if field is nil.
 func (w *walk) becomesDecorator(t types.Type, field *types.Var) bool {
 	if !hasMethod(t, w.method) || field != nil && !w.canCall(field.Type()) {
 		return false
@@ -27,7 +28,9 @@ func (w *walk) becomesDecorator(t types.Type, field *types.Var) bool {
 	return field != nil && field.Embedded() || f.hasBody() && f.forwards(w.method)
 }
 
-// addDecorator makes t a holder. Its methods may call one another, so their receivers are followed.
+// addDecorator records that the value has been put in a decorator of type t. The
+// decorator's other methods may call the annotated one on their receiver, so the walk
+// follows the receivers too.
 func (w *walk) addDecorator(t types.Type) {
 	if w.isDecorator(t) {
 		return
@@ -43,8 +46,8 @@ func (w *walk) addDecorator(t types.Type) {
 	}
 }
 
-// decorates reports whether a method of t leaves its work to another value of
-// the interface i. Such a type is bare only if what it holds is.
+// decorates reports whether a method of t leaves its work to another value of the
+// interface i. Such a type is bare only if the value inside it is bare.
 func (c *checker) decorates(t types.Type, method *types.Func, i types.Object) bool {
 	isNext := func(t types.Type) bool {
 		name := typeName(t)
@@ -66,12 +69,13 @@ func (c *checker) decorates(t types.Type, method *types.Func, i types.Object) bo
 			return true
 		}
 	}
-	// A read-only view or a stand-in for a disabled feature does no work.
+	// A method that only returns an error does no work, and so needs no lock. Read-only
+	// views and disabled features have such methods.
 	last := f.onlyResult()
 	return last != nil && (holdsNext || !f.source.Info.Types[last].IsNil())
 }
 
-// delegations returns the methods of interfaces and wrappers that f and its helpers select.
+// delegations returns each x.M in f and its helpers where x is an interface or a wrapper.
 func (f function) delegations() (found []site) {
 	for _, part := range f.withHelpers() {
 		for cursor := range part.source.Preorder((*ast.SelectorExpr)(nil)) {
@@ -84,7 +88,8 @@ func (f function) delegations() (found []site) {
 	return found
 }
 
-// withHelpers returns f, and the unexported functions and methods of its type that it calls.
+// withHelpers returns f and its helpers: the unexported functions, and unexported methods
+// of its own type, that it calls directly or indirectly.
 func (f function) withHelpers() []function {
 	all := []function{f}
 	for i := 0; i < len(all) && f.object != nil; i++ {
@@ -100,9 +105,9 @@ func (f function) withHelpers() []function {
 	return all
 }
 
-// passesKey reports whether s selects a locked method and calls it with
-// something made from the parameters that f's key is made from. A method that
-// calls itself for each part of a bundle does not.
+// passesKey reports whether s passes f's call on: s selects an annotated method, and the
+// arguments derive from the parameters that make f's key. A method that calls itself for
+// each part of a bundle uses other keys, and so is not passing its call on.
 func (s site) passesKey(f function, policy *model.Policy) bool {
 	_, call := called(s.Cursor)
 	b := s.bodyAt(s.Cursor)
@@ -117,7 +122,7 @@ func (s site) passesKey(f function, policy *model.Policy) bool {
 			return false
 		}
 	}
-	// Another method will do if it has a directive too, as when Reserve calls ReserveMany.
+	// The callee may be another annotated method, as when Reserve calls ReserveMany.
 	name := nameOf(s.expr()).Name
 	owner := model.Owner(s.selection().Obj().(*types.Func))
 	if wrapped := s.Wrapped(owner); wrapped != nil {
@@ -126,7 +131,8 @@ func (s site) passesKey(f function, policy *model.Policy) bool {
 	return s.Summary(owner).Policy(name) != nil
 }
 
-// onlyResult returns the last result of f, if all that f does is to return values and new errors.
+// onlyResult returns f's last result if f is a single return statement that calls nothing
+// but errors.New and fmt.Errorf. Otherwise it returns nil.
 func (f function) onlyResult() ast.Expr {
 	statements := f.source.Node().(*ast.FuncDecl).Body.List
 	if len(statements) != 1 {
@@ -144,7 +150,8 @@ func (f function) onlyResult() ast.Expr {
 	return nil
 }
 
-// isDecoratorFunc reports whether s is like JobFunc(func(ctx) error { return next.Run(ctx) }).
+// isDecoratorFunc reports whether s converts a function literal into a decorator, as
+// JobFunc(func(ctx) error { return next.Run(ctx) }) does.
 func (s site) isDecoratorFunc(method *types.Func) bool {
 	call, ok := s.Node().(*ast.CallExpr)
 	if !ok || len(call.Args) != 1 || !s.Info.Types[call.Fun].IsType() {
@@ -154,7 +161,7 @@ func (s site) isDecoratorFunc(method *types.Func) bool {
 	return isLiteral && (function{source: s.nth(edge.CallExpr_Args, 0)}).forwards(method)
 }
 
-// forwards reports whether f calls method on a value of any interface.
+// forwards reports whether f calls a method of that name on an interface or a wrapper.
 func (f function) forwards(method *types.Func) bool {
 	return slices.ContainsFunc(f.delegations(), func(s site) bool { return nameOf(s.expr()).Name == method.Name() })
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// checkDirect reports a use that goes round the wrapper.
+// checkDirect reports a use that bypasses the wrapper.
 func (c *checker) checkDirect(u *use) {
 	if c.depth == Local && u.owner.Pkg() != c.Types && !u.body.isMethodOf(u.receiverType()) {
 		return
@@ -50,8 +50,9 @@ func (u *use) receiverType() types.Type {
 	return u.selected.Recv()
 }
 
-// coveredBy reports whether the caller provably does all that the wrapper would.
-// If it holds the keys and that is not enough, why says so.
+// coveredBy reports whether the caller's policy, held, provably does all that the wrapper
+// would do for this call. If the caller holds the keys but that is not enough, why has the
+// reason, for the message.
 func (u *use) coveredBy(held *model.Policy) (why string, safe bool) {
 	if held == nil || !u.synchronous() {
 		return "", false

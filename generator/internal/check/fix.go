@@ -10,12 +10,12 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
-// throughWrapper says how to send a use through the wrapper. It gives code only
-// if that compiles where the use is. replacement is then the text for the use.
+// throughWrapper returns advice on how to send a use through the wrapper. If there is code
+// that is sure to compile at that place, replacement is that code. Otherwise it is empty.
 func (c *checker) throughWrapper(u *use) (advice, replacement string) {
 	owner := u.owner
 	if name := typeName(u.receiverType()); name != nil && c.Summary(name).Policy(u.policy.Method) != nil {
-		owner = name // the method may be promoted, and then so is its lock
+		owner = name // for a promoted method, suggest the wrapper of the outer type
 	}
 	constructor, manager := model.ConstructorName(owner), c.managerAt(u)
 	qualifier, imported := c.qualifier(u, owner.Pkg())
@@ -42,7 +42,8 @@ func (c *checker) throughWrapper(u *use) (advice, replacement string) {
 	return "write " + types.ExprString(&ast.CallExpr{Fun: ast.NewIdent(replacement), Args: u.call.Args, Ellipsis: u.call.Ellipsis}), replacement
 }
 
-// wrapperOf returns the call of the constructor that wraps the use's receiver on the spot, if there is one.
+// wrapperOf returns a call of the constructor that wraps the use's receiver, and whether
+// that call would compile.
 func (c *checker) wrapperOf(u *use, owner types.Object, constructor, manager string) (string, bool) {
 	if u.selected == nil {
 		_, generic := c.Info.Instances[nameOf(u.cursor.Node().(ast.Expr))]
@@ -105,7 +106,8 @@ func (x *index) managersIn(scope *types.Scope) []string {
 	return names
 }
 
-// isPath reports whether e is like a.b.c, which types.ExprString does not shorten.
+// isPath reports whether e has the form a.b.c. types.ExprString prints those in full, but
+// abbreviates some other expressions.
 func isPath(e ast.Expr) bool {
 	if selector, ok := e.(*ast.SelectorExpr); ok {
 		return isPath(selector.X)

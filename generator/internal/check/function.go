@@ -13,7 +13,7 @@ import (
 // function is a function, a method or a function literal.
 type function struct {
 	object *types.Func // nil for a literal
-	source site        // zero if its body is not seen
+	source site        // zero for a function of a library or an interface
 }
 
 func (f function) hasBody() bool { return f.source.checker != nil }
@@ -34,7 +34,7 @@ func (p *program) function(object *types.Func) function {
 	return function{object.Origin(), p.declared[object.Origin()].source}
 }
 
-// enclosingFunction returns the innermost one, or the zero function.
+// enclosingFunction returns the innermost function around s, or the zero function.
 func (s site) enclosingFunction() function {
 	for cursor := range s.Enclosing((*ast.FuncLit)(nil), (*ast.FuncDecl)(nil)) {
 		if decl, ok := cursor.Node().(*ast.FuncDecl); ok {
@@ -49,11 +49,11 @@ func (s site) enclosingFunction() function {
 // callees returns the functions that a call may run.
 func (s site) callees() []function { return s.child(edge.CallExpr_Fun).functions() }
 
-// functions returns those that the expression s may be.
+// functions returns the functions that the expression s may evaluate to.
 func (s site) functions() []function {
 	found, known := s.resolved[s]
 	if !known {
-		s.resolved[s] = nil // ends a recursion
+		s.resolved[s] = nil // in case s is defined in terms of itself
 		for _, f := range s.resolveFunctions() {
 			if !slices.Contains(found, f) {
 				found = append(found, f)
@@ -92,12 +92,12 @@ func (s site) resolveFunctions() []function {
 		if len(callees) == 1 && callees[0].hasBody() {
 			return functionsOf(callees[0].returned())
 		}
-		// A library's, such as sync.OnceValue, runs the function that it was given.
+		// Assume that a function such as sync.OnceValue returns one that runs its argument.
 		if len(node.Args) == 1 && types.Identical(s.nth(edge.CallExpr_Args, 0).value().typ(), s.value().typ()) {
 			return s.nth(edge.CallExpr_Args, 0).functions()
 		}
 	}
-	// It may be any function of its type that the program uses as a value.
+	// The source of s is unknown. It may be any function of its type that is used as a value.
 	t, ok := s.value().typ().Underlying().(*types.Signature)
 	if !ok {
 		return nil
@@ -117,7 +117,8 @@ func functionsOf(sites []site) (found []function) {
 	return found
 }
 
-// targets returns the seen methods that a method of an interface or a wrapper may run.
+// targets returns the program's methods that a call of an interface's or a wrapper's
+// method may run.
 func (c *checker) targets(method *types.Func) (found []function) {
 	if !c.isDispatched(method) {
 		return nil
@@ -130,7 +131,8 @@ func (c *checker) targets(method *types.Func) (found []function) {
 	return found
 }
 
-// mayRun lets an embedded type have only some of an interface's methods.
+// mayRun reports whether a call of dispatched may run target. The type of target must
+// implement the interface, unless a struct embeds that type and may add the other methods.
 func (x *index) mayRun(dispatched, target *types.Func) bool {
 	owner := model.Owner(target)
 	if isAbstract(dispatched) && owner != nil && !x.embedded[owner] && !x.implements(owner.Type(), dispatched.Signature().Recv().Type()) {
@@ -149,13 +151,13 @@ func (f function) returned() (found []site) {
 	return found
 }
 
-// yields reports whether f is an iterator, and call hands one of its values to the loop.
+// yields reports whether f is an iterator, and call calls its yield function.
 func (f function) yields(call site) bool {
 	return model.IsIterator(f.signature()) && call.variable(call.call().Fun) == f.signature().Params().At(0)
 }
 
-// sourcesOf returns the expressions whose value v has at s, if v is a variable
-// that is assigned once or a parameter of a declared function.
+// sourcesOf returns the expressions that the function variable v gets its value from. They
+// are known only if v is assigned once, or is a parameter of a declared function.
 func (s site) sourcesOf(v *types.Var) (sources []site, known bool) {
 	if _, isFunction := v.Type().Underlying().(*types.Signature); !isFunction {
 		return nil, false
@@ -175,7 +177,8 @@ func (s site) sourcesOf(v *types.Var) (sources []site, known bool) {
 	if position < 0 || b.reassigned[v] {
 		return nil, false
 	}
-	// A wrapper gives the method a callback of its own, which wraps what it is passed.
+	// A wrapper replaces the caller's callback with one that wraps its arguments. So the
+	// callbacks that are passed through a wrapper never get a bare value.
 	wrapped := slices.ContainsFunc(s.handouts(b.function), func(h model.Handout) bool { return h.Callback == position })
 	for _, call := range s.callers(s.declared[b.function], !wrapped) {
 		if position < len(call.call().Args) {
@@ -203,7 +206,8 @@ type callsKey struct {
 	dispatched bool
 }
 
-// calls remembers the answers of callers. It is not for use while a function value is being resolved.
+// calls is callers with a cache. Do not call it from resolveFunctions: results are
+// incomplete while that runs, and the cache would keep them.
 func (p *program) calls(f function, dispatched bool) []site {
 	found, known := p.callsOf[callsKey{f, dispatched}]
 	if !known {
@@ -227,7 +231,7 @@ func (p *program) callers(f function, dispatched bool) (calls []site) {
 			}
 		}
 	}
-	isValue := f.object != nil && f.signature().Recv() == nil && f.source.Summary(f.object) != nil // its wrapper is one
+	isValue := f.object != nil && f.signature().Recv() == nil && f.source.Summary(f.object) != nil // LockedF(locks) returns it as a value
 	for _, s := range mentions {
 		if whole, call := called(s.Cursor); call != nil {
 			calls = append(calls, s.at(whole.Parent()))
@@ -247,7 +251,8 @@ func (p *program) callers(f function, dispatched bool) (calls []site) {
 	return calls
 }
 
-// handouts returns what the wrappers of interfaces wrap when they call a method.
+// handouts returns the values that method hands out, according to each annotated interface
+// that has such a method.
 func (c *checker) handouts(method *types.Func) []model.Handout {
 	found, known := c.handedOut[method]
 	if known {

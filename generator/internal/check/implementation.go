@@ -11,20 +11,20 @@ import (
 // candidate is a method of a type that may have to run through a wrapper.
 type candidate struct {
 	method *types.Func
-	owner  types.Object // the annotated struct, if it is one's
+	owner  types.Object // the annotated struct that has the method, or nil
 
-	// Otherwise, the annotated interfaces that the type could be used as.
+	// usableAs lists the annotated interfaces that the type could be used as.
 	usableAs []types.Object
 }
 
-// implementation is a type that the program uses as an annotated interface. To
-// have the methods is not enough: a server and a job may both have Run.
+// implementation is a type that the program uses as an annotated interface. Having the
+// methods is not enough, since a server and a job may both have Run.
 type implementation struct {
-	whole types.Object // nil for a struct without a name
-	of    types.Object
+	whole types.Object // the type; nil for a struct without a name
+	of    types.Object // the interface
 }
 
-// candidatesOf returns those of t or *t.
+// candidatesOf returns the methods of t or *t that may have to run through a wrapper.
 func (c *checker) candidatesOf(t types.Type) []candidate {
 	t = pointee(t)
 	found, known := c.candidates[t]
@@ -54,7 +54,8 @@ func (c *checker) candidatesOf(t types.Type) []candidate {
 	return found
 }
 
-// annotatedMethods returns the methods that whole gets from part with a directive.
+// annotatedMethods returns the annotated methods that the type whole gets from part, which
+// is whole itself or a type that it embeds.
 func (c *checker) annotatedMethods(whole, part types.Type) (found []candidate) {
 	name := typeName(part)
 	if name == nil {
@@ -86,8 +87,9 @@ func (c *checker) noteImplementation(t types.Type, i types.Object) {
 	}
 }
 
-// noteSoleImplementations covers a package that leaves the wiring to others.
-// If just one of its types has all the several methods of its interface, that is no accident.
+// noteSoleImplementations finds implementations in a package that never uses them as the
+// interface, because other packages do the wiring. If an interface has several methods and
+// exactly one type of its package has them all, that type counts.
 func (c *checker) noteSoleImplementations() {
 	for _, i := range annotatedInterfaces(c.Package, c.Types) {
 		var found []types.Type
@@ -113,8 +115,9 @@ func (p *program) isImplemented(i types.Object) bool {
 	return false
 }
 
-// implementationOf says through which interface a method of t has a directive.
-// t is the implementation, embeds it, or is the part of it that has the method.
+// implementationOf returns the annotated interface that gives a method of t its directive.
+// t may be the implementation, a type that embeds it, or the embedded type that declares
+// the method.
 func (p *program) implementationOf(t types.Type, method *types.Func) (implementation, bool) {
 	owner, name := model.Owner(method), typeName(t)
 	for _, entry := range p.implementations[method.Origin()] {
@@ -125,8 +128,8 @@ func (p *program) implementationOf(t types.Type, method *types.Func) (implementa
 	return implementation{}, false
 }
 
-// isGeneratedWith reports whether s is in the generated file that declares t.
-// A mock hands itself to its library, and its user cannot change that.
+// isGeneratedWith reports whether s is in the generated file that declares t. A generated
+// mock passes itself to its library, and the user could not fix a finding there.
 func (s site) isGeneratedWith(t types.Type) bool {
 	for cursor := range s.Enclosing((*ast.File)(nil)) {
 		file := cursor.Node().(*ast.File)

@@ -13,29 +13,30 @@ import (
 
 // index says where each thing of the program is declared and mentioned.
 type index struct {
-	// mentions holds whole names, such as s.repo and pkg.F. A return without
-	// values mentions the results, and a promoted method of an interface
-	// mentions the embedded field that it comes from.
+	// mentions has the whole expression, such as s.repo or pkg.F. A return without
+	// values counts as a mention of the named results. A method that is promoted from
+	// an embedded interface counts as a mention of that field.
 	mentions map[types.Object][]site
 	declared map[*types.Func]function
 	methods  map[string][]*types.Func // those with a body, by name
 
 	dispatches     map[string][]site // mentions of methods of interfaces and wrappers, by name
 	indirectCalls  []site            // calls of function values
-	functionValues []site            // functions and literals that are not called on the spot
+	functionValues []site            // functions and literals that are used as values
 	assertions     []site            // the operands of type assertions and type switches
 
 	populated []site // the arguments of a container's Populate
 
-	initial map[*types.Var]site // the first values of the packages' variables
+	initial map[*types.Var]site // the initializers of package-level variables
 
 	embedded map[types.Object]bool // the types that a struct embeds
-	// copies maps a field to those that get its value when its struct is converted,
-	// or is assigned to an equal struct without a name.
+	// copies maps a field to the fields that get its value when its struct is
+	// converted to another type, or assigned to an identical unnamed type.
 	copies  map[*types.Var][]*types.Var
-	unnamed typeutil.Map // from a struct without a name to the first that equals it
+	unnamed typeutil.Map // maps an unnamed struct type to the first identical one
 
-	// These remember answers.
+	// These cache the results of valuesOf, constructedIn, managersIn, calls, readersOf,
+	// implements, handouts and functions, in that order.
 	values      map[function][]site
 	constructed map[function][]types.Object
 	managers    map[*types.Scope][]string
@@ -124,6 +125,7 @@ func (x *index) addStruct(s site) {
 	}
 }
 
+// addCopy records that a struct of type from is copied, field by field, to one of type to.
 func (x *index) addCopy(from, to types.Type) {
 	sources, targets := fieldsOf(from), fieldsOf(to)
 	for i := range min(len(sources), len(targets)) {
@@ -159,11 +161,13 @@ func (x *index) addFunction(s site) {
 	}
 }
 
-// isDispatched reports whether a call of method goes on to another of the same name.
+// isDispatched reports whether method belongs to an interface or a wrapper, so that
+// calling it runs another method of the same name.
 func (c *checker) isDispatched(method *types.Func) bool {
 	return isAbstract(method) || method.Signature().Recv() != nil && c.Wrapped(model.Owner(method)) != nil
 }
 
+// selection returns what s selects, or nil unless s is x.field or x.Method.
 func (s site) selection() *types.Selection {
 	selector, _ := s.Node().(*ast.SelectorExpr)
 	return s.Info.Selections[selector]

@@ -45,7 +45,8 @@ func (b *body) term(e ast.Expr) exprkey.Term {
 	return exprkey.Term{}
 }
 
-// callTerm knows getters, also those like c.Param("id"), and conversions between kinds of string.
+// callTerm returns the term of a call with only constant arguments, such as req.GetID() or
+// c.Param("id"), or of a conversion between string types. Any other call is unknown.
 func (b *body) callTerm(call *ast.CallExpr) exprkey.Term {
 	switch {
 	case !b.Info.Types[call.Fun].IsType() && !slices.ContainsFunc(call.Args, func(arg ast.Expr) bool { return b.Info.Types[arg].Value == nil }):
@@ -93,9 +94,10 @@ func (b *body) writesTo(key exprkey.Term) bool {
 	})
 }
 
-// exposesKey reports whether, before a position, the function lets other code reach
-// what key is read from: it passes it, calls a method of it, or copies a pointer to it.
-// A write to a field of the same name counts too, since two pointers may be equal.
+// exposesKey reports whether other code could have changed key before a position in the
+// function. It could if the function passes on what key is read from, calls a method of
+// it, or copies a pointer to it. A write to any field of the same name counts too, since
+// two pointers may be equal.
 func (b *body) exposesKey(key exprkey.Term, before token.Pos) bool {
 	for cursor := range b.declared[b.function].source.Preorder((*ast.Ident)(nil), (*ast.SelectorExpr)(nil)) {
 		e := cursor.Node().(ast.Expr)
@@ -122,6 +124,7 @@ func (b *body) exposesKey(key exprkey.Term, before token.Pos) bool {
 	return false
 }
 
+// isPartOfKey reports whether the key itself contains this call of a method.
 func (b *body) isPartOfKey(method inspector.Cursor, key exprkey.Term) bool {
 	_, call := called(method)
 	return call != nil && key.Contains(b.term(call))
@@ -130,7 +133,8 @@ func (b *body) isPartOfKey(method inspector.Cursor, key exprkey.Term) bool {
 // getter matches the methods that are trusted to change nothing.
 var getter = regexp.MustCompile(`^(?:Get\p{Lu}.*|String|Context)$`)
 
-// sharesKey reports whether a copy of a value of type t can change the original's part of key.
+// sharesKey reports whether a copy of a value of type t shares memory with the original,
+// so that a write through the copy can change key.
 func sharesKey(t types.Type, key exprkey.Term) bool {
 	switch t := t.Underlying().(type) {
 	case *types.Basic, *types.Signature:
@@ -155,8 +159,9 @@ func (u *use) keys() []exprkey.Term {
 	return keys
 }
 
-// readsKeyAt returns the position by which all the parts of the call's keys
-// have been read. In a loop or a closure, that can be after any later statement of it.
+// readsKeyAt returns the position by which all parts of the call's keys have been read.
+// Code before it can change the keys. If the read is in a loop or a closure, the position
+// is the end of that. If it is deferred, it is the end of the function.
 func (u *use) readsKeyAt() (last token.Pos) {
 	for position := exprkey.ReceiverPosition; position < len(u.call.Args); position++ {
 		if !u.policy.UsesParameter(position) {
@@ -182,6 +187,7 @@ func (u *use) readsKeyAt() (last token.Pos) {
 	return last
 }
 
+// argument returns the term of the call's argument at a position, or of its receiver.
 func (u *use) argument(position int) exprkey.Term {
 	if position == exprkey.ReceiverPosition {
 		return u.receiverTerm()

@@ -10,9 +10,10 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// checkRecordPrefixes reports two methods whose records can have one name, if
-// their packages meet. That is so if one's constant begins the other's:
-// "pay:"+"refund:1" is "pay:refund:"+"1".
+// checkRecordPrefixes reports two idempotent methods whose records can get the same key.
+// That happens if one's constant prefix is the start of the other's: "pay:"+"refund:1"
+// equals "pay:refund:"+"1". Two methods are compared only if shareBinary accepts their
+// packages.
 func checkRecordPrefixes(packages []*model.Package, shareBinary func(a, b *types.Package) bool, report finding.Report) {
 	type user struct {
 		function *types.Func

@@ -45,7 +45,7 @@ type value struct {
 
 func (s site) value() value { return value{site: s} }
 
-// typ is never nil, even in code that does not compile.
+// typ returns the value's type. It is never nil, even in code that does not compile.
 func (v value) typ() types.Type {
 	t := v.Info.TypeOf(v.expr())
 	if results, several := t.(*types.Tuple); several {
@@ -57,7 +57,8 @@ func (v value) typ() types.Type {
 	return t
 }
 
-// position returns the value's place among arguments, results or assigned values.
+// position returns the index of the value among the arguments, results or assigned values
+// that it is listed with.
 func (v value) position() int { return v.ParentEdgeIndex() + v.result }
 
 // destination returns the type of the place in which the value is put. It
@@ -103,8 +104,8 @@ func (v value) destination() types.Type {
 	return nil
 }
 
-// declaredDestination is the type that a parameter or a field which takes the
-// value has before instantiation. It returns nil for any other place.
+// declaredDestination is like destination, but keeps type parameters as they were
+// declared. It returns nil unless the value goes to a parameter, a field or a variable.
 func (v value) declaredDestination() types.Type {
 	var place *types.Var
 	switch v.ParentEdgeKind() {
@@ -153,8 +154,8 @@ func (v value) isDropped() bool {
 	}
 }
 
-// literal returns the composite literal of which s is an element, and the
-// field that s fills if that is a struct.
+// literal returns the composite literal of which s is an element. For a struct literal, it
+// also returns the field that s sets.
 func (s site) literal() (site, *types.Var) {
 	literal, i := s.parent(), s.ParentEdgeIndex()
 	pair, isKeyed := literal.Node().(*ast.KeyValueExpr)
@@ -173,7 +174,8 @@ func (s site) literal() (site, *types.Var) {
 	return literal, nil
 }
 
-// variable returns the variable or the field that e is, or is an element of.
+// variable returns the variable or field that e names. It looks through *x, &x, <-x and
+// x[i].
 func (c *checker) variable(e ast.Expr) *types.Var {
 	switch e := ast.Unparen(e).(type) {
 	case *ast.StarExpr:
@@ -189,6 +191,7 @@ func (c *checker) variable(e ast.Expr) *types.Var {
 	return nil
 }
 
+// nameOf returns the last name in x, x.name or x[T], or nil if e has another form.
 func nameOf(e ast.Expr) *ast.Ident {
 	switch e := ast.Unparen(e).(type) {
 	case *ast.Ident:
@@ -203,6 +206,7 @@ func nameOf(e ast.Expr) *ast.Ident {
 	return nil
 }
 
+// refersTo reports whether node contains the name of v.
 func (c *checker) refersTo(node ast.Node, v *types.Var) bool {
 	for node := range ast.Preorder(node) {
 		if name, ok := node.(*ast.Ident); ok && c.variable(name) == v {

@@ -10,9 +10,9 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// Stale reports each directive that the package's output does not apply, by the
-// copy of it in the wrapper's comment. It is for go vet, which sees one platform
-// and so cannot compare whole files as the command does.
+// Stale reports each directive that differs from its copy in the comment of the generated
+// wrapper. The analyzer uses it. go vet sees one platform only, so it cannot generate the
+// files again and compare them, as the command does.
 func Stale(p *model.Package, report finding.Report) {
 	type method struct {
 		wrapper types.Object

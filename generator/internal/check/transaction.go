@@ -11,7 +11,7 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
-// RuntimeModule is the path of what services import.
+// RuntimeModule is the path of the module that services import.
 const RuntimeModule = "github.com/lockgen/lockgen/runtime"
 
 // TxPackages are the stores whose Tx and DB give a body its transaction.
@@ -21,13 +21,15 @@ func isOfStore(object types.Object, name string) bool {
 	return slices.ContainsFunc(TxPackages, func(path string) bool { return gotype.IsObject(object, path, name) })
 }
 
-// checkTransactions reports each tx=true whose body cannot write in its transaction.
+// checkTransactions reports each tx=true method that has no way to reach its transaction.
+// Its writes would be committed outside the transaction.
 func (p *program) checkTransactions() {
 	handles := p.mentionsOf(func(function *types.Func) bool { return isOfStore(function, "DB") })
 	if p.hasOwnHandle() {
 		return
 	}
-	// A binary that has transactions and no handle is not helped by another's.
+	// A handle is a store's DB(), which runs statements in the context's transaction.
+	// Each binary that enables transactions needs its own.
 	var withoutHandle []*types.Package
 	for _, s := range p.mentionsOf(func(function *types.Func) bool {
 		return gotype.IsObject(function, exprkey.LockPackage, "WithTransactions")
@@ -46,7 +48,7 @@ func (p *program) checkTransactions() {
 			}
 			constructions := p.mentions[c.Types.Scope().Lookup(model.ConstructorName(model.Owner(annotated)))]
 			if len(handles) > 0 && !slices.ContainsFunc(withoutHandle, func(binary *types.Package) bool { return anyRunsIn(binary, constructions...) }) {
-				continue // which statements go through a handle cannot be told
+				continue // we cannot tell which statements use the handle, so assume that all do
 			}
 			for _, f := range p.bodiesOf(annotated) {
 				if !f.usesTx(map[function]bool{}) && !p.waivedAt(f.object.Pos()) {
@@ -68,15 +70,17 @@ func (p *program) mentionsOf(match func(*types.Func) bool) (found []site) {
 	return found
 }
 
-// hasOwnHandle reports whether the program has written its own DB(): a type whose
-// methods only a library calls, and find the transaction in a statement's context.
+// hasOwnHandle reports whether the program has its own version of a store's DB(). That is
+// an Exec or ExecContext method that uses the context's transaction, and that only a
+// library calls.
 func (p *program) hasOwnHandle() bool {
 	return slices.ContainsFunc(slices.Concat(p.methods["ExecContext"], p.methods["Exec"]), func(method *types.Func) bool {
 		return len(p.callers(p.declared[method], true)) == 0 && p.declared[method].usesTx(map[function]bool{})
 	})
 }
 
-// bodiesOf returns the functions that run under the directive of annotated.
+// bodiesOf returns the functions that run under the directive of annotated, and so should
+// use its transaction.
 func (p *program) bodiesOf(annotated *types.Func) (found []function) {
 	if f := p.function(annotated); f.hasBody() {
 		return []function{f}
@@ -88,14 +92,14 @@ func (p *program) bodiesOf(annotated *types.Func) (found []function) {
 			found = append(found, p.declared[method])
 		}
 	}
-	// Beside one that uses it, another may be a fake that has no database.
+	// If one implementation uses the transaction, the others may be fakes with no database.
 	if slices.ContainsFunc(found, func(f function) bool { return f.usesTx(map[function]bool{}) }) {
 		return nil
 	}
 	return found
 }
 
-// usesTx reports whether f can come to a call of a store's Tx.
+// usesTx reports whether some chain of calls leads from f to a store's Tx.
 func (f function) usesTx(visited map[function]bool) bool {
 	if !f.hasBody() || visited[f] {
 		return f.object != nil && isOfStore(f.object, "Tx")

@@ -22,7 +22,7 @@ func pointee(t types.Type) types.Type {
 	return types.Unalias(t)
 }
 
-// element returns what a pointer, slice, array, map or channel holds, or nil.
+// element returns the element type of a pointer, slice, array, map or channel, or nil.
 func element(t types.Type) types.Type {
 	if container, ok := t.Underlying().(interface{ Elem() types.Type }); ok {
 		return container.Elem()
@@ -30,7 +30,8 @@ func element(t types.Type) types.Type {
 	return nil
 }
 
-// containsType reports whether t matches, or an element, key or type argument of it does.
+// containsType reports whether match accepts t, or an element, key or type argument within
+// t.
 func containsType(t types.Type, match func(types.Type) bool) bool {
 	const maxDepth = 4 // a type may be its own element
 	var search func(types.Type, int) bool
@@ -107,7 +108,7 @@ func methodOf(t types.Type, pkg *types.Package, name string) *types.Func {
 	return nil
 }
 
-// hasMethod reports whether t or *t has a method that can stand for wanted.
+// hasMethod reports whether t or *t has a method with the name and signature of wanted.
 func hasMethod(t types.Type, wanted *types.Func) bool {
 	found := methodOf(t, wanted.Pkg(), wanted.Name())
 	return found != nil && sameShape(found.Signature(), wanted.Origin().Signature())
@@ -125,7 +126,8 @@ func (x *index) implements(t, abstract types.Type) bool {
 	return result
 }
 
-// sameShape lets a type parameter match any type.
+// sameShape reports whether two signatures are identical, where a type parameter matches
+// any type.
 func sameShape(a, b *types.Signature) bool {
 	same := func(a, b *types.Tuple) bool {
 		for i := range min(a.Len(), b.Len()) {
@@ -152,6 +154,7 @@ func isGeneric(t types.Type) bool {
 	})
 }
 
+// isAbstract reports whether method is declared by an interface.
 func isAbstract(method *types.Func) bool {
 	receiver := method.Signature().Recv()
 	return receiver != nil && types.IsInterface(receiver.Type())

@@ -9,8 +9,8 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// checkConstructed reports a wrapper that is not made, by name or by the
-// wrapper of a type that embeds its type or hands it out.
+// checkConstructed reports each wrapper that no caller gets. A wrapper counts as used if
+// the program uses the result of its constructor, or if a used wrapper constructs it.
 func (p *program) checkConstructed() {
 	var wrappers []*model.Wrapper
 	used := map[types.Object]bool{}
@@ -41,7 +41,8 @@ func (p *program) checkConstructed() {
 	}
 }
 
-// wrappersMadeBy returns the types whose wrappers w makes.
+// wrappersMadeBy returns the types whose wrappers the generated code of w constructs:
+// those that it embeds, and those that its methods hand out.
 func wrappersMadeBy(w *model.Wrapper) (made []types.Object) {
 	for _, method := range slices.Concat(w.Methods, w.Unlocked) {
 		if method.Promoted != nil {
@@ -54,9 +55,9 @@ func wrappersMadeBy(w *model.Wrapper) (made []types.Object) {
 	return made
 }
 
-// givesCallersWrapper reports whether a mention of w's constructor gives its callers a
-// wrapper. One that a type makes only to call itself does not, unless that is
-// how all its annotated methods are called.
+// givesCallersWrapper reports whether s, a mention of w's constructor, gives callers a
+// wrapper. A type may wrap itself only to call its own methods. That counts only if every
+// annotated method is called through a wrapper somewhere.
 func (s site) givesCallersWrapper(w *model.Wrapper) bool {
 	result, call := called(s.Cursor)
 	if call != nil {
@@ -78,7 +79,8 @@ func (s site) givesCallersWrapper(w *model.Wrapper) bool {
 	})
 }
 
-// isPartOf reports whether the function is owner, or a method of it or of an implementation of it.
+// isPartOf reports whether the function is owner, a method of owner, or a method of an
+// implementation of owner.
 func (b *body) isPartOf(owner types.Object) bool {
 	own := model.Owner(b.function)
 	for _, entries := range b.implementations {

@@ -16,7 +16,7 @@ type use struct {
 	cursor  inspector.Cursor // at the whole name: s.M, pkg.F or F[T]
 	owner   types.Object     // the type or function that has the wrapper
 	policy  *model.Policy
-	wrapped bool
+	wrapped bool // the use goes through the wrapper
 
 	receiver ast.Expr         // nil for a function, or a method expression
 	selected *types.Selection // nil for a function
@@ -31,7 +31,8 @@ func (u *use) title() string {
 	return u.owner.Name() + "." + u.policy.Method
 }
 
-// newUse returns the use at a whole name, without its owner and guard.
+// newUse returns the use at s, which is a whole name such as x.M. The caller sets its
+// owner and policy.
 func (s site) newUse() *use {
 	u := &use{selected: s.selection(), body: s.bodyAt(s.Cursor)}
 	if u.selected != nil && u.selected.Kind() == types.MethodVal {
@@ -54,7 +55,7 @@ func (c *checker) classify(cursor inspector.Cursor, function *types.Func) *use {
 	u.owner = owner
 	switch wrapped := c.Wrapped(owner); {
 	case isAbstract(function):
-		// By the rule, a value that was not followed here as a bare one is the wrapper.
+		// If no walk brought a bare value here, the interface contains the wrapper.
 		if c.bareCalls[c.at(cursor)] {
 			return nil
 		}
@@ -82,8 +83,8 @@ func (c *checker) classify(cursor inspector.Cursor, function *types.Func) *use {
 	return u
 }
 
-// called widens cursor over type arguments and parentheses, and returns the
-// call of which it is then the function, if any.
+// called extends cursor over type arguments and parentheses. If the resulting expression
+// is called, it also returns the call.
 func called(cursor inspector.Cursor) (inspector.Cursor, *ast.CallExpr) {
 	for slices.Contains([]edge.Kind{edge.ParenExpr_X, edge.IndexExpr_X, edge.IndexListExpr_X}, cursor.ParentEdgeKind()) {
 		cursor = cursor.Parent()
@@ -94,8 +95,9 @@ func called(cursor inspector.Cursor) (inspector.Cursor, *ast.CallExpr) {
 	return cursor, nil
 }
 
-// synchronous reports whether the call ends before the function around it does.
-// A function literal may be kept and run later, unless it is called on the spot.
+// synchronous reports whether the call ends before the enclosing function returns. A call
+// in a function literal counts only if the literal is called at once, since it could
+// otherwise be stored and run later.
 func (u *use) synchronous() bool {
 	if u.call == nil || u.body == nil || u.selected != nil && u.receiver == nil {
 		return false

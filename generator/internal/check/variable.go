@@ -39,8 +39,9 @@ func (w *walk) assign(at site, target ast.Expr, p path) {
 	}
 }
 
-// storeInside follows the value into a container or through a pointer. If the function
-// was given that, it could be any of its type.
+// storeInside follows the value into a slice, map or channel, or through a pointer. If
+// that container is a parameter, the caller shares it, so the walk goes on from every
+// variable of the same type.
 func (w *walk) storeInside(at site, container ast.Expr, p path) {
 	v := at.variable(container)
 	switch {
@@ -54,13 +55,14 @@ func (w *walk) storeInside(at site, container ast.Expr, p path) {
 	case v.IsField():
 		w.assign(at, container, p)
 	default:
-		// Whoever has the container already sees the value too.
+		// Code that got the container before this write sees the value too, so earlier mentions count.
 		w.noteUse(element(v.Type()))
 		w.reachMentions(v, slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return isLocal(v) && isReplaced(v, at, use) }), p)
 	}
 }
 
-// storeInArguments follows a write through a pointer parameter to the x of each &x that is passed.
+// storeInArguments follows a write through the pointer parameter v. For each call that
+// passes &x, the value goes to x.
 func (w *walk) storeInArguments(at site, v *types.Var, p path) {
 	f := at.enclosingFunction()
 	position := model.Position(f.signature(), v)
@@ -90,7 +92,8 @@ func (w *walk) reachVariables(match func(types.Type) bool, p path) {
 	}
 }
 
-// storeField follows the value into a field of holder, which may be nil.
+// storeField follows the value into a field of the struct type holder. holder is nil if
+// field is really a variable of another package.
 func (w *walk) storeField(at site, holder types.Type, field *types.Var, p path) {
 	w.noteUse(field.Type())
 	if holder != nil && embeds(holder, "Out") {
@@ -148,6 +151,7 @@ func (x *index) readersOf(w write) []site {
 	return readers
 }
 
+// reachMentions continues the walk from the given mentions of v.
 func (w *walk) reachMentions(v *types.Var, mentions []site, p path) {
 	if !isLocal(v) {
 		p.frame = nil
@@ -168,7 +172,8 @@ func (w *walk) reachMentions(v *types.Var, mentions []site, p path) {
 	}
 }
 
-// writtenAt returns the position from which a variable has the value that at gives it.
+// writtenAt returns the position from which a variable has the value that the write at
+// gives it: the start of a function for a parameter, or else the end of the write.
 func writtenAt(at site) token.Pos {
 	switch node := at.Node().(type) {
 	case *ast.FuncDecl, *ast.FuncLit:
@@ -178,7 +183,9 @@ func writtenAt(at site) token.Pos {
 	}
 }
 
-// mayFollow reports whether use can run after at, while v lives.
+// mayFollow reports whether use can run after at, for the same instance of the local
+// variable v. A use that comes earlier in the source can, if it is in a loop or a closure
+// inside the scope of v.
 func mayFollow(v *types.Var, at, use site) bool {
 	for cursor := range use.Enclosing((*ast.ForStmt)(nil), (*ast.RangeStmt)(nil), (*ast.FuncLit)(nil)) {
 		if !within(v.Pos(), cursor.Node()) {
@@ -194,7 +201,7 @@ func isReplaced(v *types.Var, at, use site) bool {
 	for _, end := range []site{at, use} {
 		for block := range end.Enclosing((*ast.BlockStmt)(nil), (*ast.CaseClause)(nil), (*ast.FuncLit)(nil)) {
 			if _, isFunction := block.Node().(*ast.FuncLit); isFunction && end == at {
-				break // its return does not end the function that has v
+				break // a return in a closure does not end the function that declares v
 			}
 			for child := range block.Children() {
 				statement, ok := child.Node().(ast.Stmt)
@@ -207,7 +214,7 @@ func isReplaced(v *types.Var, at, use site) bool {
 	return false
 }
 
-// replaces reports whether no run gets past statement with the value that v had before.
+// replaces reports whether every path through statement assigns to v or returns.
 func (c *checker) replaces(statement ast.Stmt, v *types.Var) bool {
 	some := func(list []ast.Stmt) bool {
 		return slices.ContainsFunc(list, func(statement ast.Stmt) bool { return c.replaces(statement, v) })
@@ -242,8 +249,8 @@ func (c *checker) replaces(statement ast.Stmt, v *types.Var) bool {
 	return false
 }
 
-// rewritesAll knows two loops: one that applies a list of middleware to v, and
-// one that replaces each element of v.
+// rewritesAll reports whether a loop body replaces the value in v. It recognizes a loop
+// that applies a list of middleware to v, and a loop over v that replaces each element.
 func (c *checker) rewritesAll(loop *ast.BlockStmt, v *types.Var, overElements bool) bool {
 	return slices.ContainsFunc(loop.List, func(statement ast.Stmt) bool {
 		assignment, ok := statement.(*ast.AssignStmt)

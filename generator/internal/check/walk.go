@@ -9,52 +9,60 @@ import (
 	"golang.org/x/tools/go/ast/edge"
 )
 
-// walk follows one value forward from its origin, to learn where one of its
-// methods can be called. A slice, map, channel or pointer stands for what it
-// holds, and a field stands for that field of every value of its struct.
+// walk follows one value forward from its origin, to find where one of its methods can be
+// called.
+//
+// It makes two simplifications. It does not tell a slice, map, channel or pointer from its
+// elements. And it treats a field as one place, shared by all values of its struct.
 type walk struct {
 	*program
 	origin origin
 	candidate
 
-	// holders are the decorators that the value has been put in. Each is then as bare as the value.
+	// decorators are the decorator types that the value has been put in. Calling one
+	// calls the bare value, so the walk follows them too.
 	decorators   []types.Type
 	visited      map[any]bool
-	canBeInCache map[types.Type]bool // the answers of fits, for the present holders
+	canBeInCache map[types.Type]bool // valid for the present decorators
 	frames       map[*types.Var]*frame
 
-	usedAs  types.Object // the annotated interface that it is used as
-	wrapped bool         // it reaches a constructor
+	usedAs  types.Object // the first annotated interface that the value is used as
+	wrapped bool         // the value reaches a wrapper's constructor
 	leaks   []leak
-	trial   bool // it only answers endsAt
+	trial   bool // the walk was started by followToConstructor
 }
 
-// leak is a place where the method is called, or may be.
+// leak is a place where the method is called on the bare value, or where a library gets
+// the value and may call the method.
 type leak struct {
 	at     site
 	isCall bool
-	to     string // the function or field of a library that takes the value
-	via    token.Pos
+	to     string    // the function or field of a library that takes the value
+	via    token.Pos // see path
 }
 
 // path is how the value got to where it is.
 type path struct {
-	frame *frame    // nil unless it came in as a parameter
-	via   token.Pos // the last call that returned it
+	frame *frame    // nil unless the value came in as a parameter
+	via   token.Pos // the last call that returned the value, for the message
 }
 
 func newWalk(o origin, c candidate) *walk {
 	return &walk{program: o.program, origin: o, candidate: c, visited: map[any]bool{}, canBeInCache: map[types.Type]bool{}, frames: map[*types.Var]*frame{}}
 }
 
-// firstVisit marks a place, and reports whether it was new.
+// firstVisit marks a place as visited, and reports whether this is the first time.
 func (w *walk) firstVisit(place any) bool {
 	seen := w.visited[place]
 	w.visited[place] = true
 	return !seen
 }
 
-// followToConstructor takes a step, and reports whether that step alone leads to a constructor.
+// followToConstructor takes a step, and reports whether that step leads to a wrapper's
+// constructor.
+//
+// w.wrapped may have been set by an earlier step, so the step is repeated in a fresh trial
+// walk. A trial walk assumes the answer true, and starts no trials of its own.
 func (w *walk) followToConstructor(step func(*walk)) bool {
 	step(w)
 	if w.trial || !w.wrapped {
@@ -66,7 +74,8 @@ func (w *walk) followToConstructor(step func(*walk)) bool {
 	return alone.wrapped
 }
 
-// noteUse notes that the value is used as t.
+// noteUse records that the value is used as type t. If t is an annotated interface, this
+// makes the value's type an implementation of it.
 func (w *walk) noteUse(t types.Type) {
 	name := typeName(t)
 	if name == nil || !slices.Contains(w.usableAs, name) {
@@ -80,7 +89,8 @@ func (w *walk) noteUse(t types.Type) {
 	}
 }
 
-// canBeIn reports whether the value, or a holder of it, can be in something of type t.
+// canBeIn reports whether an expression of type t can contain the value, or a decorator of
+// it.
 func (w *walk) canBeIn(t types.Type) bool {
 	if result, known := w.canBeInCache[t]; known {
 		return result
@@ -94,7 +104,7 @@ func (w *walk) canBeIn(t types.Type) bool {
 	return w.canBeInCache[t]
 }
 
-// reach goes on from an expression that may have the value.
+// reach continues the walk from an expression that may contain the value.
 func (w *walk) reach(v value, p path) {
 	type visit struct {
 		value
@@ -109,7 +119,7 @@ func (w *walk) reach(v value, p path) {
 	}
 }
 
-// followParent goes to wherever the syntax around v takes it.
+// followParent takes one step: to wherever the syntax around v puts the value.
 func (w *walk) followParent(v value, p path) {
 	parent := v.parent()
 	switch v.ParentEdgeKind() {
@@ -151,6 +161,8 @@ func (w *walk) followParent(v value, p path) {
 	}
 }
 
+// followAssertion follows the value through a type assertion, or into the variables of a
+// type switch.
 func (w *walk) followAssertion(assertion site, p path) {
 	if assertion.Node().(*ast.TypeAssertExpr).Type != nil {
 		w.reach(assertion.value(), p)
@@ -165,7 +177,7 @@ func (w *walk) followAssertion(assertion site, p path) {
 	}
 }
 
-// followSelection looks at a method that is selected from the value.
+// followSelection handles x.Method, where x may contain the value.
 func (w *walk) followSelection(s site, p path) {
 	selection := s.selection()
 	if selection == nil || selection.Kind() != types.MethodVal || s.waived() {
@@ -180,7 +192,7 @@ func (w *walk) followSelection(s site, p path) {
 		return
 	}
 	result := s.at(whole.Parent())
-	// No wrapper stands between the caller and what the method hands out.
+	// The receiver has no wrapper, so nothing wraps the values that the method hands out.
 	for _, handout := range s.handouts(method) {
 		if handout.IsResult() {
 			w.reach(value{result, handout.Position}, p)
@@ -191,11 +203,12 @@ func (w *walk) followSelection(s site, p path) {
 		}
 	}
 	if !isAbstract(method) && !s.function(method).hasBody() && !w.isDecorator(selection.Recv()) {
-		w.reachResults(result, p) // a library's generic container gives it back
+		w.reachResults(result, p) // x may be a library's generic container, which returns the value
 	}
 }
 
-// noteCall notes a call of the method, unless a decorator only hands its own call on.
+// noteCall records a call of the method as a leak, unless the call is a decorator passing
+// on its own call.
 func (w *walk) noteCall(s site, p path) {
 	w.bareCalls[s] = true
 	for cursor := range s.Enclosing((*ast.FuncLit)(nil)) {

@@ -44,8 +44,8 @@ func documentedType(file *ast.File, group *ast.CommentGroup) *ast.Ident {
 	return nil
 }
 
-// checkDefaults refuses the options that change what a lock or a record
-// promises. A reader of the method must be able to see those.
+// checkDefaults refuses a default for an option that changes what a lock or a record
+// guarantees. Such an option must be visible on the method itself.
 func (p *parser) checkDefaults() {
 	inherited := slices.DeleteFunc(names(), func(name string) bool { return !lookup(name).Inherited })
 	for _, s := range p.Settings {

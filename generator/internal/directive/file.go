@@ -24,9 +24,10 @@ type Annotated struct {
 	InInterface bool
 }
 
-// Waiver is a //lock:direct comment: the bypass on or below its line is meant.
+// Waiver is a //lock:direct comment. It turns off the findings on its own line and, unless
+// it follows code on that line, on the line below its comment group.
 type Waiver struct {
-	Start, End token.Pos // the first and last positions of the lines that it speaks of
+	Start, End token.Pos // the first and last positions of the lines that it covers
 }
 
 // waiverOf returns the waiver of a comment in group.
@@ -50,7 +51,7 @@ const waiverPrefix = Prefix + "direct"
 func Read(fset *token.FileSet, file *ast.File, report finding.Report) File {
 	var result File
 	if headerMatches(file, byIfacemaker) {
-		return result // its comments are copies of a struct's, whose wrapper applies them
+		return result // ifacemaker copied these comments from a struct, whose wrapper applies them
 	}
 	owners := owners(file)
 	for _, group := range file.Comments {
@@ -86,8 +87,9 @@ var (
 	byAnyTool    = regexp.MustCompile(`(?i)generated|do ?n.?t edit`)
 )
 
-// IsGenerated is wider than [ast.IsGenerated], since ifacemaker lets its users
-// word the header. Package stale of the runtime has the same pattern.
+// IsGenerated reports whether a tool wrote the file. It accepts more headers than
+// [ast.IsGenerated], because ifacemaker lets its users choose the text. The runtime's
+// package stale must use the same pattern.
 func IsGenerated(file *ast.File) bool { return headerMatches(file, byAnyTool) }
 
 func headerMatches(file *ast.File, pattern *regexp.Regexp) bool {
@@ -96,8 +98,8 @@ func headerMatches(file *ast.File, pattern *regexp.Regexp) bool {
 	})
 }
 
-// classifyComments returns the group's lines of options, of defaults and of waivers,
-// and reports the near misses among the rest.
+// classifyComments sorts a group's directives into options, defaults and waivers. It
+// reports any other comment that looks like a mistyped directive.
 func classifyComments(group *ast.CommentGroup, report finding.Report) (lines, defaults, waivers []*ast.Comment) {
 	annotated := slices.ContainsFunc(group.List, isDirective)
 	for _, comment := range group.List {

@@ -6,6 +6,8 @@ import (
 	"slices"
 )
 
+// whyMisplaced returns the message for a directive that is not attached to a function or a
+// method.
 func whyMisplaced(fset *token.FileSet, file *ast.File, group *ast.CommentGroup) string {
 	const move = ": put it directly above a function, a method or a method of a named interface"
 	trailing, next := surroundings(fset, file, group.Pos())

@@ -29,14 +29,16 @@ var (
 	continuation = regexp.MustCompile(`^\s*(` + optionName + `=\S)`)
 )
 
-// isDirective is false for "//lock: key=", which gofmt turns into prose.
+// isDirective reports whether a comment is a directive. "//lock: key=" is not, because
+// gofmt rewrites it as ordinary text.
 func isDirective(comment *ast.Comment) bool {
 	rest, ok := strings.CutPrefix(comment.Text, Prefix)
 	return ok && (strings.TrimSpace(rest) == "" || !strings.ContainsAny(rest[:1], " \t:"))
 }
 
 // reportNearMiss reports a comment that was meant as a directive and is not one.
-// besideDirective says that its group holds a real one, which it may continue.
+// nextToDirective says that its group has a real directive, which the comment may be
+// trying to continue.
 func reportNearMiss(comment *ast.Comment, nextToDirective bool, report finding.Report) {
 	if !nextToDirective && !strings.ContainsAny(comment.Text, "=＝:：") {
 		return
@@ -61,6 +63,7 @@ func reportNearMiss(comment *ast.Comment, nextToDirective bool, report finding.R
 	}
 }
 
+// intendedOptions returns the options in a line that looks like a mistyped directive.
 func intendedOptions(line string, nextToDirective bool) (string, bool) {
 	for _, pattern := range nearMisses {
 		if match := pattern.FindStringSubmatchIndex(line); match != nil {

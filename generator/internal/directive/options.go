@@ -1,5 +1,5 @@
-// Package directive reads //lock: comments: where they stand, how they are
-// spelt and which options go together. It needs no type information.
+// Package directive reads //lock: comments. It checks where they are, how they are
+// spelled and which options go together. It needs no type information.
 package directive
 
 import "time"
@@ -33,7 +33,7 @@ type Option struct {
 	Kind  Kind
 	Words []string // for a Word
 
-	// For a Duration: what is allowed beside positive ones.
+	// For a Duration: whether 0 and -1 are allowed, as well as positive values.
 	Zero, MinusOne bool
 
 	Inherited bool // //lock:defaults may set it
@@ -67,8 +67,8 @@ const (
 	Tx         = "tx"
 )
 
-// Options drives parsing, type checking and the command's help, and a test
-// holds docs/directives.md to it.
+// Options lists every option. Parsing, type checking and the command's help all read it,
+// and a test checks docs/directives.md against it.
 var Options = []Option{
 	{
 		Name: Key, Value: "EXPR", Kind: Keys,
@@ -166,7 +166,8 @@ var Options = []Option{
 	},
 }
 
-// foreignNames maps the options of Java's lock annotations, and likely guesses, to ours.
+// otherNames maps the option names of Java's lock annotations, and other likely guesses,
+// to ours. They are only suggested, never accepted.
 var otherNames = map[string]string{
 	"keys": Key, "value": Key, "timeout": Wait, "waittime": Wait, "acquiretimeout": Wait,
 	"leasetime": Lease, "expire": Lease, "ttl": Lease, "message": Fail, "msg": Fail, "error": Fail,

@@ -21,11 +21,11 @@ import (
 // Prefix begins every directive.
 const Prefix = "//lock:"
 
-// Directive is the sum of the //lock: lines above one function.
+// Directive is all the //lock: lines above one function, taken together.
 type Directive struct {
 	Pos      token.Pos
 	Settings []Setting
-	Invalid  bool // a fault has been reported
+	Invalid  bool // an error in it has been reported
 }
 
 // Setting is one name=value.
@@ -65,8 +65,8 @@ func (d *Directive) String() string {
 type parser struct {
 	*Directive
 	report finding.Report
-	// garbled is set when an option could not be told: then nothing is said
-	// of options that seem to be missing.
+	// unreadable is set when an option could not be read. Missing options are then
+	// not reported, since the unreadable one may be what is missing.
 	unreadable bool
 }
 
@@ -84,7 +84,7 @@ func parse(lines []*ast.Comment, prefix string, check func(*parser), report find
 	return p.Directive
 }
 
-// line reads rest, which is the end of the comment.
+// line reads the options in rest, which is the text of comment after its prefix.
 func (p *parser) line(comment *ast.Comment, rest string) {
 	pos := func() token.Pos { return comment.Pos() + token.Pos(len(comment.Text)-len(rest)) }
 	skip := func(n int) { rest = strings.TrimLeftFunc(rest[n:], unicode.IsSpace) }
@@ -105,6 +105,7 @@ func (p *parser) line(comment *ast.Comment, rest string) {
 	}
 }
 
+// indexFunc is like strings.IndexFunc, but returns len(s) if nothing matches.
 func indexFunc(s string, f func(rune) bool) int {
 	if i := strings.IndexFunc(s, f); i >= 0 {
 		return i
@@ -184,6 +185,7 @@ func endsBareWord(r rune) bool {
 	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.:", r)
 }
 
+// checkCombination reports options that are missing, or that contradict each other.
 func (p *parser) checkCombination() {
 	if !p.unreadable && !p.Has(Key) && !p.Has(Idempotent) {
 		p.report.At(p.Pos, `the directive has no key: add one, as in key="order:"+id`)

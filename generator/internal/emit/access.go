@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// checkType refuses a type that the package cannot write. Only a type that it
-// has not written itself can be one: that of a promoted method, or of a call.
+// checkType refuses a type that the package cannot name, because it is unexported or
+// internal to another. Such a type can come from a promoted method, or from a call in a
+// directive.
 func (n *names) checkType(t types.Type) {
 	switch t := t.(type) {
 	case interface {

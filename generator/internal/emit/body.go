@@ -42,8 +42,8 @@ func statements(w *exprkey.Writer) []jen.Code {
 	return code
 }
 
-// badKey returns the statement that fails the call. why is Go text. ctx is
-// empty while the context itself is being computed.
+// badKey returns the statement that fails the call with lock.ErrBadKey. why is a Go
+// expression of type string. ctx is empty while the context itself is being computed.
 func (f *function) badKey(ctx, why string) string {
 	if ctx == "" {
 		ctx = f.background()
@@ -74,7 +74,8 @@ func (f *function) returnStatement(err string) string {
 	return "return " + strings.Join(append(values, err), ", ")
 }
 
-// runLocked writes: acquire, defer the release, call.
+// runLocked writes the code that acquires the lock, defers its release and calls the
+// method.
 func (f *function) runLocked(ctx string, call jen.Code) []jen.Code {
 	hold, err, null := f.local("hold"), f.err, f.builtin("nil")
 	outcome := "&" + err
@@ -106,8 +107,8 @@ func (f *function) runLocked(ctx string, call jen.Code) []jen.Code {
 	})...)
 }
 
-// calls writes the call of the method, after that of its fallback if it has
-// one. end writes the statements that make a call and leave.
+// calls writes the call of the method. If there is a fallback, a conditional call of that
+// comes first. end writes the statements that make one call and return.
 func (f *function) calls(hold, ctx string, end func(call jen.Code, last bool) []jen.Code) []jen.Code {
 	code := f.swapContext(ctx)
 	if f.Lock.Fallback != nil {
@@ -126,8 +127,9 @@ func (f *function) call(target *types.Func, ctx string) jen.Code {
 	return jen.Id(f.owner + target.Name()).Add(f.arguments(ctx))
 }
 
-// throughClosure writes the call as a func(context.Context) error, which run
-// passes to the runtime, and returns what it assigned.
+// throughClosure writes the call inside a func(context.Context) error, and then returns
+// the results that the closure assigned. run writes the runtime call that takes the
+// closure.
 func (f *function) throughClosure(hold string, run func(closure jen.Code) jen.Code) []jen.Code {
 	var ctx string
 	switch carrier := f.Lock.Carrier; {

@@ -31,7 +31,7 @@ func (f *function) lockCall(w *exprkey.Writer) jen.Code {
 	if key := l.Values[directive.Key]; key != nil {
 		write := w.Value
 		if f.recorded() {
-			write = w.NonEmpty // there an empty key would mean that there is no key=
+			write = w.NonEmpty // idempotency.Do would read an empty key as "no lock key"
 		}
 		if key.IsList() {
 			call.set("Keys", write(key, "keys"))
@@ -61,7 +61,8 @@ func (f *function) lockCall(w *exprkey.Writer) jen.Code {
 	return call.of(lock + ".Call")
 }
 
-// duration writes an option's value or its default. minusOne is the name of -1.
+// duration writes an option's value, or its default. minusOne is the runtime's constant
+// for -1.
 func (f *function) duration(w *exprkey.Writer, option, minusOne string) string {
 	d := directive.DefaultDuration(option)
 	if e := f.Lock.Values[option]; e != nil {
@@ -80,8 +81,8 @@ func (f *function) duration(w *exprkey.Writer, option, minusOne string) string {
 	return w.Duration(d)
 }
 
-// setFailure puts whatever is not a constant in a closure, so that it costs
-// nothing unless the key is busy.
+// setFailure writes the value of fail=. Anything but a constant message goes in a closure,
+// so that it is computed only when the key is busy.
 func (f *function) setFailure(call *fields, w *exprkey.Writer) {
 	failure := f.Lock.Values[directive.Fail]
 	switch {
@@ -91,7 +92,7 @@ func (f *function) setFailure(call *fields, w *exprkey.Writer) {
 		call.set("BusyMessage", w.Value(failure, "message"))
 		return
 	}
-	// A nil gives the default message.
+	// If the value cannot be computed, the closure returns nil, and the runtime uses its default message.
 	lazy := exprkey.NewWriter(f.names, func(string) string { return "return " + f.builtin("nil") })
 	var value string
 	switch {

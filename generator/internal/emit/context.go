@@ -7,9 +7,9 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// context returns the expression for the caller's context. A framework's
-// context is never used as one itself: gin's ignores the client's hang-up, and
-// serves another request once the handler has returned.
+// context returns the expression for the caller's context. For a framework, that is the
+// request's context and never the framework's own value. gin's is not cancelled when the
+// client disconnects, and is reused for another request after the handler returns.
 func (f *function) context(w *exprkey.Writer) string {
 	e := f.Lock.Context
 	if e == nil {

@@ -22,12 +22,13 @@ type File struct {
 	Constraint string
 	Parts      []Part
 
-	// Declared holds every package-level name, of test files and other
-	// platforms too. An import must not take one of them.
+	// Declared holds every package-level name, including those of test files and of
+	// other platforms. An import must not use one of these names.
 	Declared map[string]bool
 }
 
-// Part is one piece of a wrapper: a method, or with none the type and its constructor.
+// Part is one piece of a wrapper: one method or, if Method is nil, the type and its
+// constructor.
 type Part struct {
 	Wrapper *model.Wrapper
 	Method  *model.Method
@@ -53,7 +54,7 @@ func (p Part) Name() string {
 	return p.Wrapper.Object.Name() + "." + p.Method.Func.Name()
 }
 
-// pos is where a fault in the part is reported.
+// pos returns where an error in the part is reported.
 func (p Part) pos() token.Pos {
 	if p.Method != nil && p.Method.Lock != nil {
 		return p.Method.Lock.Pos
@@ -91,8 +92,8 @@ func (f File) Render(report finding.Report) ([]byte, error) {
 	return source.Bytes(), nil
 }
 
-// codeVersion rises whenever generated code needs something new of the runtime.
-// Package generated has the range that the runtime supports.
+// codeVersion must be raised whenever generated code needs something new from the runtime.
+// Package generated declares the range of versions that the runtime supports.
 const codeVersion = 2
 
 // versionCheck writes constants that compile only with a runtime that supports this file.
@@ -105,8 +106,9 @@ func versionCheck(imports *imports) jen.Code {
 	)
 }
 
-// writePart writes twice. Only the first time shows which imports and
-// package-level names the code uses, and parameters must not hide those.
+// writePart returns the code of one part. Parameters and local variables must not hide the
+// imports and package-level names that the code uses, but those are known only after it is
+// written. So the code is written again until it uses no new name.
 func writePart(part Part, l *layout, imports *imports, report finding.Report) jen.Code {
 	var code jen.Code
 	var n *names

@@ -23,8 +23,8 @@ type function struct {
 
 	self          string // the wrapper's receiver
 	locks         string // the manager
-	owner         string // what stands before a wrapped method's name
-	typeArguments string // and after a generic function's
+	owner         string // the text before a wrapped method's name, such as "w.Orders."
+	typeArguments string // the text after a generic function's name, such as "[K, V]"
 }
 
 type result struct {
@@ -35,7 +35,7 @@ type result struct {
 
 func newFunction(method *model.Method, l *layout, n *names) *function {
 	f := &function{Method: method, names: n, layout: l, parameters: slices.Collect(method.Signature.Params().Variables())}
-	// The user's names are given out first, so that ours give way.
+	// Allocate the user's parameter names first, so that a clash renames our variable.
 	for _, v := range f.parameters {
 		if name := v.Name(); name != "" && name != "_" && !n.used[name] {
 			n.variables[v] = n.local(name)
@@ -106,8 +106,8 @@ func (f *function) comment(subject string) *jen.Statement {
 	return jen.Comment(subject + " under its directive:").Line().Comment("//").Line().Comment("//\t" + f.Lock.String()).Line()
 }
 
-// arguments passes the parameters on, with ctx, unless that is empty, in place
-// of the caller's context.
+// arguments writes the arguments that pass the parameters on. If ctx is not empty, it
+// replaces the caller's context.
 func (f *function) arguments(ctx string) jen.Code {
 	return jen.CallFunc(func(g *jen.Group) {
 		for i, v := range f.parameters {
@@ -125,7 +125,8 @@ func (f *function) arguments(ctx string) jen.Code {
 	})
 }
 
-// delegation hands a promoted method on to the wrapper of the type that it comes from.
+// delegation writes the call that passes a promoted method to the wrapper of the embedded
+// type.
 func (f *function) delegation() jen.Code {
 	from, inner := f.Promoted.From, strings.TrimSuffix(f.owner, ".")
 	if field := f.Promoted.Field; field != nil {
@@ -149,7 +150,7 @@ func (f *function) constructorOf(t *types.Named) string {
 	return f.member(t.Obj().Pkg(), model.ConstructorName(t.Obj())) + bracketed(typeArguments)
 }
 
-// finish returns the results of call, if it has any.
+// finish writes "return call", or the call alone if the function has no results.
 func (f *function) finish(call jen.Code) jen.Code {
 	if f.Signature.Results().Len() == 0 {
 		return call

@@ -10,8 +10,8 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// wrapHandouts writes the statements that wrap what the method will hand out.
-// They come first in its body, whatever follows.
+// wrapHandouts writes the statements that wrap the values that the method hands out. They
+// must come first in the method's body.
 func (f *function) wrapHandouts() []jen.Code {
 	var code []jen.Code
 	callbacks := make([][]model.Handout, len(f.parameters))
@@ -40,6 +40,8 @@ func (f *function) wrap(name string, t *types.Named) jen.Code {
 	)
 }
 
+// wrapCallback writes the code that replaces the callback v with one that wraps its
+// arguments.
 func (f *function) wrapCallback(v *types.Var, handouts []model.Handout) jen.Code {
 	signature := v.Type().Underlying().(*types.Signature)
 	var arguments, parameters, results []string

@@ -12,8 +12,8 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
-// imports names the packages of one file. jennifer's own table will not do: it
-// knows nothing of scopes, and guesses a package's name from its path.
+// imports chooses the names of one file's imports. jennifer's own table is not used,
+// because it ignores scopes and guesses a package's name from its path.
 type imports struct {
 	byPath   map[string]string
 	taken    map[string]bool

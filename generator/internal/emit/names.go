@@ -19,7 +19,7 @@ type names struct {
 	typeParameters []*types.TypeParam
 
 	used        map[string]bool // names from outside that the function's body uses
-	usedAtStart int             // how many of them were known when it began
+	usedAtStart int             // len(used) before this attempt to write the function
 	locals      map[string]bool
 	variables   map[*types.Var]string
 	problem     string // the first thing that could not be written
@@ -38,7 +38,8 @@ func newNames(part Part, imports *imports, used map[string]bool) *names {
 	return n
 }
 
-// typeParameters returns those in scope in a part. A method names its receiver's anew.
+// typeParameters returns the type parameters that are in scope in a part. A method may
+// have its own names for those of its receiver.
 func typeParameters(part Part) []*types.TypeParam {
 	if part.Method != nil && part.Method.Lock != nil {
 		signature := part.Method.Signature
@@ -79,7 +80,8 @@ func (n *names) Object(object types.Object) string {
 	return n.member(object.Pkg(), object.Name())
 }
 
-// member returns a name of pkg, or a predeclared one if pkg is nil.
+// member returns the Go text for a package-level name of pkg, or for a predeclared name if
+// pkg is nil.
 func (n *names) member(pkg *types.Package, name string) string {
 	if pkg != nil && pkg != n.pkg {
 		n.checkAccess(pkg, name)
@@ -110,7 +112,7 @@ func (n *names) Type(t types.Type) string {
 	return text
 }
 
-// identifiers returns the names in Go text, but for those after a package's dot.
+// identifiers returns the identifiers in Go text. Of pkg.Name it returns only pkg.
 func identifiers(text string) []string {
 	names := strings.FieldsFunc(text, func(r rune) bool { return r != '.' && isNotInName(r) })
 	for i, name := range names {
@@ -121,7 +123,8 @@ func identifiers(text string) []string {
 
 func isNotInName(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 
-// signatureType returns the text of a type where no parameter can hide it.
+// signatureType returns the text of a type for use in a signature. Parameters are not in
+// scope there, so the names in the text need not be reserved.
 func (n *names) signatureType(t types.Type) string {
 	n.checkType(t)
 	return types.TypeString(t, n.qualifier)

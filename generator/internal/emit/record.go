@@ -15,7 +15,8 @@ const (
 	protobufPackage    = idempotencyPackage + "/protobuf"
 )
 
-// runRecorded writes the call of idempotency.Do, after what its arguments need.
+// runRecorded writes the call of idempotency.Do, and the statements that compute its
+// arguments.
 func (f *function) runRecorded(w *exprkey.Writer, ctx string) []jen.Code {
 	code, call := f.recordedCall(w)
 	return append(code, f.throughClosure("", func(closure jen.Code) jen.Code {
@@ -41,7 +42,7 @@ func (f *function) recordedCall(w *exprkey.Writer) (before []jen.Code, _ jen.Cod
 		f.setFlag(&call, "RerunOnError", l.Is(directive.OnError, "rerun"))
 		call.setUnlessEmpty("Same", same)
 		f.setFlag(&call, "SameKeys", l.SameKeys)
-		// It spares a transaction its second lock.
+		// With this flag, a transaction needs no second lock for the record.
 		f.setFlag(&call, "KeysFromSame", l.Is(directive.Tx, "true") && l.Has(directive.Key) && !l.Has(directive.Same) && !l.SameKeys)
 		call.setUnlessEmpty("Arguments", anyList(f, l.Writable, f.Variable))
 		call.setUnlessEmpty("Results", anyList(f, f.results, func(r result) string { return "&" + r.name }))
@@ -63,15 +64,16 @@ func (f *function) recordedCall(w *exprkey.Writer) (before []jen.Code, _ jen.Cod
 func (f *function) request(w *exprkey.Writer) (key, same string) {
 	return w.Complete(f.Lock.Values[directive.Idempotent]), anyList(f, f.Lock.Same, func(e *exprkey.Expr) string {
 		if types.IsInterface(e.Type()) {
-			// In a list of its own, so that its dynamic type counts too.
+			// Put the value in a nested list, so that its dynamic type is compared too.
 			return "[]" + f.builtin("any") + "{" + w.Value(e, "same") + "}"
 		}
 		return w.Value(e, "same")
 	})
 }
 
-// optionalRequest is request for when=. It works the two out only if the condition
-// holds: otherwise their parts may well be nil or empty.
+// optionalRequest is like request, for a directive with when=. The generated code computes
+// the key and the values only if the condition is true, since their parts may otherwise be
+// nil or empty.
 func (f *function) optionalRequest(w *exprkey.Writer) (declarations []jen.Code, key, same string) {
 	key = f.local("recordKey")
 	declarations = append(declarations, jen.Var().Id(key).Id(f.builtin("string")))

@@ -11,6 +11,7 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
+// parameterName suggests a name for a parameter that has none, or whose own is taken.
 func parameterName(v *types.Var) string {
 	switch {
 	case v.Name() != "" && v.Name() != "_":
@@ -21,7 +22,7 @@ func parameterName(v *types.Var) string {
 	return nameAfter(v.Type(), "arg")
 }
 
-// nameAfter returns order for *Order.
+// nameAfter suggests a variable name for a type, such as order for *Order.
 func nameAfter(t types.Type, otherwise string) string {
 	if named := model.Named(t); named != nil {
 		if name := named.Obj().Name(); name != model.LowerFirst(name) && name != strings.ToUpper(name) {
@@ -31,6 +32,7 @@ func nameAfter(t types.Type, otherwise string) string {
 	return otherwise
 }
 
+// nameResults chooses the name and the zero value of each result.
 func (f *function) nameResults() {
 	results := slices.Collect(f.Signature.Results().Variables())
 	if model.ReturnsError(f.Signature) {
@@ -71,7 +73,8 @@ func (f *function) parameterList() *jen.Statement {
 	})
 }
 
-// groupedWithNext writes (from, to string) as people do.
+// groupedWithNext reports whether parameter i shares its type with the next, as in (from,
+// to string).
 func (f *function) groupedWithNext(i int) bool {
 	last := len(f.parameters) - 1
 	if i == last || i+1 == last && f.Signature.Variadic() {

@@ -15,8 +15,8 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// The files are embedded, so that the test depends on no working folder. The
-// pattern leaves out what the go command does, such as an editor's lock files.
+// The test embeds the package's files, so that it runs from any working folder. Its
+// pattern skips the names that the go command skips, such as an editor's lock files.
 const testTemplate = model.Header + `
 
 package %s_test
@@ -41,9 +41,9 @@ func TestLockgenOutputIsCurrent(t *testing.T) {
 const lockgenDeclarations = %s
 `
 
-// Test returns the test that fails once the directives in a package's files
-// have changed. It holds a copy of them, with their declarations. Package stale
-// of the runtime reads the copy as it reads the files, and compares the two.
+// Test returns the source of a test that fails when the directives in a package's files
+// change. The test contains a copy of the directives and their declarations, which the
+// runtime's package stale compares with the files.
 func Test(fset *token.FileSet, pkg string, files []*ast.File) ([]byte, error) {
 	var copies []string
 	for _, file := range files {

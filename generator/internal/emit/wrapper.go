@@ -67,7 +67,8 @@ func (l *layout) declaration(n *names) jen.Code {
 	).Line().Line()
 	unlessWrapped := jen.Null()
 	if types.IsInterface(l.Object.Type()) {
-		// Under two wrappers, a call without a context or with a record would wait for itself.
+		// Do not wrap a wrapper again. The inner one would wait for the outer one, if the
+		// method has no context or keeps a record.
 		same, ok := n.local("wrapped"), n.local("ok")
 		unlessWrapped = jen.If(
 			jen.List(jen.Id(same), jen.Id(ok)).Op(":=").Id(next).Assert(jen.Op("*").Id(instance)),

@@ -1,4 +1,4 @@
-// Package finding is how the parts of the generator report faults in a user's
+// Package finding is how the parts of the generator report problems in a user's
 // source. A finding is a go/analysis diagnostic, so the same ones serve the
 // command, go vet and editors.
 package finding

@@ -38,9 +38,9 @@ type Folder struct {
 	Tests    []*ast.File       // of this package or its external tests
 	Outputs  map[string][]byte // lockgen's earlier output, by path
 
-	// Declared holds the package-level names in all of them but the outputs.
+	// Declared holds the package-level names of all these files except Outputs.
 	Declared map[string]bool
-	// SyntaxErrors holds the first of each active file.
+	// SyntaxErrors holds the first syntax error of each active file.
 	SyntaxErrors scanner.ErrorList
 }
 
@@ -87,11 +87,12 @@ func readFolder(fset *token.FileSet, listed *packages.Package, whole bool) (Fold
 	return f, nil
 }
 
+// GoFiles returns the paths of a folder's Go files, whatever their build constraints.
 func GoFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	var paths []string
 	for _, entry := range entries {
-		// The go command passes over names that begin with . or _ too.
+		// Like the go command, skip names that begin with . or _.
 		if name := entry.Name(); !entry.IsDir() && strings.HasSuffix(name, ".go") && name[0] != '.' && name[0] != '_' {
 			paths = append(paths, filepath.Join(dir, name))
 		}

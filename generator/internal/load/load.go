@@ -48,13 +48,15 @@ type Package struct {
 	program *Program
 }
 
-// Load lists the packages and parses those that need it: the roots, whatever
-// may have directives, and all that lies between.
+// Load lists the packages, and parses those that must be read from source: the roots, any
+// package that may have directives, and any package that imports one of these. The others
+// are read from export data.
 func Load(ctx context.Context, fset *token.FileSet, request Request) (*Program, error) {
 	listing := config(ctx, request)
 	roots, err := packages.Load(listing, request.Patterns...)
 	if err == nil && len(roots) == 0 {
-		// While it builds export data, go/packages hides why the go command failed.
+		// go/packages drops the go command's error when it is asked for export data.
+		// Ask again without, to get the error.
 		listing.Mode = packages.NeedName
 		_, err = packages.Load(listing, request.Patterns...)
 	}
@@ -111,8 +113,8 @@ func config(ctx context.Context, request Request) *packages.Config {
 	return c
 }
 
-// checkRoots fails for a pattern that names no package. A package that does
-// not compile is no fault: it may be waiting for its wrappers.
+// checkRoots fails for a pattern that names no package. It accepts a package that does not
+// compile, since that package may only lack its wrappers.
 func checkRoots(roots []*packages.Package, request Request) error {
 	if request.Target != nil {
 		return nil
@@ -131,8 +133,9 @@ func checkRoots(roots []*packages.Package, request Request) error {
 	return nil
 }
 
-// mayHaveDirectives looks into the files only of the modules being worked on.
-// Any other has been generated before it was published.
+// mayHaveDirectives reports whether a package may have directives. It reads the files only
+// in a main module. A dependency was generated before it was published, so the names of
+// its files are enough.
 func mayHaveDirectives(listed *packages.Package) bool {
 	if listed.Module == nil {
 		return false

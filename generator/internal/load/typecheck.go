@@ -29,9 +29,9 @@ func (p *Package) WithOutput(output []byte) (model.Source, error) {
 	return p.check(output, !p.Root)
 }
 
-// check passes over type errors: the compiler reports them better, and the
-// package may not compile before its wrappers are written. The packages that
-// import this one see the result of the last check.
+// check type-checks the package, with output as an extra file. It ignores type errors: the
+// compiler reports them better, and the package may not compile until its wrappers are
+// written. Packages that import this one get the result of the latest check.
 func (p *Package) check(output []byte, skipBodies bool) (model.Source, error) {
 	source := model.Source{Fset: p.program.fset, Files: p.Active, Info: model.NewInfo()}
 	if output != nil {
@@ -48,8 +48,9 @@ func (p *Package) check(output []byte, skipBodies bool) (model.Source, error) {
 	return source, importer.err
 }
 
-// standIns declares the wrapper types that the package already mentions, so
-// that a field or a parameter of such a type is no error.
+// standIns returns a file with a placeholder for each wrapper type that the package
+// already mentions. Without it, a field or a parameter of such a type would have an
+// invalid type.
 func (p *Package) standIns() []byte {
 	mentioned := map[string]bool{}
 	var specs []*ast.TypeSpec

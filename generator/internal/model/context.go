@@ -10,11 +10,11 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
-// A Carriage is the way in which a parameter holds a context.
+// A CarrierKind is the way in which a parameter contains a context.
 type CarrierKind int
 
-// The carriages, in the order in which they are preferred. Frameworks are told
-// by their methods, so that every major version and every look-alike works.
+// The kinds of carrier. If a function has several, the earliest in this list is used.
+// A framework is recognized by its methods, so that all its major versions work.
 const (
 	NoContext      CarrierKind = iota
 	PlainContext               // context.Context
@@ -23,10 +23,10 @@ const (
 	RequestMethods             // c.Request() and c.SetRequest, as in echo
 	UserContext                // c.UserContext() and c.SetUserContext, as in fiber 2
 	ContextMethods             // c.Context() and c.SetContext, as in fiber 3
-	CustomContext              // a context of another type, for which the lock's cannot be passed
+	CustomContext              // a user's own context type, which the hold's context cannot replace
 )
 
-// CarrierKindOf returns how a value of type t holds a context.
+// CarrierKindOf returns how a value of type t contains a context.
 func CarrierKindOf(t types.Type) CarrierKind {
 	switch {
 	case IsContext(t):
@@ -49,8 +49,8 @@ func CarrierKindOf(t types.Type) CarrierKind {
 	return NoContext
 }
 
-// Getter returns the name of the field or method of a framework's context that
-// holds the request or the context. A method's setter has Set before that name.
+// Getter returns the field or method through which a framework's context gives its request
+// or context, or "". For a method, the setter's name is "Set" and that name.
 func (c CarrierKind) Getter() string {
 	return map[CarrierKind]string{RequestField: "Request", RequestMethods: "Request", UserContext: "UserContext", ContextMethods: "Context"}[c]
 }
@@ -86,8 +86,9 @@ func IsRequest(t types.Type) bool {
 
 var contextMethods = []string{"Deadline", "Done", "Err", "Value"}
 
-// implementsContext goes by the methods' names, since the package may not
-// import context. Temporal's workflow.Context has them too, but no channel.
+// implementsContext reports whether t has the methods of context.Context. It compares
+// names, since the package may not import context. Temporal's workflow.Context has the
+// same names, but its Done does not return a Go channel.
 func implementsContext(t types.Type) bool {
 	if !hasMethods(t, contextMethods...) {
 		return false
@@ -115,8 +116,8 @@ func checkContext(e *exprkey.Expr) error {
 	return nil
 }
 
-// findCarrier finds the caller's context, and the parameter through which the
-// body gets the lock's.
+// findCarrier finds the caller's context, and the parameter through which the body gets
+// the hold's context.
 func (l *lockReader) findCarrier() {
 	l.Context = l.Values[directive.Ctx]
 	if l.Context == nil {
@@ -143,6 +144,7 @@ func (l *lockReader) contextParameter() *exprkey.Expr {
 	return nil
 }
 
+// parameterLabel returns what a message calls the parameter v.
 func parameterLabel(signature *types.Signature, v *types.Var) string {
 	if v.Name() == "" || v.Name() == "_" {
 		return fmt.Sprintf("parameter %d", Position(signature, v)+1)

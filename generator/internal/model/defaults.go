@@ -16,8 +16,8 @@ type defaultSetting struct {
 	scope exprkey.Scope // of the file where it is written
 }
 
-// readDefaults notes the sound ones among a file's defaults. Each is checked
-// here, so that a fault shows even if no method takes it.
+// readDefaults records the valid defaults of a file. Each is type-checked here, so that an
+// error shows even if no method inherits the default.
 func (r *reader) readDefaults(file *ast.File, all []directive.Defaults) {
 	for _, defaults := range all {
 		owner := r.Info.Defs[defaults.Type]
@@ -42,8 +42,9 @@ func (r *reader) readDefaults(file *ast.File, all []directive.Defaults) {
 	}
 }
 
-// scopeWith has no parameters, so that a default means the same in every method.
-// A type's default may name the receiver as any of the type's methods does.
+// scopeWith returns the scope of the default. It has no parameters, so that the default
+// means the same in every method. A type's default may refer to the receiver by any name
+// that one of the type's methods gives it.
 func (d defaultSetting) scopeWith(receiver *types.Var) *exprkey.Scope {
 	scope := d.scope
 	if d.owner == nil || Named(d.owner.Type()) == nil {
@@ -62,7 +63,8 @@ func (r *reader) inherit(l *lockReader) {
 		if !l.Takes(d.Option) {
 			continue
 		}
-		// Otherwise the wrapper would depend on the platform that generated it.
+		// A default under another build constraint would make the wrapper depend on the
+		// platform that generated it.
 		if constraint := r.constraintAt(d.Pos); constraint != "" && constraint != r.constraintAt(l.function.Pos()) {
 			l.report.At(d.Pos, "this default holds only under the build constraint %s, and %s is not under the same: move the default to a file without one, or set %s on the method",
 				constraint, Title(l.function), d.Name)

@@ -49,8 +49,8 @@ func (r *reader) ownMethod(named *types.Named, function *types.Func) *Method {
 	return nil
 }
 
-// promote returns how named, a type of this package, gets a directive for
-// function from a type within it. It returns nil if it gets none.
+// promote returns the method of named, a type of this package, if function gets its
+// directive from an embedded type. Otherwise it returns nil.
 func (r *reader) promote(named *types.Named, function *types.Func) *Method {
 	var method *Method
 	for _, via := range r.embeddedSources(named, function) {
@@ -78,13 +78,14 @@ func (r *reader) promote(named *types.Named, function *types.Func) *Method {
 	return method
 }
 
-// declarer tells one directive that arrives by two ways from two directives.
+// declarer returns the declaration of the method that named has under function's name. Two
+// embedded types with the same declarer bring the same directive, which is no conflict.
 func (r *reader) declarer(named *types.Named, function *types.Func) *types.Func {
 	object, _, _ := types.LookupFieldOrMethod(named, true, function.Pkg(), function.Name())
 	return object.(*types.Func).Origin()
 }
 
-// policyIn returns the guard that the wrapper of named has for function, or nil.
+// policyIn returns the policy that the wrapper of named has for function, or nil.
 func (r *reader) policyIn(named *types.Named, function *types.Func) *Policy {
 	object := named.Obj()
 	switch {
@@ -97,11 +98,11 @@ func (r *reader) policyIn(named *types.Named, function *types.Func) *Policy {
 	if policy, known := r.policies[key]; known {
 		return policy
 	}
-	r.policies[key] = nil
+	r.policies[key] = nil // in case the type embeds itself
 	method := r.ownMethod(named, function)
 	if method == nil {
 		quiet := *r
-		quiet.report = finding.Discard // it is reported when named's own turn comes
+		quiet.report = finding.Discard // collectWrappers reports any conflict when it reaches named
 		method = quiet.promote(named.Origin(), function)
 		if method == nil {
 			return nil
@@ -113,7 +114,8 @@ func (r *reader) policyIn(named *types.Named, function *types.Func) *Policy {
 	return &policy
 }
 
-// embeddedSources returns the named types directly within named that function may come from.
+// embeddedSources returns the named types that named embeds directly, and that function
+// may come from.
 func (r *reader) embeddedSources(named *types.Named, function *types.Func) []Promotion {
 	if structure, ok := named.Underlying().(*types.Struct); ok {
 		_, path, _ := types.LookupFieldOrMethod(named, true, function.Pkg(), function.Name())

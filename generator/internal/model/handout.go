@@ -17,7 +17,7 @@ type Handout struct {
 // IsResult reports whether the value is a result, and not a callback's parameter.
 func (h Handout) IsResult() bool { return h.Callback < 0 }
 
-// Handouts returns those of a method of owner, which may be of any package.
+// Handouts returns the handouts of a method of owner. owner may be of any package.
 func (p *Package) Handouts(owner types.Object, method *types.Signature) []Handout {
 	if !types.IsInterface(owner.Type()) {
 		return nil
@@ -39,9 +39,9 @@ func (p *Package) Handouts(owner types.Object, method *types.Signature) []Handou
 	return found
 }
 
-// sharesDirective reports whether other is the interface owner, or one that has
-// a locked method from the same declaration. A value of an unrelated annotated
-// interface was most likely wrapped before it was stored.
+// sharesDirective reports whether other is the interface owner, or shares an annotated
+// method with it through embedding. A value of an unrelated annotated interface is left
+// alone, since it was probably wrapped before it was stored.
 func (p *Package) sharesDirective(owner, other types.Object) bool {
 	methods, ok := other.Type().Underlying().(*types.Interface)
 	return ok && p.Summary(other) != nil && slices.ContainsFunc(slices.Collect(methods.Methods()), func(method *types.Func) bool {
@@ -50,7 +50,8 @@ func (p *Package) sharesDirective(owner, other types.Object) bool {
 	})
 }
 
-// collectHandouts needs the summaries of all the package's wrappers.
+// collectHandouts adds the handouts to w's methods. It must run after all the package's
+// wrappers have their summaries.
 func (r *reader) collectHandouts(w *Wrapper) {
 	methods, ok := w.Object.Type().Underlying().(*types.Interface)
 	if !ok {

@@ -64,7 +64,8 @@ func (l *Lock) RecordPrefix() string {
 	return l.Values[directive.Idempotent].Prefix()
 }
 
-// readIdempotency checks that a repeat can be recognized, and answered.
+// readIdempotency checks that the arguments can be compared, so that a repeated call is
+// recognized, and that the results can be stored, so that it is answered.
 func (l *lockReader) readIdempotency() {
 	idempotent := l.Setting(directive.Idempotent)
 	if idempotent == nil {
@@ -99,7 +100,8 @@ func (l *lockReader) readIdempotency() {
 	l.SameKeys = l.Has(directive.Key) && !l.Has(directive.Same) && l.Values[directive.Key].Reads(l.isNotCompared)
 }
 
-// readResult returns the result's type if the codec takes it apart.
+// readResult checks that a result can be stored. It returns the result's type if the
+// runtime's own codec will encode it.
 func (l *lockReader) readResult(v *types.Var) (stored []types.Type) {
 	const refusal = "a repeat could not be given this result: %v; "
 	switch {
@@ -117,8 +119,9 @@ func (l *lockReader) readResult(v *types.Var) (stored []types.Type) {
 	return stored
 }
 
-// isNotCompared reports whether something that a key names may differ between two
-// calls whose arguments are the same. If nothing does, the keys need no comparing.
+// isNotCompared reports whether object, which a key reads, can differ between two calls
+// whose compared arguments are equal. If a key reads no such object, the record need not
+// compare the keys.
 func (l *lockReader) isNotCompared(object types.Object) bool {
 	v, ok := object.(*types.Var)
 	switch {
@@ -133,7 +136,8 @@ func (l *lockReader) isNotCompared(object types.Object) bool {
 	return isGlobal || slices.Contains(l.scope.Variables, v) && !isCompared
 }
 
-// readArgument returns the argument's type if the record depends on it.
+// readArgument checks that an argument can be compared, unless same= is set. It returns
+// the argument's type if the record stores or compares it.
 func (l *lockReader) readArgument(v *types.Var) (stored []types.Type) {
 	if storable.Writable(v.Type()) {
 		l.Writable = append(l.Writable, v)

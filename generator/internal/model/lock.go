@@ -27,7 +27,8 @@ type lockReader struct {
 	report    finding.Report
 }
 
-// readLock returns nil if the directive has a fault.
+// readLock type-checks the directive of a function. It returns nil if the directive is
+// invalid.
 func (r *reader) readLock(function *types.Func, d *directive.Directive, scope exprkey.Scope) *Lock {
 	signature := function.Signature()
 	scope.Variables = slices.Collect(signature.Params().Variables())
@@ -78,7 +79,8 @@ func (l *lockReader) reportSetting(s directive.Setting, err error) {
 	l.report.At(pos, "%s: %v", s.Name, err)
 }
 
-// readIn reads a setting whose names are those of scope, and reports whether it is sound.
+// readIn type-checks a setting in scope. It reports an error as a finding, and returns
+// true if there was none.
 func (l *lockReader) readIn(scope *exprkey.Scope, s directive.Setting) bool {
 	err := l.read(scope, s)
 	if err != nil {
@@ -125,7 +127,7 @@ func (l *lockReader) read(scope *exprkey.Scope, s directive.Setting) error {
 	return err
 }
 
-// The runtime's limits, which a constant must not pass.
+// The runtime's limits. A constant that exceeds one is refused at generation.
 const (
 	maxKeyLength = 1024
 	maxPermits   = 1000

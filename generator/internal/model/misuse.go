@@ -11,11 +11,12 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
-// The checks here refuse what would compile and then not do what was meant.
-// The user may know better, and can waive each of them.
+// The checks in this file refuse directives that would compile, but probably not do
+// what their author wants. They are guesses, so //lock:direct turns each of them off.
 
 const orWaive = ", or write //lock:direct REASON beside the directive if that is meant"
 
+// checkStreams refuses a result that does its work after the lock has been released.
 func (l *lockReader) checkStreams() {
 	for v := range l.signature.Results().Variables() {
 		if stream := find(v.Type(), searchDepth, (*types.Var).Exported, isStream); stream != nil {
@@ -25,6 +26,7 @@ func (l *lockReader) checkStreams() {
 	}
 }
 
+// checkInputs refuses parameters and keys that would defeat the directive.
 func (l *lockReader) checkInputs() {
 	parameters := slices.Collect(l.signature.Params().Variables())
 	for _, v := range parameters {
@@ -41,12 +43,12 @@ func (l *lockReader) checkInputs() {
 }
 
 func (l *lockReader) checkParameter(v *types.Var) {
-	holds := func(match func(types.Type) bool) types.Type {
+	contained := func(match func(types.Type) bool) types.Type {
 		return find(v.Type(), searchDepth, func(field *types.Var) bool { return field.Exported() || field.Pkg() == l.function.Pkg() }, match)
 	}
-	response := holds(func(t types.Type) bool { return isResponseWriter(t) || givesResponse(t) })
-	transaction := holds(isTransaction)
-	// A *gorm.DB and sqlc's DBTX may or may not be transactions. Only the name tells.
+	response := contained(func(t types.Type) bool { return isResponseWriter(t) || givesResponse(t) })
+	transaction := contained(isTransaction)
+	// A *gorm.DB or sqlc's DBTX may or may not be a transaction, so go by the parameter's name.
 	if v.Name() == "tx" && runsStatements(v.Type()) {
 		transaction = v.Type()
 	}
@@ -54,8 +56,8 @@ func (l *lockReader) checkParameter(v *types.Var) {
 	case idempotent && response != nil:
 		l.report.At(v.Pos(), "a repeat would write nothing to %s, and the client would get an empty response: use the middleware lockhttp.Idempotent, or move idempotent to a method that returns the result"+orWaive,
 			describe(v.Type(), response))
-	case idempotent && holds(isWriter) != nil:
-		l.report.At(v.Pos(), "a repeat would write nothing to %s: move idempotent to a method that returns what is written"+orWaive, describe(v.Type(), holds(isWriter)))
+	case idempotent && contained(isWriter) != nil:
+		l.report.At(v.Pos(), "a repeat would write nothing to %s: move idempotent to a method that returns what is written"+orWaive, describe(v.Type(), contained(isWriter)))
 	case l.Has(directive.OnBusy) && response != nil:
 		l.report.At(v.Pos(), "a skipped call would write nothing to %s, and the client would get an empty response: use wait=0 and answer lock.ErrBusy, or the middleware lockhttp.Idempotent for repeats"+orWaive,
 			describe(v.Type(), response))
@@ -65,7 +67,8 @@ func (l *lockReader) checkParameter(v *types.Var) {
 	}
 }
 
-// describe names a type that was found in another, or that is the other.
+// describe names the type part for a message, with the type whole if it was found inside
+// that.
 func describe(whole, part types.Type) string {
 	if whole == part {
 		return "the " + gotype.String(part)
@@ -73,8 +76,8 @@ func describe(whole, part types.Type) string {
 	return "the " + gotype.String(part) + " in " + gotype.String(whole)
 }
 
-// checkSpellings reports two keys whose prefixes differ only in case or
-// punctuation. They were most likely meant to exclude each other, and do not.
+// checkSpellings reports two keys whose prefixes differ only in case or punctuation. Their
+// methods were probably meant to exclude each other, and do not.
 func (r *reader) checkSpellings() {
 	type spelling struct {
 		prefix   string

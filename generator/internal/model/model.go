@@ -1,5 +1,5 @@
 // Package model turns the directives of a type-checked package into the
-// wrappers that it needs. Whatever it returns without a finding can be emitted.
+// wrappers that it needs. If it reports no finding, package emit can write them.
 package model
 
 import (
@@ -28,7 +28,7 @@ type Source struct {
 	Imported func(types.Object) *Summary
 }
 
-// NewInfo returns the tables that a Source needs filled.
+// NewInfo returns an empty types.Info with every table that a [Source] needs.
 func NewInfo() *types.Info {
 	return &types.Info{
 		Types: map[ast.Expr]types.TypeAndValue{}, Instances: map[*ast.Ident]types.Instance{},
@@ -45,7 +45,7 @@ type Package struct {
 	Waivers  []directive.Waiver
 
 	// Locks holds the lock of each function with a directive, or nil if the
-	// directive has a fault.
+	// directive is invalid.
 	Locks map[*types.Func]*Lock
 
 	wrappers map[types.Object]*Wrapper
@@ -57,12 +57,12 @@ type Wrapper struct {
 	Constraint string       // the build constraint of the object's file
 	Pointer    bool         // it embeds *T and not T
 	Methods    []*Method    // by name; a function is its own one method
-	Unlocked   []*Method    // those that have no directive, but have handouts
+	Unlocked   []*Method    // methods with no directive that hand out values to be wrapped
 
 	summary *Summary
 }
 
-// Method is one function that a wrapper guards.
+// Method is one method or function that a wrapper overrides.
 type Method struct {
 	Func       *types.Func
 	Signature  *types.Signature // as a member of the wrapped type
@@ -75,8 +75,8 @@ type Method struct {
 	Promoted *Promotion
 }
 
-// Promotion says where a method comes from that has its directive elsewhere.
-// The wrapper hands such a call on to the wrapper of the embedded type.
+// Promotion describes a method that gets its directive from an embedded type. The wrapper
+// passes a call of it to the wrapper of that type.
 type Promotion struct {
 	From    *types.Named
 	Field   *types.Var // nil within an interface
@@ -89,17 +89,17 @@ type Lock struct {
 	Label  string
 	Values map[string]*exprkey.Expr // the options whose value is one expression
 
-	// Context holds the caller's context, and Carrier is the parameter that
-	// takes the hold's to the body. Either may be nil.
+	// Context is the expression that contains the caller's context. Carrier is the
+	// parameter through which the body gets the hold's context. Either may be nil.
 	Context  *exprkey.Expr
 	Carrier  *types.Var
 	Fallback *types.Func
 
 	// For idempotent.
-	Same      []*exprkey.Expr
-	SameKeys  bool         // the keys may tell apart requests that Same does not
-	Writable  []*types.Var // parameters through which the body may write
-	Protobufs bool         // something stored or compared holds a message
+	Same      []*exprkey.Expr // the values that identify a request
+	SameKeys  bool            // the lock's keys must be compared too, since Same does not determine them
+	Writable  []*types.Var    // parameters through which the body may write
+	Protobufs bool            // a stored or compared value may contain a protobuf message
 }
 
 // Named returns T if t is the named type T or *T, or else nil.
@@ -133,20 +133,20 @@ func Title(function *types.Func) string {
 	return function.Name()
 }
 
-// Annotated returns the functions whose directives have no fault, in the order of the source.
+// Annotated returns the functions that have a valid directive, in source order.
 func (p *Package) Annotated() []*types.Func {
 	byPosition := func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }
 	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(p.Locks), byPosition), func(function *types.Func) bool { return p.Locks[function] == nil })
 }
 
-// Waived reports whether a //lock:direct comment speaks of the line of pos.
+// Waived reports whether a //lock:direct comment covers the line of pos.
 func (p *Package) Waived(pos token.Pos) bool {
 	// The waivers are sorted by their ends.
 	i, _ := slices.BinarySearchFunc(p.Waivers, pos, func(w directive.Waiver, pos token.Pos) int { return cmp.Compare(w.End, pos) })
 	return i < len(p.Waivers) && p.Waivers[i].Start <= pos
 }
 
-// Line returns "file.go:12", for a message that speaks of a second place.
+// Line returns "file.go:12", for a message that refers to a second place.
 func (p *Package) Line(pos token.Pos) string {
 	at := p.Fset.Position(pos)
 	return fmt.Sprintf("%s:%d", filepath.Base(at.Filename), at.Line)

@@ -21,8 +21,8 @@ func IsOutput(file *ast.File) bool {
 	})
 }
 
-// IsOutputText is [IsOutput] for a file that may not parse. One that is empty,
-// as after a full disk, holds nothing to lose and counts as output.
+// IsOutputText is [IsOutput] for a file that may not parse. An empty file, which a full
+// disk can leave, counts as output, because overwriting it loses nothing.
 func IsOutputText(text []byte) bool {
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	for line := range bytes.Lines(text) {
@@ -57,8 +57,8 @@ func ConstructorName(object types.Object) string {
 	return "new" + mapFirst(name, unicode.ToUpper)
 }
 
-// Wrapped returns the type or function whose wrapper or constructor object is,
-// or nil if it is none.
+// Wrapped is the reverse of [WrapperName] and [ConstructorName]: given LockedT or
+// NewLockedT, it returns T. It returns nil for any other object.
 func (p *Package) Wrapped(object types.Object) types.Object {
 	if object == nil || object.Pkg() == nil || object.Parent() != object.Pkg().Scope() {
 		return nil

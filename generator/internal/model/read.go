@@ -20,7 +20,8 @@ type reader struct {
 
 	defaults map[types.Object][]defaultSetting // by type; the package's are under nil
 
-	// Without this, interfaces that embed one another by several ways take exponential time.
+	// policies caches policyIn. Without it, an interface that is embedded along
+	// several paths would take exponential time.
 	policies map[member]*Policy
 }
 
@@ -29,8 +30,8 @@ type member struct {
 	method string
 }
 
-// Read returns the wrappers of a package. A method whose directive has a fault
-// is reported and left out.
+// Read returns the wrappers of a package. A method with an invalid directive is reported
+// and left out.
 func Read(source Source, report finding.Report) *Package {
 	p := &Package{Source: source, Locks: map[*types.Func]*Lock{}, wrappers: map[types.Object]*Wrapper{}}
 	r := &reader{Package: p, report: report, own: map[types.Object][]*Method{}, defaults: map[types.Object][]defaultSetting{}, policies: map[member]*Policy{}}
@@ -63,8 +64,9 @@ func Read(source Source, report finding.Report) *Package {
 	return p
 }
 
-// withoutCopies returns the directives of a file, but for those that a tool has
-// copied from a struct of the package into an interface.
+// withoutCopies returns the directives of a file, except copies. A tool that extracts an
+// interface from a struct copies the methods' comments, directives included. The struct's
+// wrapper applies those already.
 func withoutCopies(file *ast.File, directives map[*ast.File][]directive.Annotated) []directive.Annotated {
 	if !directive.IsGenerated(file) {
 		return directives[file]
@@ -106,7 +108,7 @@ func (r *reader) readFile(file *ast.File, annotated []directive.Annotated) {
 	}
 }
 
-// fileAt returns the written file that holds pos, or nil.
+// fileAt returns the file of p.Written that contains pos, or nil.
 func (r *reader) fileAt(pos token.Pos) *ast.File {
 	for _, file := range r.Written {
 		if file.FileStart <= pos && pos <= file.FileEnd {
@@ -142,7 +144,8 @@ func (r *reader) collectWrappers() {
 	}
 }
 
-// declaredType returns the type that object declares in a written file, or nil.
+// declaredType returns the type that object declares, or nil if it is an alias, is not a
+// type, or is not in one of the Written files.
 func (r *reader) declaredType(object types.Object) *types.Named {
 	name, ok := object.(*types.TypeName)
 	if !ok || name.IsAlias() || r.fileAt(name.Pos()) == nil {
@@ -152,8 +155,9 @@ func (r *reader) declaredType(object types.Object) *types.Named {
 	return named
 }
 
-// needsPointer is false for an interface and for a type whose methods all take
-// it by value. A struct with no methods of its own is not known to bear copying.
+// needsPointer reports whether the wrapper must embed *T and not T. It need not for an
+// interface, or for a type whose methods all have value receivers. A struct with no
+// methods of its own may be unsafe to copy, so it needs a pointer.
 func needsPointer(named *types.Named) bool {
 	if types.IsInterface(named) {
 		return false
@@ -161,6 +165,8 @@ func needsPointer(named *types.Named) bool {
 	return named.NumMethods() == 0 || types.NewMethodSet(named).Len() < types.NewMethodSet(types.NewPointer(named)).Len()
 }
 
+// namesAreFree reports a declaration that has the name of object's wrapper or constructor,
+// and returns true if there is none.
 func (r *reader) namesAreFree(object types.Object) bool {
 	for _, name := range []string{WrapperName(object.Name()), ConstructorName(object)} {
 		if taken := r.Types.Scope().Lookup(name); taken != nil && r.fileAt(taken.Pos()) != nil {

@@ -10,11 +10,11 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
-// fileScope returns what the directives of a file can name, but for parameters.
+// fileScope returns what the directives of a file can name, apart from parameters.
 //
-// A comment does not count as a use of an import. So that one needed only by a
-// directive can be had, blank imports and those of the package's other files
-// are in scope too, under the file's own.
+// Go refuses an import that only a comment uses. So that a directive can still name such a
+// package, blank imports are in scope, and so are the imports of the package's other
+// files. The file's own imports win over those.
 func (r *reader) fileScope(file *ast.File) exprkey.Scope {
 	imports := map[string]types.Object{}
 	for _, other := range r.Written {
@@ -31,7 +31,8 @@ func (r *reader) fileScope(file *ast.File) exprkey.Scope {
 	return exprkey.Scope{Package: r.Types, Imports: imports, Duration: durationType(r.Types)}
 }
 
-// addImports leaves nil under a name that two other files use for different packages.
+// addImports adds the imports of a file. own says that it is the directive's file. If two
+// other files use one name for different packages, that name maps to nil.
 func (r *reader) addImports(imports map[string]types.Object, file *ast.File, own bool) {
 	for _, spec := range file.Imports {
 		name := r.Info.PkgNameOf(spec)
@@ -64,8 +65,9 @@ func (r *reader) addImports(imports map[string]types.Object, file *ast.File, own
 	}
 }
 
-// durationType finds time.Duration among all that pkg imports. If it is not
-// there, nothing else has that type, and a likeness will do.
+// durationType finds time.Duration among the direct and indirect imports of pkg. If it is
+// not there, no value in scope has that type, so a new type of the same name serves as
+// well.
 func durationType(pkg *types.Package) types.Type {
 	seen := map[*types.Package]bool{}
 	for queue := slices.Clone(pkg.Imports()); len(queue) > 0; queue = queue[1:] {

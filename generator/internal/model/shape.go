@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// The predicates here know a type by its methods. So they cover the drivers,
-// frameworks and wrappers that users have, without a list of them.
+// The functions in this file recognize a type by its methods. That covers users'
+// drivers, frameworks and wrappers without a list of their names.
 
 // methodOf returns the signature of an exported method of t, or nil.
 func methodOf(t types.Type, name string) *types.Signature {
@@ -34,7 +34,8 @@ func hasAnyMethod(t types.Type, names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return methodOf(t, name) != nil })
 }
 
-// movesBytes reports whether t has io's Read or Write.
+// movesBytes reports whether t has the named method with the signature of io's Read and
+// Write.
 func movesBytes(t types.Type, name string) bool {
 	method := methodOf(t, name)
 	return method != nil && method.Params().Len() == 1 && method.Results().Len() == 2 &&
@@ -46,10 +47,12 @@ func isFrom(t types.Type, paths ...string) bool {
 	return named != nil && named.Obj().Pkg() != nil && slices.Contains(paths, named.Obj().Pkg().Path())
 }
 
-// isWriter leaves out a bytes.Buffer, which a replay can fill.
+// isWriter reports whether t is an io.Writer. A bytes.Buffer does not count, because a
+// replay can restore its contents.
 func isWriter(t types.Type) bool { return movesBytes(t, "Write") && !isFrom(t, "bytes") }
 
-// isResponseWriter is true of a gRPC server's stream too.
+// isResponseWriter reports whether t writes the response of net/http, fasthttp or a gRPC
+// stream.
 func isResponseWriter(t types.Type) bool {
 	return hasMethods(t, "Header", "WriteHeader") || hasMethods(t, "SetBody", "SetStatusCode") || hasMethods(t, "SendHeader", "SendMsg")
 }
@@ -60,7 +63,8 @@ func givesResponse(t types.Type) bool {
 	return response != nil && isResponseWriter(response)
 }
 
-// isTransaction leaves out a business object that can be committed, such as a reservation.
+// isTransaction reports whether t is a database transaction. A business object with Commit
+// and Rollback, such as a reservation, does not count.
 func isTransaction(t types.Type) bool {
 	if !hasMethods(t, "Commit", "Rollback") || !ReturnsError(methodOf(t, "Commit")) {
 		return false
@@ -93,12 +97,12 @@ func IsIterator(function *types.Signature) bool {
 	return ok && yield.Results().Len() == 1 && types.Identical(yield.Results().At(0).Type(), types.Typ[types.Bool])
 }
 
-// searchDepth bounds the search for a type within another. Further down lie a
-// value's private means, such as the connection of an entity.
+// searchDepth limits the search for a type within another. Deeper types are usually
+// implementation details, such as the connection inside an ORM's entity.
 const searchDepth = 3
 
-// find returns the first type that matches: t, or that of an element or of a
-// field that passes the filter. It returns nil if there is none.
+// find returns the first type that match accepts: t itself, an element, or a field that
+// enter accepts. It returns nil if there is none.
 func find(t types.Type, depth int, enter func(*types.Var) bool, match func(types.Type) bool) types.Type {
 	if match(t) {
 		return t

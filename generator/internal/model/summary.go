@@ -16,7 +16,7 @@ type Summary struct {
 	Policies []Policy
 }
 
-// Policy is what a wrapper does around one method.
+// Policy is what a wrapper does around one method: which keys it takes, and how.
 type Policy struct {
 	Method      string
 	Constraint  string
@@ -26,10 +26,10 @@ type Policy struct {
 	NoContext   bool   // no context reaches the wrapper, by a parameter or by ctx=
 	Waits       bool   // a busy key makes it wait
 	Tx          bool   // it opens a transaction
-	ExtraOption string // an option whose work holding the keys does not do, if any
+	ExtraOption string // an option that does more than take the keys, such as idempotent, or ""
 }
 
-// Mode is how a guard holds its keys, as lock.Mode is at run time.
+// Mode is how a method holds its keys. It mirrors lock.Mode.
 type Mode int
 
 // The modes, from the strongest to the weakest. A key can be re-entered in the mode in which it is held, or a weaker one.
@@ -39,10 +39,10 @@ const (
 	ReadMode
 )
 
-// Covers reports whether a key held in mode m can be re-entered in another.
+// Covers reports whether a key held in mode m can be re-entered in the wanted mode.
 func (m Mode) Covers(wanted Mode) bool { return m <= wanted }
 
-// Blocks reports whether holders in mode m can keep another call waiting.
+// Blocks reports whether holders in mode m can keep a call in the wanted mode waiting.
 // Readers count against the number of permits.
 func (m Mode) Blocks(wanted Mode) bool { return m == WriteMode || wanted != ReadMode }
 
@@ -62,7 +62,7 @@ func (s *Summary) String() string {
 	return "locks " + strings.Join(names, ", ")
 }
 
-// Policy returns the guard of the named method, or nil. s may be nil.
+// Policy returns the policy of the named method, or nil. s may be nil.
 func (s *Summary) Policy(method string) *Policy {
 	if s == nil {
 		return nil
@@ -95,8 +95,8 @@ func (w *Wrapper) summarize() {
 	}
 }
 
-// Position returns the position of v among the parameters of signature.
-// Any other variable is taken for the receiver.
+// Position returns the index of v among the parameters of signature. For any other
+// variable it returns [exprkey.ReceiverPosition], which is negative.
 func Position(signature *types.Signature, v *types.Var) int {
 	if i := slices.Index(slices.Collect(signature.Params().Variables()), v); i >= 0 {
 		return i
@@ -137,7 +137,8 @@ func policyOf(function *types.Func, l *Lock) Policy {
 	return policy
 }
 
-// through returns the guard as seen from a struct that embeds its type in field.
+// through returns the policy for a struct that embeds the method's type in field. A key
+// that reads the receiver then reads that field.
 func (p Policy) through(field *types.Var) Policy {
 	keys := make([]exprkey.Term, len(p.Keys))
 	for i, key := range p.Keys {

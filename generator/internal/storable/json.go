@@ -6,7 +6,8 @@ func hasOwnJSON(t types.Type) bool {
 	return method(t, "UnmarshalJSON") != nil || method(t, "UnmarshalText") != nil
 }
 
-// fitsJSON looks at t alone, and not at the types that it contains.
+// fitsJSON reports whether encoding/json can write t and read it back. It does not look at
+// the types inside t.
 func fitsJSON(t types.Type) bool {
 	if _, isParameter := t.(*types.TypeParam); isParameter || hasOwnJSON(t) {
 		return true
@@ -23,7 +24,7 @@ func fitsJSON(t types.Type) bool {
 		_, isParameter := u.Key().(*types.TypeParam)
 		return isBasic && key.Info()&(types.IsString|types.IsInteger) != 0 || isParameter || hasOwnJSON(u.Key())
 	case *types.Struct:
-		// One that exports nothing would come back as zero, without an error.
+		// A struct with only unexported fields would be read back as zero, without an error.
 		return u.NumFields() == 0 || hasField(t, func(f *types.Var) bool { return f.Exported() || f.Embedded() })
 	}
 	return true

@@ -17,7 +17,7 @@ type part struct {
 	path []string
 }
 
-// parts visits t and, depth first, each type that the codec meets inside it.
+// parts yields t and, depth first, each type that the codec would encode inside it.
 func parts(t types.Type, use purpose) iter.Seq[part] {
 	return func(yield func(part) bool) {
 		var seen typeutil.Map
@@ -46,9 +46,9 @@ func parts(t types.Type, use purpose) iter.Seq[part] {
 	}
 }
 
-// isEndless reports whether t comes of a generic type that contains ever larger
-// instances of itself, such as "type G[P any] struct{ Next *G[[]P] }". The
-// compiler refuses those, but go/types expands them for as long as it is asked.
+// isEndless reports whether t is an instance of a generic type that contains ever larger
+// instances of itself, such as "type G[P any] struct{ Next *G[[]P] }". The compiler
+// refuses such a type, but go/types would expand it without end.
 func isEndless(t types.Type) bool {
 	const longestName = 1000
 	named, ok := t.(*types.Named)
@@ -93,14 +93,16 @@ func (use purpose) reads(f *types.Var, tag reflect.StructTag) bool {
 	if use == marshal {
 		return (f.Exported() || f.Embedded()) && tag.Get("json") != "-"
 	}
-	// A tag hides a mutex from a result, which is the body's own. An argument is shared.
+	// lock:"-" can exclude a mutex from a result, which no other goroutine has yet. It cannot
+	// in an argument: reading the other fields without that mutex could be a data race.
 	return f.Name() != "_" && (!isTagged(tag) || use == identify && isLock(f, nil))
 }
 
 func isTagged(tag reflect.StructTag) bool { return tag.Get("lock") == "-" }
 
-// isLock reports whether a field is a mutex that may guard the fields beside it:
-// one of package sync, or a struct round one that is embedded or can be locked.
+// isLock reports whether a field is a mutex that may protect the other fields of its
+// struct. That is a lock of package sync, or a struct that contains one and is embedded or
+// has Lock and Unlock. enclosing stops the recursion on a cyclic type.
 func isLock(f *types.Var, enclosing []*types.Var) bool {
 	t := pointee(f.Type())
 	canLock := hasMethod(t, "Lock", tuple(), tuple()) && hasMethod(t, "Unlock", tuple(), tuple())

@@ -1,8 +1,8 @@
 // Package storable says at generation whether the results of an idempotent
 // method can be replayed and its arguments compared.
 //
-// It is the go/types twin of package codec, which does the storing. A test
-// holds the two to the same verdicts.
+// It applies to go/types the rules that the runtime's package codec applies to
+// reflect. A test checks that the two agree.
 package storable
 
 import (
@@ -14,8 +14,8 @@ import (
 	"github.com/lockgen/lockgen/internal/gotype"
 )
 
-// Result returns an error, naming the field, unless every value of type t
-// survives being stored.
+// Result returns an error, naming the field, unless every value of type t can be stored
+// and read back unchanged.
 func Result(t types.Type) error { return check(t, store) }
 
 // JSON returns an error, naming the field, if encoding/json cannot read back what it
@@ -53,8 +53,8 @@ func HasMessages(t types.Type) bool {
 	return false
 }
 
-// MayLeaveOut reports whether a tag lock:"-" may keep field from being compared, in a
-// value of type t.
+// MayLeaveOut reports whether a lock:"-" tag may exclude field when values of type t are
+// compared.
 func MayLeaveOut(t types.Type, field *types.Var) bool {
 	for part := range parts(t, identify) {
 		s, _ := part.typ.Underlying().(*types.Struct)
@@ -67,13 +67,13 @@ func MayLeaveOut(t types.Type, field *types.Var) bool {
 	return false
 }
 
-// IsGetter reports whether function gives a field of a protobuf message.
+// IsGetter reports whether function is a generated getter of a protobuf message.
 func IsGetter(function *types.Func) bool {
 	receiver := function.Signature().Recv()
 	return receiver != nil && strings.HasPrefix(function.Name(), "Get") && isMessage(pointee(receiver.Type()))
 }
 
-// A purpose is what a value is taken apart for.
+// A purpose is what the runtime encodes a value for. Its text goes into messages.
 type purpose string
 
 const (
@@ -99,7 +99,8 @@ func check(t types.Type, use purpose) error {
 	return nil
 }
 
-// refuses looks at t alone, and not at the types that it contains.
+// refuses reports whether t cannot serve the purpose. It does not look at the types inside
+// t.
 func (use purpose) refuses(t types.Type) bool {
 	if use == marshal {
 		return !fitsJSON(t)

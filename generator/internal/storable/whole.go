@@ -12,7 +12,7 @@ func (use purpose) takesWhole(t types.Type) bool {
 	return use != marshal && (isTime(t) || isMessage(t) || use == store && isBinary(t))
 }
 
-// isTime also accepts types that are defined from time.Time.
+// isTime reports whether t is time.Time, or a type that is defined from it.
 func isTime(t types.Type) bool {
 	return hasField(t, func(f *types.Var) bool { return f.Name() == "wall" && f.Pkg().Path() == "time" })
 }
@@ -21,6 +21,7 @@ func isMessage(t types.Type) bool {
 	return hasField(t, func(f *types.Var) bool { return f.Name() == "sizeCache" }) && method(t, "ProtoReflect") != nil
 }
 
+// isBinary reports whether t has only unexported fields, and its own binary encoding.
 func isBinary(t types.Type) bool {
 	bytes := types.NewSlice(types.Typ[types.Byte])
 	return !hasField(t, func(f *types.Var) bool { return f.Exported() || f.Embedded() }) &&

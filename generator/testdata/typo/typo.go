@@ -1,0 +1,4 @@
+package typo
+
+// lock:key="order:"+id
+func Cancel(id string) error { return nil }
