@@ -79,7 +79,7 @@ func (e *Expr) checkSum() error {
 	if e.op != opFormat || !e.args[0].addsVariables || e.args[0].parenthesis != 0 {
 		return nil
 	}
-	return errorAt(e.offset, `%s adds the numbers, so 1 and 4 would share a key with 2 and 3: put text between them, as in a+":"+b, or parentheses round a sum that is meant`, e)
+	return errorAt(e.offset, `%s adds the numbers, so 1 and 4 would share a key with 2 and 3: put text between them, as in a+":"+b, or put the sum in parentheses if you mean it`, e)
 }
 
 // checkEntity refuses a key that is made with the String method of an entity, such as an

@@ -78,7 +78,7 @@ func isDuration(t lexeme) bool {
 // t.
 func refuseToken(t lexeme, rest string) error {
 	if t.kind == tokenString && len(t.text) > 1 && t.text[0] == '`' && strings.HasPrefix(rest, "`") {
-		return errorAt(t.offset, "two strings touch: join them with +")
+		return errorAt(t.offset, "two strings have no operator between them: join them with +")
 	}
 	if t.kind != tokenSymbol {
 		return nil

@@ -31,7 +31,7 @@ func (r *run) change(o *output, path string, text []byte) (c change, needed bool
 	old, err := os.ReadFile(path)
 	existed := !errors.Is(err, fs.ErrNotExist)
 	if existed && (err != nil || !model.IsOutputText(old)) {
-		r.reportFile(path, "lockgen needs this file's name, and did not write it: rename the file", "")
+		r.reportFile(path, "lockgen did not write this file, but needs its name for output: rename the file", "")
 		return change{}, false
 	}
 	clean := cleanText(string(old))

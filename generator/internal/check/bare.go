@@ -230,7 +230,7 @@ func (w *walk) finding() (analysis.Diagnostic, bool) {
 		subject, fix = "the bare "+name(o.from)+" inside the wrapper", "use the wrapper itself"
 	}
 	if l.via.IsValid() {
-		subject += ", which comes out at " + o.Line(l.via) + ","
+		subject += ", which passes through " + o.Line(l.via) + ","
 	}
 	var what string
 	switch {

@@ -30,7 +30,7 @@ func (c *checker) checkDirect(u *use) {
 	node := u.cursor.Node()
 	what := "is called without its lock"
 	if u.call == nil {
-		what = "is handed out without its lock"
+		what = "is used as a value without its lock"
 	}
 	advice, replacement := c.throughWrapper(u)
 	d := analysis.Diagnostic{

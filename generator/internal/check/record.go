@@ -31,7 +31,7 @@ func checkRecordPrefixes(packages []*model.Package, shareBinary func(a, b *types
 			}); i >= 0 {
 				other := earlier[i]
 				report.At(pkg.Locks[function].Setting(directive.Idempotent).TextPos,
-					"idempotent: %s (%s) begins with %q too, so one could be taken for a repeat of the other: choose another constant",
+					"idempotent: the key of %s (%s) also begins with %q, so a call of one could be taken for a repeat of the other: choose another constant",
 					model.Title(other.function), pkg.Line(other.function.Pos()), min(prefix, other.prefix))
 			}
 			earlier = append(earlier, user{function, prefix})

@@ -37,7 +37,7 @@ func Stale(p *model.Package, report finding.Report) {
 			}
 			switch quoted, exists := comments[method{wrapper, name}]; {
 			case m.Lock != nil && !slices.Equal(quoted, strings.Fields(m.Lock.String())):
-				report.At(m.Lock.Pos, "no wrapper applies this directive as it now stands: run go generate")
+				report.At(m.Lock.Pos, "this directive is new or has changed: run go generate")
 			case m.Lock == nil && wrapper != nil && !exists:
 				report.At(w.Object.Pos(), "%s does not lock the embedded method %s: run go generate", wrapper.Name(), name)
 			}

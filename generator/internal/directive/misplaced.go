@@ -18,7 +18,7 @@ func whyMisplaced(fset *token.FileSet, file *ast.File, group *ast.CommentGroup) 
 	switch next := next.(type) {
 	case *ast.FuncDecl:
 		if apart && !insideDecl(file, group.Pos()) {
-			return "a blank line cuts the directive off from " + next.Name.Name + ": remove the blank line"
+			return "a blank line separates the directive from " + next.Name.Name + ": remove the blank line"
 		}
 	case *ast.GenDecl:
 		if next.Tok == token.TYPE && !insideDecl(file, group.Pos()) {
@@ -29,7 +29,7 @@ func whyMisplaced(fset *token.FileSet, file *ast.File, group *ast.CommentGroup) 
 		}
 	case *ast.Field:
 		if _, isFunc := next.Type.(*ast.FuncType); isFunc && apart && len(next.Names) == 1 {
-			return "a blank line cuts the directive off from " + next.Names[0].Name + ": remove the blank line"
+			return "a blank line separates the directive from " + next.Names[0].Name + ": remove the blank line"
 		}
 	}
 	return "a directive does nothing here" + move

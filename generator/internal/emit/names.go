@@ -89,7 +89,7 @@ func (n *names) member(pkg *types.Package, name string) string {
 	}
 	hiddenByType := slices.ContainsFunc(n.typeParameters, func(p *types.TypeParam) bool { return p.Obj().Name() == name })
 	if hiddenByType || pkg == nil && n.pkg.Scope().Lookup(name) != nil {
-		n.refuse("it needs %s, which another declaration hides: rename that one", name)
+		n.refuse("it needs %s, which another declaration hides: rename that declaration", name)
 	}
 	return n.use(name)
 }

@@ -127,7 +127,7 @@ func (l *lockReader) findCarrier() {
 		l.Carrier = l.Context.Variable()
 	}
 	if l.Carrier == nil && l.Is(directive.Tx, "true") {
-		l.report.At(l.Setting(directive.Tx).Pos, "the transaction reaches the body through its context: give %s a context.Context parameter", l.function.Name())
+		l.report.At(l.Setting(directive.Tx).Pos, "%s has no context to carry the transaction: give it a context.Context parameter", l.function.Name())
 	}
 }
 

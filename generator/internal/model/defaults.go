@@ -66,7 +66,7 @@ func (r *reader) inherit(l *lockReader) {
 		// A default under another build constraint would make the wrapper depend on the
 		// platform that generated it.
 		if constraint := r.constraintAt(d.Pos); constraint != "" && constraint != r.constraintAt(l.function.Pos()) {
-			l.report.At(d.Pos, "this default holds only under the build constraint %s, and %s is not under the same: move the default to a file without one, or set %s on the method",
+			l.report.At(d.Pos, "this default has the build constraint %s, and %s does not: move the default to a file with no constraint, or set %s on the method",
 				constraint, Title(l.function), d.Name)
 		}
 		l.Settings = append(l.Settings, d.Setting)

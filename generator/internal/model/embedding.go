@@ -60,7 +60,7 @@ func (r *reader) promote(named *types.Named, function *types.Func) *Method {
 		}
 		if method != nil {
 			if r.declarer(method.Promoted.From, function) != r.declarer(via.From, function) {
-				r.report.At(named.Obj().Pos(), "%s gets a directive for %s from both %s and %s: declare the method here, with the one that applies",
+				r.report.At(named.Obj().Pos(), "%s gets a directive for %s from both %s and %s: declare the method here, with the directive that you want",
 					named.Obj().Name(), function.Name(), method.Promoted.From.Obj().Name(), via.From.Obj().Name())
 			}
 			continue

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 	"go/types"
 	"slices"
@@ -22,7 +21,7 @@ func asRecordKey(e *exprkey.Expr) (*exprkey.Expr, error) {
 	case err != nil:
 		return nil, err
 	case key.Prefix() == "":
-		return nil, errors.New(`begin with a constant that names the operation, as in "pay:"+id, so that no other method shares its records`)
+		return nil, fmt.Errorf(`%s does not begin with a constant, so another method could share its records: add one that names the operation, as in "pay:"+id`, e)
 	case strings.HasPrefix(key.Prefix(), reservedPrefix):
 		return nil, fmt.Errorf("keys that begin with %q are reserved: choose another constant", reservedPrefix)
 	}
@@ -31,7 +30,7 @@ func asRecordKey(e *exprkey.Expr) (*exprkey.Expr, error) {
 
 func asTicket(e *exprkey.Expr) (*exprkey.Expr, error) {
 	if e.Constant() != nil {
-		return nil, errors.New("a ticket is different for every submission: name the parameter or field that holds it")
+		return nil, fmt.Errorf("%s is a constant, but each submission has its own ticket: name the parameter or field that holds it", e)
 	}
 	return e.AsText()
 }
@@ -83,7 +82,7 @@ func (l *lockReader) readIdempotency() {
 			l.report.At(v.Pos(), "a repeat would get an empty response: use the middleware lockhttp.Idempotent, or move idempotent to a method that returns what the handler writes")
 			return
 		case v == l.Carrier:
-			l.report.At(v.Pos(), "requests cannot be compared: say what identifies one with same=, or write same=none")
+			l.report.At(v.Pos(), "%s cannot be compared: say what identifies the request with same=, or write same=none", parameterLabel(l.signature, v))
 		default:
 			stored = append(stored, l.readArgument(v)...)
 		}
@@ -103,7 +102,7 @@ func (l *lockReader) readIdempotency() {
 // readResult checks that a result can be stored. It returns the result's type if the
 // runtime's own codec will encode it.
 func (l *lockReader) readResult(v *types.Var) (stored []types.Type) {
-	const refusal = "a repeat could not be given this result: %v; "
+	const refusal = "this result cannot be replayed: %v; "
 	switch {
 	case l.Is(directive.Result, "none"):
 	case l.Is(directive.Result, "json"):

@@ -14,7 +14,7 @@ import (
 // The checks in this file refuse directives that would compile, but probably not do
 // what their author wants. They are guesses, so //lock:direct turns each of them off.
 
-const orWaive = ", or write //lock:direct REASON beside the directive if that is meant"
+const orWaive = ", or write //lock:direct REASON next to the directive if that is meant"
 
 // checkStreams refuses a result that does its work after the lock has been released.
 func (l *lockReader) checkStreams() {
@@ -37,7 +37,7 @@ func (l *lockReader) checkInputs() {
 			continue
 		}
 		if err := l.Values[s.Name].CheckMeaning(parameters); err != nil {
-			l.reportSetting(s, fmt.Errorf("%w; //lock:direct REASON beside the directive keeps the key as it is", err))
+			l.reportSetting(s, fmt.Errorf("%w; //lock:direct REASON next to the directive keeps the key as it is", err))
 		}
 	}
 }
@@ -97,7 +97,7 @@ func (r *reader) checkSpellings() {
 			case !seen:
 				first[kind] = spelling{prefix, function}
 			case letters != "" && other.prefix != prefix:
-				r.report.At(lock.Setting(directive.Key).TextPos, "key: %q is spelled %q in %s (%s), so the two do not exclude each other: spell them alike"+orWaive,
+				r.report.At(lock.Setting(directive.Key).TextPos, "key: %q is spelled %q in %s (%s), so the two do not exclude each other: spell them the same way"+orWaive,
 					prefix, other.prefix, Title(other.function), r.Line(other.function.Pos()))
 			}
 		}

@@ -170,7 +170,7 @@ func needsPointer(named *types.Named) bool {
 func (r *reader) namesAreFree(object types.Object) bool {
 	for _, name := range []string{WrapperName(object.Name()), ConstructorName(object)} {
 		if taken := r.Types.Scope().Lookup(name); taken != nil && r.fileAt(taken.Pos()) != nil {
-			r.report.At(taken.Pos(), "the wrapper of %s needs the name %s: rename this one", object.Name(), name)
+			r.report.At(taken.Pos(), "the wrapper of %s needs the name %s: rename this declaration", object.Name(), name)
 			return false
 		}
 	}

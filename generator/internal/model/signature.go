@@ -39,11 +39,11 @@ func (l *lockReader) checkResults() {
 	name, results := l.function.Name(), l.signature.Results().Len()
 	switch skip := l.Setting(directive.OnBusy); {
 	case skip == nil && results == 0:
-		l.report.At(l.function.Pos(), "%s cannot say that the lock was busy or lost: give it an error result, or add onbusy=skip if it is a scheduled job", name)
+		l.report.At(l.function.Pos(), "%s cannot report a busy or lost lock: give it an error result, or add onbusy=skip if it is a scheduled job", name)
 	case skip == nil && !ReturnsError(l.signature):
-		l.report.At(l.function.Pos(), "%s cannot say that the lock was busy or lost: its last result must have type error", name)
+		l.report.At(l.function.Pos(), "%s cannot report a busy or lost lock: its last result must have type error", name)
 	case skip != nil && (results > 1 || results == 1 && !ReturnsError(l.signature)):
-		l.report.At(skip.Pos, "a skipped call has no result to return: %s may return only an error, or remove onbusy", name)
+		l.report.At(skip.Pos, "a skipped call has no result to return: make %s return only an error, or remove onbusy", name)
 	case results == 0 && l.Is(directive.Tx, "true"):
 		l.report.At(l.Setting(directive.Tx).Pos, "%s cannot ask for a rollback: give it an error result", name)
 	}
@@ -70,7 +70,7 @@ func (l *lockReader) readFallback(name string) error {
 		}
 		return fmt.Errorf("%s is not a %s", name, kind)
 	case fallback.Origin() == l.function:
-		return errors.New("a function cannot be its own fallback: write another, which is safe to run without the lock")
+		return errors.New("a function cannot be its own fallback: name another that is safe to run without the lock")
 	case !types.Identical(fallback.Signature(), l.signature):
 		return fmt.Errorf("%s must have the signature of %s: %s", name, l.function.Name(), types.TypeString(l.signature, types.RelativeTo(pkg)))
 	}
@@ -86,7 +86,7 @@ func (r *reader) checkFallbacks() {
 		}
 		_, annotated := r.Locks[lock.Fallback.Origin()]
 		if annotated || r.Summary(Owner(lock.Fallback)).Policy(lock.Fallback.Name()) != nil {
-			r.report.At(lock.Setting(directive.Fallback).TextPos, "fallback: %s has a directive of its own, and a fallback runs unlocked: name one without", lock.Fallback.Name())
+			r.report.At(lock.Setting(directive.Fallback).TextPos, "fallback: %s has a directive, but a fallback runs without a lock: choose one that has no directive", lock.Fallback.Name())
 		}
 	}
 }
