@@ -114,8 +114,7 @@ func (w *walk) reachAssertions() {
 // isData reports whether a library could use a value of type t without calling its
 // methods.
 func isData(t types.Type) bool {
-	_, isStruct := pointee(t).Underlying().(*types.Struct)
-	return !isStruct && !types.IsInterface(t) || slices.ContainsFunc(fieldsOf(t), (*types.Var).Exported)
+	return !isStruct(pointee(t)) && !types.IsInterface(t) || slices.ContainsFunc(fieldsOf(t), (*types.Var).Exported)
 }
 
 // leakTo records that the library's object gets the value and can call the method.

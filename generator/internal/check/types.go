@@ -166,3 +166,13 @@ func fieldsOf(t types.Type) []*types.Var {
 	}
 	return nil
 }
+
+func isStruct(t types.Type) bool {
+	_, ok := t.Underlying().(*types.Struct)
+	return ok
+}
+
+// hasField reports whether a copy of a value of type t has a copy of field in it.
+func hasField(t types.Type, field *types.Var) bool {
+	return isStruct(t) && slices.ContainsFunc(fieldsOf(t), func(own *types.Var) bool { return own.Origin() == field || hasField(own.Type(), field) })
+}

@@ -121,24 +121,12 @@ func (w *walk) store(v *types.Var, at site, p path) {
 		w.reachMentions(v, w.readersOf(write{v, at}), p)
 		return
 	}
-	if !w.firstVisit(write{v, at}) {
-		return
-	}
-	for _, other := range w.copies[v] {
-		w.store(other, at, p)
-	}
-	// After "s.repo = NewLockedRepo(s.repo, locks)", the field's other readers get the wrapper.
-	var rewrites []site
-	for _, use := range w.mentions[v] {
-		if use.rewrites(v, at) {
-			rewrites = append(rewrites, use)
+	if w.firstVisit(write{v, at}) {
+		for _, other := range w.copies[v] {
+			w.store(other, at, p)
 		}
+		w.reachReaders(v, at, p)
 	}
-	if len(rewrites) == 0 || at.comesAfter(rewrites) || !w.followToConstructor(func(w *walk) { w.reachMentions(v, rewrites, p) }) {
-		w.reachMentions(v, w.mentions[v], p)
-		return
-	}
-	w.reachMentions(v, slices.DeleteFunc(slices.Clone(w.mentions[v]), func(use site) bool { return !use.liesBetween(at, rewrites) }), p)
 }
 
 // readersOf returns the mentions of a local variable that may see a write.
