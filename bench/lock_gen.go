@@ -66,6 +66,25 @@ func newLockedService(next *service, locks *lock.Manager) *lockedService {
 	return &lockedService{service: next, locks: locks}
 }
 
+// limit calls service.limit under its directive:
+//
+//	key="bench:"+id permits=8 wait=1m
+func (w *lockedService) limit(ctx context.Context, id string, body func(context.Context)) (err error) {
+	hold, err := w.locks.Acquire(ctx, lock.Call{
+		Name:    "service.limit",
+		Key:     "bench:" + id,
+		Mode:    lock.Permit,
+		Permits: 8,
+		Wait:    time.Minute,
+		Lease:   lock.Watchdog,
+	})
+	if err != nil {
+		return err
+	}
+	defer hold.Release(&err)
+	return w.service.limit(hold.Context(), id, body)
+}
+
 // pay calls service.pay under its directive:
 //
 //	key="bench:"+id idempotent="pay:"+requestID wait=1m
@@ -145,4 +164,22 @@ func (w *lockedService) runAll(ctx context.Context, ids []string, body func(cont
 	}
 	defer hold.Release(&err)
 	return w.service.runAll(hold.Context(), ids, body)
+}
+
+// submit calls service.submit under its directive:
+//
+//	key="bench:"+id ticket=ticket wait=1m
+func (w *lockedService) submit(ctx context.Context, id, ticket string) (err error) {
+	return idempotency.Do(ctx, w.locks, idempotency.Call{
+		Lock: lock.Call{
+			Name:  "service.submit",
+			Key:   "bench:" + id,
+			Wait:  time.Minute,
+			Lease: lock.Watchdog,
+		},
+		NeedsTicket: true,
+		Ticket:      ticket,
+	}, func(ctx context.Context) error {
+		return w.service.submit(ctx, id, ticket)
+	})
 }

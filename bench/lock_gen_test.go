@@ -29,6 +29,12 @@ func (s *service) pay(_ context.Context, id, requestID string, cents int) (recei
 //lock:key="bench:"+id mode=read wait=1m
 func (s *service) read(_ context.Context, id string) error
 
+//lock:key="bench:"+id permits=8 wait=1m
+func (s *service) limit(ctx context.Context, id string, body func(context.Context)) error
+
+//lock:key="bench:"+id ticket=ticket wait=1m
+func (s *service) submit(_ context.Context, id, ticket string) error
+
 //lock:key="bench:"+id wait=1m
 func (s *service) run(ctx context.Context, id string, body func(context.Context)) error
 

@@ -30,6 +30,15 @@ func (s *service) pay(_ context.Context, id, requestID string, cents int) (recei
 	return receipt{ID: requestID, Cents: cents}, nil
 }
 
+//lock:key="bench:"+id permits=8 wait=1m
+func (s *service) limit(ctx context.Context, id string, body func(context.Context)) error {
+	body(ctx)
+	return nil
+}
+
+//lock:key="bench:"+id ticket=ticket wait=1m
+func (s *service) submit(_ context.Context, id, ticket string) error { return nil }
+
 type receipt struct {
 	ID    string
 	Cents int

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/memstore"
 	"github.com/lockgen/lockgen/test/testserver"
 )
@@ -22,6 +23,13 @@ func BenchmarkWrapper(b *testing.B) {
 	defer onRedis.close()
 
 	b.Run("memstore", func(b *testing.B) { loop(b.Context(), b, onStore(memstore.New(), nil)) })
+	b.Run("idempotent", func(b *testing.B) {
+		in, u := serviceClient(lock.NewManager(memstore.New()), payOnce, nil), new(user)
+		b.ReportAllocs()
+		for b.Loop() {
+			check(b, in.call(b.Context(), u))
+		}
+	})
 	b.Run("redis", func(b *testing.B) { loop(b.Context(), b, onRedis) })
 	b.Run("reentry", func(b *testing.B) {
 		check(b, onRedis.run(b.Context(), "1001", func(ctx context.Context) { loop(ctx, b, onRedis) }))

@@ -53,7 +53,9 @@ func (r *rig) Observe(_ context.Context, e lock.Event) {
 	r.events = append(r.events, e)
 }
 
+// count first lets the watchdog finish, which reports a loss after it has cancelled the body.
 func (r *rig) count(kind lock.EventKind) (n int) {
+	synctest.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, e := range r.events {
