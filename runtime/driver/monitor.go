@@ -6,7 +6,6 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -156,7 +155,7 @@ func (m *Monitor) judge(silent chan<- struct{}) error {
 		return err
 	case errors.Is(result, ErrRefused):
 		return Refuse("%v", result) // without the mark of Down, which a failed handshake may carry
-	case errors.Is(result, syscall.EMFILE), errors.Is(result, syscall.ENFILE), errors.Is(result, syscall.EADDRNOTAVAIL):
+	case isOutOfSockets(result):
 		return errors.New("this machine cannot open another connection: " + result.Error())
 	}
 	return result

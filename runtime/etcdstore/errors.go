@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"syscall"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -53,25 +53,7 @@ func (s *Store) ping(ctx context.Context) error {
 	// gRPC waits up to two minutes before it dials a server again.
 	s.client.ActiveConnection().ResetConnectBackoff()
 
-	members, cancel := context.WithCancel(s.base)
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	endpoints := s.client.Endpoints()
-	results := make(chan error, len(endpoints))
-	for _, endpoint := range endpoints {
-		go func() { results <- s.pingMember(members, endpoint) }()
-	}
-	var verdict error
-	for range endpoints {
-		err := <-results
-		if err == nil {
-			return nil
-		}
-		if verdict == nil || errors.Is(verdict, driver.ErrDown) {
-			verdict = err
-		}
-	}
-	return verdict
+	return driver.PingAll(clientv3.WithRequireLeader(ctx), s.client.Endpoints(), s.pingMember)
 }
 
 // pingMember makes a read that needs a quorum. It uses a new connection, since the
@@ -88,11 +70,6 @@ func (s *Store) pingMember(ctx context.Context, endpoint string) error {
 	}
 	if err = explain(err); !driver.Retryable(err) || status.Code(err) != codes.Unavailable {
 		return err
-	}
-	for _, local := range []error{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL} {
-		if strings.Contains(err.Error(), local.Error()) {
-			return local
-		}
 	}
 	text := status.Convert(err).Message()
 	if strings.Contains(text, "while dialing") || strings.HasPrefix(text, "etcdserver: ") {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -24,25 +25,35 @@ type caller struct {
 	deadline time.Time // for [driver.Await]
 	sent     time.Time // read just before the latest request was sent
 
-	abandoned <-chan struct{} // closed once that request is answered or its connection is gone
+	abandoned *exchange // the request that was given up on, or nil
 }
 
-// await waits for done as for the reply to a request.
-func (c *caller) await(ctx context.Context, done <-chan struct{}) error {
-	place := &driver.Place{Replies: c.session}
-	place.Sent(c.session.inFlight.Load())
+// An exchange is one request, from the moment when it is handed to the library.
+type exchange struct {
+	done  chan struct{} // closed once the request is answered or its connection is gone
+	place *driver.Place
+}
+
+// await waits for done as for the reply to a request that has this place.
+func (c *caller) await(ctx context.Context, place *driver.Place, done <-chan struct{}) error {
 	_, err := driver.Await(ctx, c.session.store.monitor, c.deadline, place, done)
 	return err
 }
 
 // ready waits until a request can be sent.
 func (c *caller) ready(ctx context.Context) error {
-	if c.abandoned != nil {
-		if err := c.await(ctx, c.abandoned); err != nil {
+	if old := c.abandoned; old != nil {
+		err := c.await(ctx, old.place, old.done)
+		// A server answers in order, so a request that later ones have passed is lost. The
+		// library lets go of it only with its connection, and until then no node could be removed.
+		if errors.Is(err, driver.ErrNoReply) && old.place.Progress() < c.session.Progress() {
+			c.session.current().link.hangUp()
+		}
+		if err != nil {
 			return err
 		}
 	}
-	err := c.await(ctx, c.session.current().decided)
+	err := c.await(ctx, c.session.lastPlace(), c.session.current().decided)
 	switch now := c.session.current(); {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -63,9 +74,10 @@ func call[T any](ctx context.Context, c *caller, request func(*zk.Conn) (T, erro
 	var value T
 	s, done := c.session, make(chan struct{})
 	c.sent, c.abandoned = time.Now(), nil
-	s.inFlight.Add(1)
+	place := &driver.Place{Replies: s}
 	go func() {
 		defer close(done)
+		place.Sent(s.inFlight.Add(1)) // only here, since in a burst this goroutine may start after many others
 		defer s.inFlight.Add(-1)
 		value, err = request(s.conn)
 		err = classify(err)
@@ -74,8 +86,8 @@ func call[T any](ctx context.Context, c *caller, request func(*zk.Conn) (T, erro
 			s.store.monitor.Answered()
 		}
 	}()
-	if err := c.await(ctx, done); err != nil {
-		c.abandoned = done
+	if err := c.await(ctx, place, done); err != nil {
+		c.abandoned = &exchange{done, place}
 		return none, fmt.Errorf("%w (%w)", err, errInDoubt)
 	}
 	return value, err
@@ -148,6 +160,15 @@ func (c *caller) listLatest(ctx context.Context, path string) ([]string, error) 
 	}
 	n, err := c.children(ctx, path)
 	return n.children, ignore(err, zk.ErrNoNode)
+}
+
+// findChild returns the name of the child that starts with prefix, or "".
+func (c *caller) findChild(ctx context.Context, path, prefix string) (string, error) {
+	children, err := c.listLatest(ctx, path)
+	if i := slices.IndexFunc(children, func(child string) bool { return strings.HasPrefix(child, prefix) }); i >= 0 {
+		return children[i], nil
+	}
+	return "", err
 }
 
 func (c *caller) create(ctx context.Context, path string, data []byte, flags int32, acl []zk.ACL) (string, error) {

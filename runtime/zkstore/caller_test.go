@@ -23,7 +23,7 @@ func TestLaterRepliesDoNotKeepALostRequestWaiting(t *testing.T) {
 			}
 		}()
 		c := caller{session: s, deadline: time.Now()}
-		if err := c.await(ctx, make(chan struct{})); !errors.Is(err, driver.ErrNoReply) {
+		if err := c.await(ctx, s.lastPlace(), make(chan struct{})); !errors.Is(err, driver.ErrNoReply) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -2,7 +2,6 @@ package zkstore
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -19,9 +18,6 @@ import (
 
 // connectTimeout bounds the dial and the handshake, each.
 const connectTimeout = 2 * time.Second
-
-// pingGrace is how long a ping waits for a server that serves, once another has given an unclear answer.
-const pingGrace = 200 * time.Millisecond
 
 func (c *config) dial(ctx context.Context, addr string) (net.Conn, error) {
 	conn, err := c.dialer(ctx, "tcp", addr)
@@ -93,7 +89,12 @@ func (l *link) Write(p []byte) (int, error) {
 		clear(p[8:16])
 		clear(p[20:28])
 	}
-	return l.Conn.Write(p)
+	// Only the next Read may report a failure. If the library sees the write of a
+	// repeated login fail, it deadlocks, and never connects again.
+	if _, err := l.Conn.Write(p); err != nil {
+		l.hangUp()
+	}
+	return len(p), nil
 }
 
 // Read gives up on a silent server after a third of the session timeout, in time to
@@ -122,29 +123,7 @@ func (l *link) hangUp() {
 // ping serves the [driver.Monitor]. It asks every server on a connection of
 // its own, because a session may be stuck on one server while the others serve.
 func (c *config) ping(ctx context.Context) error {
-	results := make(chan error, len(c.addrs))
-	for _, addr := range c.addrs {
-		go func() { results <- c.pingServer(ctx, addr) }()
-	}
-	var down, unclear error
-	var enough <-chan time.Time
-	for range c.addrs {
-		select {
-		case <-enough:
-			return unclear
-		case err := <-results:
-			switch {
-			case err == nil:
-				return nil
-			case errors.Is(err, driver.ErrDown):
-				down = errors.Join(err, down) // the monitor looks among them for a fault of this machine
-			case unclear == nil:
-				// The ensemble is not down, and a dead host's silence must not make it seem so.
-				unclear, enough = err, time.After(pingGrace)
-			}
-		}
-	}
-	return cmp.Or(unclear, down)
+	return driver.PingAll(ctx, c.addrs, c.pingServer)
 }
 
 // pingServer sends srvr, the one four-letter command that a server always allows.
@@ -155,7 +134,7 @@ func (c *config) pingServer(ctx context.Context, addr string) error {
 	} else if err != nil {
 		return driver.Down(err)
 	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() }) // ctx ends with the monitor's verdict
+	context.AfterFunc(ctx, func() { _ = conn.Close() }) // ctx ends with the ping of all servers
 	_, _ = io.WriteString(conn, "srvr")                 // the read fails too
 	status, err := io.ReadAll(io.LimitReader(conn, 4096))
 	switch {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -100,22 +99,41 @@ func (c *claim) noteCreate(name string, err error) {
 	}
 }
 
-// resolveCreate finds out whether an unanswered create made a node.
-//
-// The caller sends nothing until the create is answered or its connection is gone.
-// A server rejects what comes late over a connection that the session has left, and
-// the listing includes what the leader accepted before.
+// resolveCreate finds out whether an unanswered create made a node. It asks only
+// once the create is answered or its connection is gone.
 func (c *claim) resolveCreate(ctx context.Context) error {
 	if !c.createInDoubt {
 		return nil
 	}
-	children, err := c.listLatest(ctx, c.dir)
-	if i := slices.IndexFunc(children, func(child string) bool { return strings.HasPrefix(child, c.prefix) }); i >= 0 {
-		c.noteCreate(children[i], nil)
-	} else if err == nil {
+	name, err := c.findChild(ctx, c.dir, c.prefix)
+	switch {
+	case err != nil:
+		return err
+	case name != "":
+		c.noteCreate(name, nil)
+	default:
+		c.session.removeLateNode(c.dir, c.prefix)
 		c.forgetNode()
 	}
-	return err
+	return nil
+}
+
+// removeLateNode looks for a node once more, a session timeout from now, and deletes it.
+//
+// The first look can miss a create that still takes effect. A server may have read the
+// create just before the session left its connection, and a leader that does not yet know
+// that it is deposed lists old children. The node would block its key for the session's life.
+func (s *session) removeLateNode(dir, prefix string) {
+	c := caller{session: s}
+	time.AfterFunc(s.current().timeout, func() {
+		s.retryRemoval(func(ctx context.Context) error {
+			name, err := c.findChild(ctx, dir, prefix)
+			if name == "" {
+				return err
+			}
+			return ignore(c.delete(ctx, dir+"/"+name, anyVersion), zk.ErrNoNode)
+		})
+	})
 }
 
 // createPath works upwards, since the store may have no right to create ancestors that exist.
@@ -136,14 +154,19 @@ const (
 	// (ZOOKEEPER-4306). So a store with many nodes spreads them over several sessions.
 	fullSession = 384 << 10 // the batch that fills it adds at most 268 KB
 	maxSessions = 32        // a server allows one host 60 connections by default
+
+	// maxEntering calls may ask for a node at once. A server answers in order, so without
+	// a limit a burst of calls would hold up the releases and renewals behind it.
+	maxEntering = 256
 )
 
 // admit waits for the claims' turn, and calls create with room for their nodes in one session.
 func admit[T any](ctx context.Context, claims []*claim, create func() (T, error)) (result T, err error) {
 	s := claims[0].store
-	if err := s.slots.take(ctx, claims[0].deadline); err != nil {
+	if _, err := driver.Await(ctx, s.monitor, claims[0].deadline, s.monitor, s.slots); err != nil {
 		return result, err
 	}
+	defer func() { s.slots <- struct{}{} }()
 	err = s.reserve(claims)
 	if err == nil {
 		result, err = create()
@@ -153,7 +176,6 @@ func admit[T any](ctx context.Context, claims []*claim, create func() (T, error)
 			c.forgetNode()
 		}
 	}
-	s.slots.put()
 	return result, err
 }
 

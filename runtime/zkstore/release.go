@@ -3,6 +3,7 @@ package zkstore
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -43,26 +44,46 @@ func (c *claim) end(lost bool) {
 func (c *claim) removeForGood() {
 	defer close(c.removed)
 	c.deadline = time.Time{}
-	life, owner := c.session.life, c.session.conn.SessionID()
-	err := c.remove(life)
-	if c.heldPath != "" {
-		c.leaseTimer.Stop()
-		c.mu.Lock()
-		c.lost = c.lost || c.wasMissing // only on the first try: a later one may miss what the first deleted
-		c.mu.Unlock()
-		c.store.addHolds(-1)
-	}
-	for failures := 0; err != nil; failures++ {
-		select {
-		case c.failures <- err:
-		default:
+	endHold := sync.OnceFunc(c.endHold)
+	c.session.retryRemoval(func(ctx context.Context) error {
+		err := c.remove(ctx)
+		endHold()
+		if err != nil {
+			select {
+			case c.failures <- err:
+			default:
+			}
 		}
-		if !driver.Retryable(err) && owner != c.session.conn.SessionID() || driver.Sleep(life, driver.Backoff(failures)) != nil {
-			break // the node goes with its session
-		}
-		err = c.remove(life)
-	}
+		return err
+	})
 	c.forgetNode()
+}
+
+// endHold runs after the first try to remove the node. Only that try can show a loss:
+// a later one may miss the node because an earlier one deleted it.
+func (c *claim) endHold() {
+	if c.heldPath == "" {
+		return
+	}
+	c.leaseTimer.Stop()
+	c.mu.Lock()
+	c.lost = c.lost || c.wasMissing
+	c.mu.Unlock()
+	c.store.addHolds(-1)
+}
+
+// retryRemoval calls remove until it succeeds, or until the node goes with its session.
+func (s *session) retryRemoval(remove func(context.Context) error) {
+	owner := s.conn.SessionID()
+	for failures := 0; ; failures++ {
+		err := remove(s.life)
+		if err == nil || !driver.Retryable(err) && owner != s.conn.SessionID() {
+			return
+		}
+		if err := driver.Sleep(s.life, driver.Backoff(failures)); err != nil {
+			return
+		}
+	}
 }
 
 // remove deletes the claim's node, and the key's if that has nothing else. It is safe to repeat.

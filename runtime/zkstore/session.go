@@ -65,6 +65,13 @@ func (s *session) close() {
 // Progress implements [driver.Progresser]. It counts the replies in this session.
 func (s *session) Progress() uint64 { return s.answers.Load() }
 
+// lastPlace returns the place behind all the requests that are under way.
+func (s *session) lastPlace() *driver.Place {
+	place := &driver.Place{Replies: s}
+	place.Sent(s.inFlight.Load())
+	return place
+}
+
 // guarantee is how long the session is sure to last, counted from before an acknowledged
 // write was sent. A read proves nothing: a server that has lost its leader answers reads.
 func (s *session) guarantee() time.Duration { return s.current().timeout * 2 / 3 }

@@ -23,8 +23,8 @@ type Store struct {
 	config
 	monitor    *driver.Monitor
 	first      *session
-	slots      *slots
-	heartbeats sync.Map // see heartbeat
+	slots      chan struct{} // holds one value for each further call that may ask for a node
+	heartbeats sync.Map      // see heartbeat
 	open       context.Context
 	stop       context.CancelFunc
 
@@ -42,8 +42,10 @@ func Connect(addrs []string, options ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("zkstore: %w", err)
 	}
-	s := &Store{config: c, monitor: driver.NewMonitor(c.ping)}
-	s.slots = newSlots(s.monitor)
+	s := &Store{config: c, monitor: driver.NewMonitor(c.ping), slots: make(chan struct{}, maxEntering)}
+	for range maxEntering {
+		s.slots <- struct{}{}
+	}
 	s.first = openSession(s)
 	s.sessions = []*session{s.first}
 	s.open, s.stop = context.WithCancel(context.Background())

@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -23,6 +24,11 @@ func (c *claim) waitFor(ctx context.Context, blocker node) error {
 		read = c.watch
 	}
 	seen, err := read(ctx, c.pathOf(blocker))
+	// On a busy key, each blocker may be gone by the time a slow process reads it. The
+	// listing has shown that the key was taken, so a claim that is overdue stops trying.
+	if errors.Is(err, zk.ErrNoNode) && c.request.Expired(time.Now().Add(-driver.DeadlineGrace)) {
+		return driver.ErrBusy
+	}
 	if err != nil {
 		return ignore(err, zk.ErrNoNode)
 	}
@@ -105,7 +111,7 @@ func (c *claim) heartbeat(ctx context.Context, id string, write bool) (*heartbea
 	if !found {
 		go h.run(&caller{session: c.session}, c.store.marker(id), write, func() { current.Delete(key) })
 	}
-	if err := c.await(ctx, h.done); err != nil {
+	if err := c.await(ctx, c.session.lastPlace(), h.done); err != nil {
 		return nil, err
 	}
 	return h, h.err

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -194,6 +196,32 @@ func TestDisagreeingOnTLSIsNoOutage(t *testing.T) {
 		err := etcdstore.New(connect(t, config, nil)).Monitor(key).Check(t.Context())
 		if err == nil || errors.Is(err, driver.ErrDown) || !strings.Contains(err.Error(), "TLS") {
 			t.Errorf("%s: got error %v, want one that names TLS and allows no fallback", config.Endpoints, err)
+		}
+	}
+}
+
+// In each case the cluster may well serve, and other processes hold keys there.
+func TestUnclearAnswerBesideADeadMemberIsNoOutage(t *testing.T) {
+	t.Parallel()
+	type member func(context.Context) (net.Conn, error)
+	hangsUp := func(context.Context) (net.Conn, error) {
+		client, server := net.Pipe()
+		return client, server.Close()
+	}
+	silent := func(ctx context.Context) (net.Conn, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	fails := func(err error) member { return func(context.Context) (net.Conn, error) { return nil, err } }
+	const live, dead = "127.0.0.1:1", "127.0.0.1:2" // never dialled
+	for name, members := range map[string]map[string]member{
+		"a member that hangs up": {live: hangsUp, dead: silent},
+		"no local ports":         {live: fails(syscall.EADDRNOTAVAIL), dead: fails(syscall.ECONNREFUSED)},
+		"no file descriptors":    {live: fails(syscall.EMFILE), dead: silent},
+	} {
+		client := connect(t, at(live, dead), func(ctx context.Context, _, addr string) (net.Conn, error) { return members[addr](ctx) })
+		if err := etcdstore.New(client).Monitor(key).Check(t.Context()); err == nil || errors.Is(err, driver.ErrDown) {
+			t.Errorf("%s: got error %v, want one that allows no fallback", name, err)
 		}
 	}
 }

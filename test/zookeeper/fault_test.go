@@ -92,6 +92,59 @@ func TestWithdrawalWaitsForACreateInFlight(t *testing.T) {
 	})
 }
 
+// A server may read a create from a connection just before the session leaves that
+// connection, and carry it out only after the store has looked for the node.
+func TestCreateThatTakesEffectAfterTheWithdrawalIsRemoved(t *testing.T) {
+	eachWayIn(t, func(s *site, _ *zkstore.Store, _ *tap, op int) {
+		store, wire := s.tapped(zkstore.WithSessionTimeout(shortSession))
+		witness, create := s.hold(store, "witness"), wire.swallow(op)
+		claim, failed := store.Claim(request("k", driver.Write, long)), make(chan error)
+		go func() {
+			_, err := claim.Acquire(s.Context())
+			failed <- err
+		}()
+		frame := <-create
+		wire.cut()
+		if err := <-failed; !driver.Retryable(err) {
+			s.Fatalf("got %v, want a failure", err)
+		}
+		wire.restore()
+		s.release(claim)
+
+		must(s, wire.inject(frame))
+		eventually(s, "the late node exists", func() bool { return len(s.children("k")) == 1 })
+		eventually(s, "the late node is gone", func() bool { return len(s.children("k")) == 0 })
+		s.release(witness) // fails if the node went only because the session expired
+	})
+}
+
+func TestRequestThatIsNeverAnsweredDoesNotBlockItsClaim(t *testing.T) {
+	eachWayIn(t, func(s *site, store *zkstore.Store, wire *tap, op int) {
+		wire.swallow(op)
+		claim := s.claim(store, request("k", driver.Write, 0))
+		eventually(s, "the claim gets its key", func() bool {
+			for range 5 {
+				_, _ = store.Lock(s.Context(), "other") // replies that overtake the lost one
+			}
+			_, err := claim.Acquire(s.Context())
+			return err == nil
+		})
+		s.release(claim)
+		s.wantEmpty()
+	})
+}
+
+func TestConnectionThatBreaksDuringTheLoginIsReplaced(t *testing.T) {
+	s := newSite(t)
+	store, wire := s.tapped(zkstore.WithDigest("orders", "secret"))
+	broken := make(chan error)
+	wire.before(opLogin, func(c *tappedConn) { broken <- c.Close() })
+	wire.cut()
+	wire.restore()
+	must(t, <-broken)
+	must(t, s.try(store, "k", driver.Write))
+}
+
 func TestLostReplyToConfirmation(t *testing.T) {
 	s := newSite(t)
 	store, wire := s.tapped()

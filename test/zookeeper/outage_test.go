@@ -1,6 +1,7 @@
 package zookeeper_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/zkstore"
@@ -111,6 +114,27 @@ func TestFailureOfAResumedWaitIsAnInterruption(t *testing.T) {
 	wire.restore()
 }
 
+func TestWaitEndsThoughEveryHolderLeavesBeforeItIsRead(t *testing.T) {
+	s := newSite(t)
+	s.create("", "", zk.FlagPersistent)
+	s.create("/k", "", zk.FlagPersistent)
+	s.create("/k/lock-", "", zk.FlagEphemeralSequential)
+	store := s.store(spyOn(new(tap), func(frame []byte) {
+		if isGet(frame) && bytes.Contains(frame, []byte("/k/")) {
+			holder := s.children("k")[0]
+			s.create("/k/lock-", "", zk.FlagEphemeralSequential)
+			must(t, s.raw.Delete(s.root+"/k/"+holder, -1))
+		}
+	}))
+	ctx, cancel := context.WithTimeout(t.Context(), long/3)
+	defer cancel()
+	claim := s.claim(store, request("k", driver.Write, 0))
+	wantErr(t, driver.Retry(ctx, time.Time{}, long, func() error {
+		_, err := claim.Acquire(ctx)
+		return err
+	}), driver.ErrBusy)
+}
+
 // The client library keeps every watch until its node changes, which for a long
 // hold may be days.
 func TestWaitersThatGiveUpLeaveOneWatchBetweenThem(t *testing.T) {
@@ -158,6 +182,7 @@ func TestOneDeadServerIsNoOutage(t *testing.T) {
 	}
 	badTLS := func(context.Context) (net.Conn, error) { return nil, errors.New("remote error: tls: bad certificate") }
 	noPorts := func(context.Context) (net.Conn, error) { return nil, syscall.EADDRNOTAVAIL }
+	noFiles := func(context.Context) (net.Conn, error) { return nil, syscall.EMFILE }
 	refuses := func(context.Context) (net.Conn, error) {
 		time.Sleep(50 * time.Millisecond)
 		return nil, syscall.ECONNREFUSED
@@ -165,6 +190,7 @@ func TestOneDeadServerIsNoOutage(t *testing.T) {
 	for name, servers := range map[string]map[string]dialer{
 		"too many connections": {"live:1": hangsUp, "dead:1": silent},
 		"a TLS error":          {"live:1": badTLS, "dead:1": silent},
+		"no file descriptors":  {"live:1": noFiles, "dead:1": silent},
 		"no local ports":       {"live:1": noPorts, "dead:1": refuses},
 	} {
 		store, err := zkstore.Connect([]string{"live:1", "dead:1"}, zkstore.WithDialer(

@@ -19,6 +19,7 @@ const (
 	opPing   = 11
 	opList   = 12
 	opMulti  = 14
+	opLogin  = 100
 )
 
 // A tap sits between a store and its server. Unlike a proxy it knows where each
@@ -29,7 +30,8 @@ type tap struct {
 	mu       sync.Mutex
 	down     bool
 	conns    []net.Conn
-	requests []int // without the keep-alives
+	session  net.Conn // the last connection that carried a request
+	requests []int    // without the keep-alives
 	trapOp   int
 	trap     func(*tappedConn)
 }
@@ -77,6 +79,21 @@ func (t *tap) cutAfter(op int) {
 	t.before(op, func(c *tappedConn) { c.doomed.Store(true) })
 }
 
+// swallow keeps the next request of one kind from the server, and sends it to the channel instead.
+func (t *tap) swallow(op int) <-chan []byte {
+	frames := make(chan []byte, 1)
+	t.before(op, func(c *tappedConn) { c.divert = frames })
+	return frames
+}
+
+// inject sends a request in the store's session. The store ignores the reply.
+func (t *tap) inject(frame []byte) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, err := t.session.Write(frame)
+	return err
+}
+
 // take returns the requests since the last call.
 func (t *tap) take() []int {
 	t.mu.Lock()
@@ -91,6 +108,7 @@ type tappedConn struct {
 	tap     *tap
 	greeted bool
 	doomed  atomic.Bool
+	divert  chan<- []byte // gets the frame that is being written
 }
 
 func (c *tappedConn) Write(frame []byte) (int, error) {
@@ -98,6 +116,11 @@ func (c *tappedConn) Write(frame []byte) (int, error) {
 		c.note(frame)
 	}
 	c.greeted = true
+	if c.divert != nil {
+		c.divert <- bytes.Clone(frame)
+		c.divert = nil
+		return len(frame), nil
+	}
 	if c.tap.silent.Load() {
 		return len(frame), nil
 	}
@@ -113,7 +136,7 @@ func (c *tappedConn) note(frame []byte) {
 	}
 	t := c.tap
 	t.mu.Lock()
-	t.requests = append(t.requests, op)
+	t.requests, t.session = append(t.requests, op), c.Conn
 	var trap func(*tappedConn)
 	if op == t.trapOp {
 		trap, t.trap = t.trap, nil
