@@ -17,6 +17,7 @@ import (
 func TestConformance(t *testing.T) {
 	storetest.Run(t, storetest.Harness{
 		InProcess: true,
+		FakeClock: true,
 		NewBackend: func(*testing.T) storetest.Backend {
 			store := New()
 			return storetest.Backend{

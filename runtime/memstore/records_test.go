@@ -12,7 +12,7 @@ import (
 
 func TestRecords(t *testing.T) {
 	t.Parallel()
-	storetest.RunRecords(t, func(*testing.T) (driver.Store, driver.Records) {
+	storetest.RunRecordsOnFakeClock(t, func(*testing.T) (driver.Store, driver.Records) {
 		store := memstore.New()
 		return store, store
 	})

@@ -10,18 +10,18 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// batcher skips the case if the store is none.
+// batcher skips the case if the store is not one.
 func (p *process) batcher() driver.Batcher {
 	batcher, ok := p.opened.(driver.Batcher)
 	if !ok {
-		p.w.Skip("the store is no driver.Batcher")
+		p.w.Skip("the store is not a driver.Batcher")
 	}
 	return batcher
 }
 
 func (p *process) claims(keys ...string) (claims []driver.Claim) {
 	for _, key := range keys {
-		claims = append(claims, p.opened.Claim(driver.Request{Key: key, Lease: longLease, Deadline: time.Now().Add(patience)}))
+		claims = append(claims, p.opened.Claim(driver.Request{Key: key, Lease: longLease, Deadline: time.Now().Add(waitLimit)}))
 	}
 	return claims
 }
@@ -50,9 +50,13 @@ func batchTakesFreeKeys(w *world) {
 		}
 	}
 	b.wantBusy("c")
-	w.evictHolder("b")
+	var wantMiddle error
+	if w.hasInspector() {
+		w.evictHolder("b")
+		wantMiddle = driver.ErrLost
+	}
 	errs := batcher.ReleaseAll(a.ctx, claims, nil)
-	w.want("releasing a deleted key in a batch", errs[1], driver.ErrLost)
+	w.want("releasing the second key of a batch", errs[1], wantMiddle)
 	w.must("releasing the others", errors.Join(errs[0], errs[2]))
 	b.wantFree("a")
 	b.wantFree("c")
@@ -82,7 +86,8 @@ func batchSwapsItsRecord(w *world) {
 	}
 
 	busy, claims := b.hold("b"), a.claims("a", "b")
-	if all, swap := acquire(claims, "first"); all || swap.Current.State != driver.Absent {
+	all, swap := acquire(claims, "first")
+	if all || swap.Current.State != driver.Absent {
 		w.Fatalf("with a busy key, the record is %+v", swap.Current)
 	}
 	w.must("ReleaseAll", errors.Join(batcher.ReleaseAll(a.ctx, claims, nil)...))
@@ -90,7 +95,8 @@ func batchSwapsItsRecord(w *world) {
 
 	claims = a.claims("a", "b")
 	for range 2 {
-		if all, swap := acquire(claims, "second"); !all || !swap.Done() {
+		all, swap = acquire(claims, "second")
+		if !all || !swap.Done() {
 			w.Fatalf("with free keys, the record is %+v", swap.Current)
 		}
 	}
@@ -103,7 +109,8 @@ func batchSwapsItsRecord(w *world) {
 		w.Fatalf("after its release, the record is %+v (%v)", stored, err)
 	}
 
-	if _, swap := acquire(a.claims("a", "b"), "third"); string(swap.Current.Result) != string(driver.Succeeded) {
+	_, swap = acquire(a.claims("a", "b"), "third")
+	if string(swap.Current.Result) != string(driver.Succeeded) {
 		w.Errorf("a repeat finds the record %+v", swap.Current)
 	}
 	b.wantFree("a") // a replay takes no key

@@ -9,11 +9,11 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// The cases here speak to the driver itself, without a manager.
+// The cases here call the driver directly, without a manager.
 
 func (p *process) claim(req driver.Request) (driver.Claim, driver.Grant) {
 	p.w.Helper()
-	req.Lease, req.Deadline = longLease, time.Now().Add(patience)
+	req.Lease, req.Deadline = longLease, time.Now().Add(waitLimit)
 	claim := p.store.Claim(req)
 	grant, err := claim.Acquire(p.ctx)
 	p.w.must("Acquire", err)
@@ -69,7 +69,7 @@ func termStartsBeforeTheRequest(w *world) {
 	wantKept := func(what string, term driver.Term) {
 		a.link.Stall()
 		next := b.hold(key)
-		if early := time.Until(term.End()); early > 10*time.Millisecond { // servers round
+		if early := time.Until(term.End()); early > 10*time.Millisecond { // servers round their times
 			w.Errorf("the key was given away %v before the end of the term that %s promised", early, what)
 		}
 		w.must("releasing", release(next))

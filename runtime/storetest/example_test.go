@@ -10,6 +10,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/storetest"
 )
 
+// The example has no output, because Run needs the *testing.T of a real test.
 func ExampleRun() {
 	testConformance := func(t *testing.T) {
 		storetest.Run(t, storetest.Harness{

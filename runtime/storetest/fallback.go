@@ -83,10 +83,14 @@ func starvedProcessRunsNoFallback(w *world) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	end := time.Now().Add(4 * time.Second)
-	for i := range 105 {
+	const callers, spinners = 5, 100
+	for i := range callers + spinners {
 		all.Go(func() {
 			for time.Now().Before(end) {
-				if i < 5 && a.wantNoFallback(key) == nil {
+				if i >= callers {
+					continue // only uses the CPU
+				}
+				if err := a.wantNoFallback(key); err == nil {
 					w.Error("a held key was granted")
 				}
 			}
@@ -95,9 +99,12 @@ func starvedProcessRunsNoFallback(w *world) {
 }
 
 func misconfigurationIsRefused(w *world) {
+	if len(w.backend.Misconfigured) == 0 {
+		w.Skip("the backend has no Misconfigured")
+	}
 	for _, m := range w.backend.Misconfigured {
 		p := w.coldProcess(faultnet.NewLink(), longLease, m.Open)
-		for _, wait := range []time.Duration{patience, 0} {
+		for _, wait := range []time.Duration{waitLimit, 0} {
 			_, err := p.acquire(p.ctx, key, lock.Wait(wait), withFallback)
 			if !errors.Is(err, lock.ErrRefused) || !strings.Contains(err.Error(), m.Fix) {
 				w.Errorf("%s, with a wait of %v: got error %v, want a refusal that has %q", m.Name, wait, err, m.Fix)
@@ -122,7 +129,8 @@ func staleConnectionIsReplaced(w *world) {
 	a.link.Cut()
 	a.link.Heal()
 	// A session has to be resumed first, which may take longer than a call that does not wait.
-	if err := a.wantNoFallback(key); !w.Sessions {
+	err := a.wantNoFallback(key)
+	if !w.Sessions {
 		w.must("a call after the server closed every connection", err)
 	}
 }

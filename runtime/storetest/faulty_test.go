@@ -7,14 +7,16 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/memstore"
 	"github.com/lockgen/lockgen/runtime/storetest"
 )
 
-// A bug is a way to spoil memstore, and the complaint that it must draw.
+// A bug is a way to break memstore, and the complaint that the suite must make.
 type bug struct {
 	caughtBy, complaint string
 
@@ -33,7 +35,7 @@ var bugs = map[string]bug{
 		caughtBy: "ContendersExcludeEachOther", complaint: "the token of",
 		grant: func(g *driver.Grant) { g.Token = 1 },
 	},
-	"spare tokens are not reserved": {
+	"tokens are not reserved": {
 		caughtBy: "TokensAreReserved", complaint: "were given out",
 		request: func(r *driver.Request) { r.ReservedTokens = 0 },
 		grant:   func(g *driver.Grant) { g.ReservedTokens = 16 },
@@ -83,7 +85,8 @@ func (s faultyStore) Renew(ctx context.Context, renewals []driver.Renewal) {
 		outer := r[0].Claim
 		r[0].Claim = outer.(faultyClaim).Claim
 		s.Store.Renew(ctx, r)
-		if r[0].Claim = outer; s.renewal != nil {
+		r[0].Claim = outer
+		if s.renewal != nil {
 			s.renewal(&r[0])
 		}
 	}
@@ -108,7 +111,7 @@ func (c faultyClaim) Release(ctx context.Context) error {
 // The suite must fail, so each bug runs in a child process.
 func TestSuiteCatchesBugs(t *testing.T) {
 	if b, ok := bugs[os.Getenv("STORETEST_BUG")]; ok {
-		storetest.Run(t, storetest.Harness{InProcess: true, NewBackend: func(*testing.T) storetest.Backend {
+		storetest.Run(t, storetest.Harness{InProcess: true, FakeClock: true, NewBackend: func(*testing.T) storetest.Backend {
 			store := faultyStore{memstore.New(), b}
 			return storetest.Backend{Open: func(*testing.T, storetest.Client) driver.Store { return store }}
 		}})
@@ -126,10 +129,44 @@ func TestSuiteCatchesBugs(t *testing.T) {
 	}
 }
 
-func TestOrderIsCheckedWithoutAnInspector(t *testing.T) {
-	if os.Getenv("STORETEST_CHILD") != "" {
-		storetest.Run(t, storetest.Harness{InProcess: true, NewBackend: func(*testing.T) storetest.Backend {
-			store := struct{ driver.Store }{memstore.New()}
+// An unfairStore has each waiter join the queue later than the one after it.
+type unfairStore struct {
+	driver.Store
+	waiters *atomic.Int64
+}
+
+type lateClaim struct {
+	driver.Claim
+	delay time.Duration
+}
+
+func (s unfairStore) Claim(req driver.Request) driver.Claim {
+	claim := lateClaim{Claim: s.Store.Claim(req)}
+	if time.Until(req.Deadline) > 20*time.Second { // only the suite's waiters wait so long
+		claim.delay = 2*time.Second - time.Duration(s.waiters.Add(1))*600*time.Millisecond
+	}
+	return claim
+}
+
+func (s unfairStore) Renew(ctx context.Context, renewals []driver.Renewal) {
+	for i := range renewals {
+		renewals[i].Claim = renewals[i].Claim.(lateClaim).Claim
+	}
+	s.Store.Renew(ctx, renewals)
+}
+
+func (c lateClaim) Acquire(ctx context.Context) (driver.Grant, error) {
+	time.Sleep(c.delay)
+	return c.Claim.Acquire(ctx)
+}
+
+func TestStoreWithoutAnInspectorIsChecked(t *testing.T) {
+	if kind := os.Getenv("STORETEST_STORE"); kind != "" {
+		storetest.Run(t, storetest.Harness{InProcess: true, FakeClock: true, NewBackend: func(*testing.T) storetest.Backend {
+			var store driver.Store = struct{ driver.Store }{memstore.New()}
+			if kind == "unfair" {
+				store = unfairStore{store, new(atomic.Int64)}
+			}
 			return storetest.Backend{
 				Open:      func(*testing.T, storetest.Client) driver.Store { return store },
 				Leftovers: func(context.Context) ([]string, error) { return nil, nil },
@@ -138,9 +175,22 @@ func TestOrderIsCheckedWithoutAnInspector(t *testing.T) {
 		return
 	}
 	t.Parallel()
-	child := exec.Command(os.Args[0], "-test.v", "-test.run="+t.Name()+"/(InOrder|HoldsBack|LeavesTheQueue)")
-	child.Env = append(os.Environ(), "STORETEST_CHILD=1")
-	if out, err := child.CombinedOutput(); err != nil || strings.Count(string(out), "    --- PASS") != 4 {
-		t.Errorf("want four cases to pass:\n%s", out)
+	run := func(kind, cases string) string {
+		child := exec.Command(os.Args[0], "-test.v", "-test.run="+t.Name()+"/("+cases+")")
+		child.Env = append(os.Environ(), "STORETEST_STORE="+kind)
+		out, _ := child.CombinedOutput() // the output says which cases failed
+		return string(out)
+	}
+	out := run("fair", "InOrder|HoldsBack|LeavesTheQueue|ReadersShare|PermitsAreCounted|ManyHeldKeys")
+	if strings.Count(out, "    --- PASS") != 7 {
+		t.Errorf("want seven cases to run to their end:\n%s", out)
+	}
+	out = run("fair", "InspectorDescribesLocks")
+	if !strings.Contains(out, "    --- SKIP") {
+		t.Errorf("want a case that needs an Inspector to be reported as skipped:\n%s", out)
+	}
+	out = run("unfair", "InOrder")
+	if strings.Count(out, "    --- FAIL") != 2 {
+		t.Errorf("want both cases to fail on a store that serves its waiters out of order:\n%s", out)
 	}
 }

@@ -14,7 +14,7 @@ import (
 func leaderIsReplaced(w *world) {
 	a, b := w.processWithLease(w.ShortLease), w.processWithLease(w.ShortLease)
 	var leader atomic.Pointer[process]
-	stand := func(p *process) {
+	campaign := func(p *process) {
 		p.waiting.Go(func() {
 			_ = p.Lead(p.ctx, key, func(ctx context.Context) error {
 				if !leader.CompareAndSwap(nil, p) {
@@ -35,9 +35,9 @@ func leaderIsReplaced(w *world) {
 			return nil
 		})
 	}
-	stand(a)
+	campaign(a)
 	awaitLeader(a)
-	stand(b)
+	campaign(b)
 	a.link.Cut()
 	awaitLeader(b)
 	a.link.Heal()
@@ -48,12 +48,12 @@ func leaderIsReplaced(w *world) {
 func namespacesAreSeparate(w *world) {
 	type tenantKey struct{}
 	p := w.process()
-	m := lock.NewManager(p.store, lock.WithNamespace(func(ctx context.Context) string { return ctx.Value(tenantKey{}).(string) }))
+	m := newManager(p.store, longLease, lock.WithNamespace(func(ctx context.Context) string { return ctx.Value(tenantKey{}).(string) }))
 	take := func(tenant, key string, wait time.Duration) (*lock.Hold, error) {
 		return m.Lock(context.WithValue(p.ctx, tenantKey{}, tenant), key, lock.Wait(wait))
 	}
 	for _, pair := range [][2]string{{"a", "b/c"}, {"a/b", "c"}, {"a%2Fb", "c"}, {"{a}", "c"}, {"A", "b/c"}} {
-		hold, err := take(pair[0], pair[1], patience)
+		hold, err := take(pair[0], pair[1], waitLimit)
 		w.must("taking "+pair[1]+" under "+pair[0], err)
 		defer func() { w.must("unlocking", hold.Unlock()) }()
 	}

@@ -18,7 +18,7 @@ func shortOutageKeepsTheLock(w *world) {
 	hold := a.hold(key)
 	end := time.Now().Add(3 * w.ShortLease)
 
-	time.Sleep(w.ShortLease / 5) // so that the first renewal runs into it
+	time.Sleep(w.ShortLease / 5) // so that the first renewal falls in the outage
 	a.link.Stall()
 	time.Sleep(w.ShortLease / 3)
 	a.link.Heal()
@@ -45,7 +45,7 @@ func watchdogIgnoresCallersContext(w *world) {
 func holderLearnsOfLossFirst(w *world) {
 	a, b := w.processWithLease(w.ShortLease), w.process()
 	first := a.hold(key)
-	time.Sleep(w.ShortLease / 2) // the term that counts is a renewal's
+	time.Sleep(w.ShortLease / 2) // so that the lease has been renewed once
 	a.link.Stall()
 	start := time.Now()
 
@@ -130,7 +130,7 @@ func waiterOutlastsItsOwnLease(w *world) {
 	w.must("the call that waited", release(second))
 }
 
-// renewalSpy calls began as each round of renewals sets out.
+// renewalSpy calls began before each batch of renewals.
 type renewalSpy struct {
 	driver.Store
 	began func()
@@ -201,7 +201,7 @@ func atLeastOutlivesTheProcess(w *world) {
 func (w *world) wantKeyFreedAfter(p *process, start time.Time, d time.Duration) {
 	w.Helper()
 	p.hold(key)
-	if took := time.Since(start); took < d-10*time.Millisecond { // servers round
+	if took := time.Since(start); took < d-10*time.Millisecond { // servers round their times
 		w.Errorf("the key was free after %v, want at least %v", took, d)
 	}
 	w.within("freeing the key", start, d+time.Second)

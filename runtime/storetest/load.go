@@ -17,7 +17,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/storetest/referee"
 )
 
-// A crowd is callers in several processes, whose bodies a referee watches.
+// A crowd is a set of callers in several processes, whose bodies a referee watches.
 type crowd struct {
 	w         *world
 	referee   *referee.Referee
@@ -56,7 +56,7 @@ func (c *crowd) call(ctx context.Context, p *process, mode driver.Mode, keys ...
 		}
 		time.Sleep(200 * time.Microsecond)
 		return nil
-	}, lock.AlsoKeys(keys[1:]...), inMode(mode), lock.Wait(2*patience))
+	}, lock.AlsoKeys(keys[1:]...), inMode(mode), lock.Wait(2*waitLimit))
 }
 
 // callAndCancel cancels at any time from 10 µs to 80 ms, so that whatever the
@@ -161,6 +161,9 @@ func manyHeldKeys(w *world) {
 	}
 	if n, stacks := w.goroutines(); n > keys/10 {
 		w.Errorf("%d held keys take %d goroutines:\n%s", keys, n, stacks)
+	}
+	if !w.hasInspector() {
+		return
 	}
 	if listed := len(w.allLocks()); listed != keys {
 		w.Errorf("AllLocks lists %d of %d held keys", listed, keys)

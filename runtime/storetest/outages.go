@@ -41,13 +41,13 @@ func (w *world) wantUnavailable(err error) {
 	w.Helper()
 	w.want("locking during an outage", err, lock.ErrUnavailable)
 	if errors.Is(err, lock.ErrBusy) || errors.Is(err, context.DeadlineExceeded) {
-		w.Errorf("an outage passes for a busy key or the caller's deadline: %v", err)
+		w.Errorf("an outage is reported as a busy key or the caller's deadline: %v", err)
 	}
 }
 
 func silenceDuringWaitIsNotBusy(w *world) {
 	a, b := w.process(), w.process()
-	w.hasInspector() // connects now, so that awaitQueue is quick
+	w.operatorStore() // connects now, so that awaitQueue is quick
 	a.hold(key)
 	const wait = 2 * time.Second
 	start := time.Now()
@@ -62,7 +62,7 @@ func endlessWaitLearnsOfSilence(w *world) {
 	a := w.process()
 	a.link.Stall()
 	claim := a.store.Claim(driver.Request{Key: key, Lease: longLease})
-	ctx, cancel := context.WithTimeout(a.ctx, patience)
+	ctx, cancel := context.WithTimeout(a.ctx, waitLimit)
 	defer cancel()
 
 	start := time.Now()
@@ -103,7 +103,7 @@ func lostReply(w *world) {
 		p.link.DropReply(n)
 		calls.Go(func() {
 			runs := 0
-			err := p.Do(p.ctx, fmt.Sprint(key, n), func(context.Context) error { runs++; return nil }, lock.Wait(patience))
+			err := p.Do(p.ctx, fmt.Sprint(key, n), func(context.Context) error { runs++; return nil }, lock.Wait(waitLimit))
 			if (err != nil || runs != 1) && (!errors.Is(err, lock.ErrUnavailable) || runs != 0) {
 				w.Errorf("with reply %d lost, the body ran %d times and the call returned %v", n, runs, err)
 			}

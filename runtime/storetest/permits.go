@@ -35,12 +35,14 @@ func permitsAreCounted(w *world, a *process) {
 	b.wantBusy(key)
 	b.wantBusy("another key", lock.AlsoKeys(key), two)
 	w.must("re-entering a permit", a.Do(first.Context(), key, func(context.Context) error { return nil }, two))
-	holders := w.inspect(key).Holders
-	if len(holders) != 2 || holders[0].Mode != driver.Permit || holders[1].Mode != driver.Permit {
-		w.Errorf("two permits are described as %+v", holders)
+	if w.hasInspector() {
+		holders := w.inspect(key).Holders
+		if len(holders) != 2 || holders[0].Mode != driver.Permit || holders[1].Mode != driver.Permit {
+			w.Errorf("two permits are described as %+v", holders)
+		}
 	}
 
-	// Each call goes by its own number.
+	// Each call applies its own limit.
 	third := b.hold(key, lock.Permits(3))
 	a.wantBusy(key, lock.Permits(3))
 	w.must("releasing a permit", release(first))

@@ -31,7 +31,7 @@ type process struct {
 	holds   []*lock.Hold
 }
 
-// process starts one whose leases do not run out during a case.
+// process starts a process whose leases do not run out during a case.
 func (w *world) process() *process { return w.processWithLease(longLease) }
 
 func (w *world) processWithLease(lease time.Duration) *process {
@@ -48,7 +48,7 @@ func (w *world) processWithLease(lease time.Duration) *process {
 	return p
 }
 
-// coldProcess starts one that has made no call yet.
+// coldProcess starts a process that has made no call yet.
 func (w *world) coldProcess(link *faultnet.Link, lease time.Duration, open func(*testing.T, Client) driver.Store) *process {
 	p := &process{w: w, link: link}
 	w.Cleanup(p.link.Cut)
@@ -64,8 +64,8 @@ func (w *world) coldProcess(link *faultnet.Link, lease time.Duration, open func(
 	return p
 }
 
-func newManager(store driver.Store, lease time.Duration) *lock.Manager {
-	return lock.NewManager(store, lock.WithWatchdogLease(lease), lock.WithLogger(slog.New(slog.DiscardHandler)))
+func newManager(store driver.Store, lease time.Duration, opts ...lock.Option) *lock.Manager {
+	return lock.NewManager(store, append(opts, lock.WithWatchdogLease(lease), lock.WithLogger(slog.New(slog.DiscardHandler)))...)
 }
 
 // stop ends whatever the case left running.
@@ -75,16 +75,16 @@ func (p *process) stop() {
 	for _, hold := range p.holds {
 		hold.Release(nil)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	if err := p.Shutdown(ctx); err != nil && !p.w.Failed() {
 		p.w.Errorf("the manager still has calls or releases under way: %v", err)
 	}
 }
 
-// acquire waits patiently, unless the options say otherwise.
+// acquire waits for up to waitLimit, unless the options say otherwise.
 func (p *process) acquire(ctx context.Context, key string, opts ...lock.CallOption) (*lock.Hold, error) {
-	call := lock.Call{Name: "storetest", Key: key, Wait: patience, Lease: lock.Watchdog}
+	call := lock.Call{Name: "storetest", Key: key, Wait: waitLimit, Lease: lock.Watchdog}
 	for _, opt := range opts {
 		call = opt(call)
 	}
@@ -114,7 +114,7 @@ func token(hold *lock.Hold) int64 {
 	return token
 }
 
-// touch takes key and lets go of it at once.
+// touch takes key and releases it at once.
 func (p *process) touch(key string, wait time.Duration, opts ...lock.CallOption) error {
 	hold, err := p.acquire(p.ctx, key, append(opts, lock.Wait(wait))...)
 	if err != nil {
@@ -125,7 +125,7 @@ func (p *process) touch(key string, wait time.Duration, opts ...lock.CallOption)
 
 // try touches key without waiting, until the store answers.
 func (p *process) try(key string, opts ...lock.CallOption) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(100 * time.Millisecond) {
 		err := p.touch(key, 0, opts...)
 		// On a busy machine an answer may take longer than driver.DeadlineGrace.
 		if !errors.Is(err, lock.ErrUnavailable) || time.Now().After(deadline) {
@@ -144,7 +144,7 @@ func (p *process) isFree(key string) error {
 	err := p.touch(key, 0)
 	if errors.Is(err, lock.ErrUnavailable) {
 		// The request that came too late may have the key for a moment.
-		return p.touch(key, patience)
+		return p.touch(key, waitLimit)
 	}
 	return err
 }
@@ -157,7 +157,7 @@ func (p *process) wantFree(key string) {
 // wantFreeSoon allows for a release that goes on in the background.
 func (p *process) wantFreeSoon(key string) {
 	p.w.Helper()
-	p.w.must("waiting for a key to come free", p.touch(key, patience))
+	p.w.must("waiting for a key to come free", p.touch(key, waitLimit))
 }
 
 // A waiter is a call that acquires in the background.
@@ -176,7 +176,7 @@ func (p *process) waitUnder(ctx context.Context, key string, opts ...lock.CallOp
 	c := &waiter{w: p.w, done: make(chan struct{})}
 	p.waiting.Go(func() {
 		defer close(c.done)
-		c.hold, c.err = p.acquire(ctx, key, append([]lock.CallOption{lock.Wait(2 * patience)}, opts...)...)
+		c.hold, c.err = p.acquire(ctx, key, append([]lock.CallOption{lock.Wait(2 * waitLimit)}, opts...)...)
 	})
 	return c
 }
@@ -185,8 +185,8 @@ func (c *waiter) result() error {
 	c.w.Helper()
 	select {
 	case <-c.done:
-	case <-time.After(patience):
-		c.w.Fatalf("a call still waits after %v", patience)
+	case <-time.After(waitLimit):
+		c.w.Fatalf("a call still waits after %v", waitLimit)
 	}
 	return c.err
 }

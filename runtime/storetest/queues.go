@@ -75,9 +75,9 @@ func lostNotification(w *world) {
 		w.Errorf("with its notification lost, the waiter entered after %v", took)
 	}
 
-	// A slow poll cannot be this quick three times running.
+	// A slow poll cannot be this quick three times in a row.
 	const quick = 100 * time.Millisecond
-	for streak, deadline := 0, time.Now().Add(patience); streak < 3; streak++ {
+	for streak, deadline := 0, time.Now().Add(waitLimit); streak < 3; streak++ {
 		if took := handOver(func(hold *lock.Hold) { w.must("releasing", release(hold)) }); took > quick {
 			streak = -1
 			if time.Now().After(deadline) {
@@ -108,7 +108,7 @@ func waitersAreQuiet(mode driver.Mode) func(*world) {
 			if sent <= window*perSecond {
 				break
 			}
-			if time.Since(start) > patience {
+			if time.Since(start) > waitLimit {
 				w.Fatalf("%d waiters sent %d requests in %d s, want at most %d", cap(errs), sent, window, window*perSecond)
 			}
 		}

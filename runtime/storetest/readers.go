@@ -27,7 +27,8 @@ func readersShare(w *world) {
 		a.wantBusy(key)
 		w.must("releasing a read", release(reader))
 	}
-	if next := a.hold(key); token(next) <= token(writer) {
+	next := a.hold(key)
+	if token(next) <= token(writer) {
 		w.Errorf("across readers the token went from %d to %d", token(writer), token(next))
 	}
 }
@@ -46,7 +47,7 @@ func waitingWriterHoldsBackReaders(w *world) {
 	}
 	first := a.hold(key, lock.Shared())
 
-	// A writer that gives up lets them in.
+	// A writer that gives up lets the readers in.
 	ctx, cancel := context.WithCancel(b.ctx)
 	defer cancel()
 	queueWriter(ctx)
@@ -56,7 +57,7 @@ func waitingWriterHoldsBackReaders(w *world) {
 	cancel()
 	w.must("releasing a read", release(late.entered()))
 
-	// One that stays goes first.
+	// A writer that stays goes first.
 	writer := queueWriter(b.ctx)
 	late = c.wait(key, lock.Shared())
 	w.awaitQueue(key, 2)

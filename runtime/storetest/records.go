@@ -26,6 +26,16 @@ import (
 // locks may be the same value as records, or any store that passes the suite
 // for locks.
 func RunRecords(t *testing.T, open func(*testing.T) (locks driver.Store, records driver.Records)) {
+	runRecords(t, open, func(t *testing.T, run func(*testing.T)) { run(t) })
+}
+
+// RunRecordsOnFakeClock is [RunRecords] for a store that suits [Harness.FakeClock].
+// Each call of open must make a new store.
+func RunRecordsOnFakeClock(t *testing.T, open func(*testing.T) (locks driver.Store, records driver.Records)) {
+	runRecords(t, open, onFakeClock)
+}
+
+func runRecords(t *testing.T, open func(*testing.T) (driver.Store, driver.Records), onClock func(*testing.T, func(*testing.T))) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for name, run := range map[string]func(recordsCase){
@@ -52,8 +62,10 @@ func RunRecords(t *testing.T, open func(*testing.T) (locks driver.Store, records
 	} {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				locks, records := open(t)
-				run(recordsCase{T: t, locks: locks, records: records, prefix: rand.Text()[:10] + ":"})
+				onClock(t, func(t *testing.T) {
+					locks, records := open(t)
+					run(recordsCase{T: t, locks: locks, records: records, prefix: rand.Text()[:10] + ":"})
+				})
 			})
 		})
 	}
@@ -250,7 +262,7 @@ func (c recordsCase) listingHasEveryRecord() {
 func (c recordsCase) recordFollowsItsTransaction() {
 	transactor, ok := c.records.(driver.Transactor)
 	if !ok {
-		return
+		c.Skip("the store is not a driver.Transactor")
 	}
 	record := c.record("k", "a", driver.Succeeded)
 	for _, outcome := range []error{errors.New("roll back"), nil} {

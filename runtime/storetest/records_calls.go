@@ -73,7 +73,8 @@ func (c recordsCase) repeat(call idempotency.Call, want error) {
 func (c recordsCase) replays(key, want string) {
 	c.Helper()
 	var got string
-	if c.repeat(c.call(key, &got), nil); got != want {
+	c.repeat(c.call(key, &got), nil)
+	if got != want {
 		c.Errorf("%s replays %q, want %q", key, got, want)
 	}
 }
@@ -112,7 +113,8 @@ func (c recordsCase) bodyChangesItsArgument() {
 	}
 	original, retry := &order{"draft"}, &order{"draft"}
 	c.first(create(original), func() { original.Ref = "final" })
-	if c.repeat(create(retry), nil); *retry != *original {
+	c.repeat(create(retry), nil)
+	if *retry != *original {
 		c.Errorf("the replay left %v in the argument, want %v", retry, original)
 	}
 	c.must(c.process().Do(c.Context(), c.prefix+"draft", func(context.Context) error { return nil }))
@@ -147,7 +149,8 @@ func (c recordsCase) duplicatesWaitOutALongBody() {
 			}
 		})
 	}
-	if all.Wait(); runs.Load() != 1 {
+	all.Wait()
+	if runs.Load() != 1 {
 		c.Errorf("the body ran %d times", runs.Load())
 	}
 }
@@ -157,7 +160,7 @@ func (c recordsCase) duplicatesThatFoundNoRecord() {
 	var runs atomic.Int32
 	var all sync.WaitGroup
 	m, call := c.process(), c.call("pay")
-	// While the key is held, each gets past the first look at the record.
+	// While the key is held, each duplicate finds no record and then waits for the key.
 	c.must(m.Do(c.Context(), call.Lock.Key, func(ctx context.Context) error {
 		for range duplicates {
 			all.Go(func() {
@@ -171,7 +174,8 @@ func (c recordsCase) duplicatesThatFoundNoRecord() {
 		}
 		return nil
 	}))
-	if all.Wait(); runs.Load() != 1 {
+	all.Wait()
+	if runs.Load() != 1 {
 		c.Errorf("the body ran %d times", runs.Load())
 	}
 }
@@ -256,7 +260,7 @@ func (c recordsCase) timeoutLeavesOutcomeUnknown() {
 	if !errors.Is(err, context.DeadlineExceeded) {
 		c.Fatalf("got %v, want the body's error", err)
 	}
-	time.Sleep(50 * call.Keep) // which an unknown outcome outlasts
+	time.Sleep(50 * call.Keep) // an unknown outcome must not expire with Keep
 	c.repeat(call, lock.ErrOutcomeUnknown)
 	record, err := idempotency.Lookup(c.Context(), c.process(), call.Key)
 	c.must(err)
@@ -266,7 +270,8 @@ func (c recordsCase) timeoutLeavesOutcomeUnknown() {
 
 func (c recordsCase) oversizedResultIsNotRunAgain() {
 	var result []byte
-	if c.first(c.call("export", &result), func() { result = make([]byte, driver.MaxResultLen) }); len(result) == 0 {
+	c.first(c.call("export", &result), func() { result = make([]byte, driver.MaxResultLen) })
+	if len(result) == 0 {
 		c.Error("the first caller did not get its result")
 	}
 	c.repeat(c.call("export", &result), lock.ErrNoResult)
@@ -291,7 +296,8 @@ func (c recordsCase) ticketServesOneOfManyRequests() {
 			}
 		})
 	}
-	if all.Wait(); runs.Load() != 1 {
+	all.Wait()
+	if runs.Load() != 1 {
 		c.Errorf("one ticket served %d calls", runs.Load())
 	}
 }

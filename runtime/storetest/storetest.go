@@ -1,6 +1,6 @@
 //go:build go1.26
 
-// Package storetest checks that a store keeps the promises of package driver.
+// Package storetest checks that a store keeps the contract of package driver.
 //
 // A store's test describes it in a [Harness] and calls [Run]. Each case gets an
 // empty backend and opens several stores on it, which stand for processes. The
@@ -13,6 +13,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -32,6 +33,11 @@ type Harness struct {
 	// faults between the manager and the store.
 	InProcess bool
 
+	// FakeClock runs each case under [synctest.Test], where waiting takes no time
+	// and a busy machine makes nothing late. It needs InProcess, and a backend that
+	// does no I/O and shares no channel or timer with another case.
+	FakeClock bool
+
 	// Sessions says that locks and places in the queue end with the session of
 	// their process. See [Client.Lease].
 	Sessions bool
@@ -40,7 +46,7 @@ type Harness struct {
 	Burst int
 }
 
-// A Backend is the shared state that the processes of one case meet in.
+// A Backend is the shared state that the processes of one case use.
 type Backend struct {
 	// Open returns a store with connections of its own, and closes them in
 	// t.Cleanup. A pool should be limited to about 8: many cases run at once.
@@ -60,7 +66,7 @@ type Backend struct {
 	// the pool that store shares with it, until the function it returns is called.
 	FillPool func(t *testing.T, store driver.Store) (empty func())
 
-	// Misconfigured lists set-ups that no retry cures, such as a wrong password, a
+	// Misconfigured lists set-ups that no retry fixes, such as a wrong password, a
 	// certificate that does not verify, or a server that is read-only.
 	Misconfigured []Misconfiguration
 }
@@ -87,7 +93,7 @@ type Client struct {
 func Run(t *testing.T, h Harness) {
 	t.Helper()
 	h.run(t, timedCases)
-	h.run(t, loadCases) // apart, lest they make the others late
+	h.run(t, loadCases) // separately, since they would make the timed cases late
 	h.run(t, []testCase{{"BurstGetsItsAnswers", burstGetsItsAnswers}})
 }
 
@@ -95,6 +101,7 @@ func Run(t *testing.T, h Harness) {
 // It starves the whole test binary, so call it from a test that is not parallel.
 func RunStarved(t *testing.T, h Harness) {
 	t.Helper()
+	h.FakeClock = false // it would never advance
 	h.run(t, []testCase{{"NoFallback", starvedProcessRunsNoFallback}})
 }
 
@@ -106,26 +113,45 @@ type testCase struct {
 func (h Harness) run(t *testing.T, cases []testCase) {
 	h.ShortLease = cmp.Or(h.ShortLease, 2*time.Second)
 	const atOnce = 20
-	places := make(chan struct{}, atOnce)
+	slots := make(chan struct{}, atOnce)
 	var starting sync.Mutex
 	var running sync.WaitGroup
 	for _, c := range cases {
-		places <- struct{}{}
+		slots <- struct{}{}
 		running.Go(func() {
-			defer func() { <-places }()
+			defer func() { <-slots }()
 			t.Run(c.name, func(t *testing.T) {
-				// Connecting is the heaviest part, so they start one by one.
+				if h.FakeClock {
+					onFakeClock(t, func(t *testing.T) { h.runCase(t, c) })
+					return
+				}
+				// Connecting is the heaviest part, so the cases start one by one.
 				starting.Lock()
 				time.Sleep(50 * time.Millisecond)
 				starting.Unlock()
-
-				w := newWorld(t, h)
-				c.run(w)
-				w.wantNothingLeft()
+				h.runCase(t, c)
 			})
 		})
 	}
 	running.Wait()
+}
+
+func (h Harness) runCase(t *testing.T, c testCase) {
+	w := newWorld(t, h)
+	c.run(w)
+	w.wantNothingLeft()
+}
+
+// onFakeClock is [synctest.Test], which by itself would report a skipped case as passed.
+func onFakeClock(t *testing.T, run func(*testing.T)) {
+	skipped := false
+	synctest.Test(t, func(t *testing.T) {
+		defer func() { skipped = t.Skipped() }()
+		run(t)
+	})
+	if skipped {
+		t.SkipNow()
+	}
 }
 
 // The slowest come first.

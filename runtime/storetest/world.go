@@ -16,9 +16,9 @@ const (
 	// slack is added to every upper bound on time, for a busy machine.
 	slack = time.Second
 
-	// patience is how long a case waits for what must happen. It is far below
+	// waitLimit is how long a case waits for what must happen. It is far below
 	// longLease, so a key that is free by then has not merely expired.
-	patience  = 15 * time.Second
+	waitLimit  = 15 * time.Second
 	longLease = time.Minute
 
 	// key is the key of cases that need only one.
@@ -41,22 +41,27 @@ func newWorld(t *testing.T, h Harness) *world {
 	return w
 }
 
-// hasInspector opens the operator's store if need be, and reports whether it can be inspected.
-func (w *world) hasInspector() bool {
+// operatorStore returns the store through which the case inspects keys. The first
+// call opens it.
+func (w *world) operatorStore() driver.Store {
 	if w.operator == nil {
 		w.operator = w.process()
 	}
-	_, ok := w.operator.opened.(driver.Inspector)
+	return w.operator.opened
+}
+
+func (w *world) hasInspector() bool {
+	_, ok := w.operatorStore().(driver.Inspector)
 	return ok
 }
 
-// inspector skips the case if the store has none.
+// inspector skips the rest of the case if the store has none.
 func (w *world) inspector() driver.Inspector {
 	w.Helper()
 	if !w.hasInspector() {
-		w.Skip("the store is no driver.Inspector")
+		w.Skip("the store is not a driver.Inspector")
 	}
-	return w.operator.opened.(driver.Inspector)
+	return w.operatorStore().(driver.Inspector)
 }
 
 func (w *world) inspect(key string) driver.Lock {
@@ -66,7 +71,7 @@ func (w *world) inspect(key string) driver.Lock {
 	return state
 }
 
-// evictHolder deletes the only hold on key behind its owner's back.
+// evictHolder deletes the only hold on key without telling its owner.
 func (w *world) evictHolder(key string) {
 	w.Helper()
 	holders := w.inspect(key).Holders
@@ -126,13 +131,13 @@ func (w *world) leftovers() (keys []string, err error) {
 
 func (w *world) eventually(check func() error) {
 	w.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(20 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			w.Fatalf("after %v: %v", patience, err)
+			w.Fatalf("after %v: %v", waitLimit, err)
 		}
 	}
 }
@@ -162,7 +167,7 @@ func (w *world) awaitEnd(body context.Context) error {
 	w.Helper()
 	select {
 	case <-body.Done():
-	case <-time.After(w.ShortLease + patience):
+	case <-time.After(w.ShortLease + waitLimit):
 		w.Fatal("the body was never cancelled")
 	}
 	return context.Cause(body)

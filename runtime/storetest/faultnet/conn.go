@@ -62,10 +62,12 @@ func socketPair() (near, far *net.TCPConn, err error) {
 		return nil, nil, err
 	}
 	defer listener.Close()
-	if near, err = net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr)); err != nil {
+	near, err = net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr))
+	if err != nil {
 		return nil, nil, err
 	}
-	if far, err = listener.AcceptTCP(); err != nil {
+	far, err = listener.AcceptTCP()
+	if err != nil {
 		return nil, nil, errors.Join(err, near.Close())
 	}
 	return near, far, nil
@@ -108,13 +110,14 @@ func (l *Link) pump(c *conn, from, to *net.TCPConn, pass func(context.Context, *
 	go l.read(from, pieces)
 	for p := range pieces {
 		time.Sleep(time.Until(p.due))
-		if pass(ctx, c) != nil {
+		if err := pass(ctx, c); err != nil {
 			c.close()
 			for range pieces { // until read has seen the close
 			}
 			return
 		}
-		// The reader may be gone while its own last words are still held up.
+		// The receiver may have closed its socket while data that it sent is still held
+		// up. Closing the connection on this error would lose that data.
 		_, _ = to.Write(p.data)
 	}
 	// On a silent link, not even a hang-up gets through.

@@ -14,7 +14,7 @@ import (
 var ErrCut = errors.New("faultnet: the link is cut")
 
 // A Link carries all the connections of one client, to any number of servers.
-// It knows no protocol: a request is what a client writes at one go, and its
+// It knows no protocol: a request is what a client writes at once, and its
 // reply is what comes back first.
 type Link struct {
 	mu      sync.Mutex
@@ -64,7 +64,7 @@ func (l *Link) Cut() {
 	})
 }
 
-// SetRoundTrip puts the servers so far away. That is no fault, and outlasts Heal.
+// SetRoundTrip delays traffic so that a round trip takes d. Heal does not undo it.
 func (l *Link) SetRoundTrip(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -80,7 +80,7 @@ func (l *Link) latency() time.Duration {
 // Heal ends every fault.
 func (l *Link) Heal() { l.change(func(f *faults) { *f = faults{} }) }
 
-// Armed reports whether DelayRequest or DropReply has yet to strike.
+// Armed reports whether DelayRequest or DropReply has yet to take effect.
 func (l *Link) Armed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -126,14 +126,15 @@ func (l *Link) receive(ctx context.Context, c *conn) error {
 	isReply := c.asked
 	c.asked = false
 	if isReply && f.dropIn > 0 {
-		if f.dropIn--; f.dropIn == 0 {
+		f.dropIn--
+		if f.dropIn == 0 {
 			return ErrCut
 		}
 	}
 	return l.holdWhile(ctx, func() bool { return f.holdReplies })
 }
 
-// holdWhile is called with l.mu held, and lets go of it while it waits.
+// holdWhile is called with l.mu held, and unlocks it while it waits.
 func (l *Link) holdWhile(ctx context.Context, held func() bool) error {
 	for held() {
 		changed := l.changed
