@@ -2,11 +2,8 @@ package testserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
 	"testing"
-	"time"
 )
 
 // Cluster is a Redis Cluster.
@@ -55,36 +52,10 @@ func (c *Cluster) AddReplica(tb testing.TB, primary *Redis) *Redis {
 	}
 	replica.await(tb, []any{"CLUSTER", "REPLICATE", id}, "OK")
 	primary.AwaitReplicas(tb, 1)
-	awaitOffsets(tb, primary)
 	for _, node := range c.Nodes {
 		node.await(tb, []any{"CLUSTER", "REPLICAS", id}, replica.Addr)
 	}
 	return replica
-}
-
-// awaitOffsets has the replicas of a cluster's primary acknowledge a write. Until then
-// their offset is 0, as that of a replica which is still loading. A message will not
-// do, since a cluster does not replicate those.
-func awaitOffsets(tb testing.TB, primary *Redis) {
-	tb.Helper()
-	ctx := context.Background()
-	conn := primary.Client(tb).Conn()
-	defer conn.Close()
-	replicas, err := strconv.Atoi(conn.InfoMap(ctx, "replication").Item("Replication", "connected_slaves"))
-	check(tb, err)
-	try := 0
-	check(tb, poll(func() error {
-		try++ // until the key is in one of the primary's slots
-		key := fmt.Sprint("testserver:", try)
-		if err := errors.Join(conn.Set(ctx, key, "", 0).Err(), conn.Del(ctx, key).Err()); err != nil {
-			return err
-		}
-		acks, err := conn.Wait(ctx, replicas, time.Second).Result()
-		if err == nil && int(acks) < replicas {
-			err = fmt.Errorf("%d of %d replicas of %s answer", acks, replicas, primary.Addr)
-		}
-		return err
-	}))
 }
 
 // Addrs lists the addresses of the nodes.

@@ -2,6 +2,8 @@ package testserver
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -30,7 +32,8 @@ func StartReplicated(tb testing.TB, replicas int, options ...RedisOption) *Repli
 // Nodes lists the primary and the replicas.
 func (r *Replicated) Nodes() []*Redis { return append([]*Redis{r.Primary}, r.Replicas...) }
 
-// AwaitReplicas waits until n replicas of this server acknowledge a write.
+// AwaitReplicas waits until n replicas of this server acknowledge a write. Until
+// then a new replica has the offset 0, like one that is still loading.
 func (r *Redis) AwaitReplicas(tb testing.TB, n int) {
 	tb.Helper()
 	client := r.newClient()
@@ -39,8 +42,10 @@ func (r *Redis) AwaitReplicas(tb testing.TB, n int) {
 		ctx := context.Background()
 		conn := client.Conn()
 		defer conn.Close()
-		// A message is replicated like a write, and leaves no key.
-		if err := conn.Publish(ctx, "testserver", "").Err(); err != nil {
+		// A cluster's node refuses a key outside its slots, so each try has another key.
+		// PUBLISH needs no key, but a cluster does not replicate it.
+		key := "testserver:" + rand.Text()
+		if err := errors.Join(conn.Set(ctx, key, "", time.Minute).Err(), conn.Del(ctx, key).Err()); err != nil {
 			return err
 		}
 		acks, err := conn.Wait(ctx, n, 100*time.Millisecond).Result()
@@ -74,7 +79,7 @@ func StartSentinel(tb testing.TB, replicas int, downAfter time.Duration, options
 				fmt.Sprintf("sentinel parallel-syncs %s %d", s.MasterName, max(replicas, 1)),
 			},
 		})
-		// By default they look around every 1 to 10 s, and a failover takes several looks.
+		// By default sentinels poll every 1 to 10 s, and a failover takes several polls.
 		// With a shorter publish-period they undo a promotion before they hear of it.
 		// Redis 6 has no such command, and is only slower.
 		_ = sentinel.Client(tb).Do(context.Background(), "SENTINEL", "DEBUG", "info-period", 200, "publish-period", 1000, "ping-period", 200).Err()
