@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv("BE_LOCKCTL") != "" {
 		main()
 	}
-	os.Exit(m.Run())
+	testserver.Main(m)
 }
 
 // patience only matters on an overloaded machine, or in a test that fails.

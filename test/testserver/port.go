@@ -20,7 +20,7 @@ func FreePort(tb testing.TB) int {
 	var port int
 	check(tb, poll(func() error {
 		port = firstPort + rand.IntN(portCount)
-		// The UDP port of the same number tells other test binaries to keep off.
+		// The UDP port of the same number tells other test binaries that this port is taken.
 		marker, err := net.ListenPacket("udp", address(port))
 		if err != nil {
 			return err

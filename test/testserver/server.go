@@ -20,7 +20,7 @@ type Server struct {
 
 	command    func() *exec.Cmd
 	ready      func() error
-	stopSignal string // shuts it down in order
+	stopSignal string // shuts it down gracefully
 	killSignal string // ends it at once
 	forks      bool   // it serves from child processes
 
@@ -31,7 +31,7 @@ type Server struct {
 type process struct {
 	pid    int
 	exited chan struct{}
-	guard  *guard
+	killer *exitHook
 }
 
 // StartProgram runs any other server until the test ends. The function command
@@ -61,14 +61,14 @@ func tempDir(tb testing.TB) string {
 	tb.Helper()
 	dir, err := os.MkdirTemp("", "lockgen-")
 	check(tb, err)
-	// The pause lets the server's own guard go first.
-	g, err := startGuard(`sleep 1; rm -rf "$1"`, dir)
+	// The pause lets the server's exit hook kill it first, so that it writes no more files.
+	hook, err := startExitHook(`sleep 1; rm -rf "$1"`, dir)
 	check(tb, err)
-	tb.Cleanup(func() { check(tb, errors.Join(os.RemoveAll(dir), g.dismiss())) })
+	tb.Cleanup(func() { check(tb, errors.Join(os.RemoveAll(dir), hook.cancel())) })
 	return dir
 }
 
-// Stop shuts the server down in order, and returns once it has exited.
+// Stop shuts the server down gracefully, and returns once it has exited.
 func (s *Server) Stop(tb testing.TB) {
 	tb.Helper()
 	check(tb, s.end(s.stopSignal))
@@ -140,7 +140,8 @@ func (s *Server) launch(tb testing.TB) {
 		_ = cmd.Wait() // a killed server is no error, and awaitReady reports an early exit
 		close(p.exited)
 	}()
-	if p.guard, err = startGuard(s.signalScript(p.pid, s.killSignal, "CONT")); err != nil {
+	p.killer, err = startExitHook(s.signalScript(p.pid, s.killSignal, "CONT"))
+	if err != nil {
 		check(tb, errors.Join(err, cmd.Process.Kill()))
 	}
 
@@ -195,19 +196,19 @@ func (s *Server) end(signal string) error {
 	}
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		return fmt.Errorf("the server at %s ignored SIG%s\n%s", s.Addr, signal, s.Log())
 	}
 	s.running = nil
-	return p.guard.dismiss()
+	return p.killer.cancel()
 }
 
-// signalScript is shell text, so that a guard can run it too.
+// signalScript is shell text, so that an exit hook can run it too.
 func (s *Server) signalScript(pid int, signals ...string) (script string) {
 	for _, signal := range signals {
 		script += fmt.Sprintf("kill -s %s -- -%d\n", signal, pid)
 		if s.forks && (signal == "STOP" || signal == "CONT") {
-			script += fmt.Sprintf("pkill -%s -P %d\n", signal, pid) // they have left its group
+			script += fmt.Sprintf("pkill -%s -P %d\n", signal, pid) // the server's children have left its process group
 		}
 	}
 	return script

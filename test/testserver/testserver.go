@@ -7,7 +7,8 @@
 // and no folder behind.
 //
 // A test whose server is not installed is skipped. With
-// LOCKGEN_REQUIRE_SERVERS set, as by make test, it fails.
+// LOCKGEN_REQUIRE_SERVERS set, as by make test, it fails. A package that uses
+// servers calls [Main], so that a busy machine does not fail its tests.
 package testserver
 
 import (
@@ -31,7 +32,7 @@ func Share[T any](start func(testing.TB) T) func(testing.TB) T {
 	var (
 		mu     sync.Mutex
 		shared *T
-		owner  = new(lasting)
+		owner  = new(longLivedTB)
 	)
 	return func(tb testing.TB) T {
 		tb.Helper()
@@ -45,19 +46,22 @@ func Share[T any](start func(testing.TB) T) func(testing.TB) T {
 	}
 }
 
-// lasting is a test whose clean-ups never run. It keeps them, so that the
+// A longLivedTB is a test whose clean-ups never run. It keeps them, so that the
 // garbage collector does not close what they refer to.
-type lasting struct {
+type longLivedTB struct {
 	testing.TB
 	kept []func()
 }
 
-func (l *lasting) Cleanup(f func()) { l.kept = append(l.kept, f) }
+func (l *longLivedTB) Cleanup(f func()) { l.kept = append(l.kept, f) }
 
 // Program returns the path of an installed program. It looks on PATH and then
 // in the folders that match the patterns, and calls [Missing] if there is none.
 func Program(tb testing.TB, name string, patterns ...string) string {
 	tb.Helper()
+	// Reading the variable during a test makes it part of the key in go test's cache.
+	// Otherwise a strict run could reuse a pass that [Main] gave to a starved one.
+	_ = strict()
 	candidates := []string{name}
 	for _, pattern := range patterns {
 		candidates = append(candidates, newestFirst(filepath.Join(pattern, name))...)
@@ -75,20 +79,31 @@ func Program(tb testing.TB, name string, patterns ...string) string {
 // skip, or under make test with a failure.
 func Missing(tb testing.TB, what string) {
 	tb.Helper()
-	if os.Getenv("LOCKGEN_REQUIRE_SERVERS") != "" {
+	if strict() {
 		tb.Fatalf("%s is not installed, and LOCKGEN_REQUIRE_SERVERS forbids skipping", what)
 	}
-	if _, repeat := announced.LoadOrStore(what, true); !repeat {
-		// Without -v, go test shows nothing that a passing package prints.
-		if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
-			defer terminal.Close()
-			fmt.Fprintf(terminal, "%s: skipping the tests that need %s; make test installs it\n", filepath.Base(os.Args[0]), what)
-		}
+	_, repeat := announced.LoadOrStore(what, true)
+	if !repeat {
+		tellTerminal("skipping the tests that need " + what + "; make test installs it")
 	}
 	tb.Skipf("skipped: %s is not installed; make test installs it", what)
 }
 
 var announced sync.Map // of what is missing
+
+// strict reports whether skipping and repeating tests is forbidden.
+func strict() bool { return os.Getenv("LOCKGEN_REQUIRE_SERVERS") != "" }
+
+// tellTerminal writes past go test, which without -v shows nothing that a passing
+// package prints.
+func tellTerminal(line string) {
+	terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0)
+	if err != nil {
+		return
+	}
+	defer terminal.Close()
+	fmt.Fprintf(terminal, "%s: %s\n", filepath.Base(os.Args[0]), line)
+}
 
 func newestFirst(pattern string) []string {
 	paths, _ := filepath.Glob(pattern) // a malformed pattern matches nothing
@@ -96,13 +111,13 @@ func newestFirst(pattern string) []string {
 	return paths
 }
 
-// patience bounds every wait for a server. It is long because it only matters
+// waitLimit bounds every wait for a server. It is long because it only matters
 // on a machine that is overloaded.
-const patience = 2 * time.Minute
+const waitLimit = 2 * time.Minute
 
 // poll calls try until it returns nil, and otherwise returns its last error.
 func poll(try func() error) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(20 * time.Millisecond) {
 		if err := try(); err == nil || time.Now().After(deadline) {
 			return err
 		}

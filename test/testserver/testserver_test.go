@@ -77,7 +77,7 @@ func TestKilledBinaryLeavesNothing(t *testing.T) {
 		r := StartRedis(t)
 		r.Pause(t)
 		fmt.Println(r.Addr, r.Dir)
-		time.Sleep(patience)
+		time.Sleep(waitLimit)
 	}
 	Program(t, applyRedisOptions(nil).program)
 

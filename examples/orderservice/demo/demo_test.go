@@ -17,7 +17,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	m.Run()
+	testserver.Main(m)
 }
 
 func expectOversellingOnlyWithoutTheLock(t *testing.T, args ...string) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -34,7 +33,7 @@ const (
 
 func TestMain(m *testing.M) {
 	logging.Disable() // go-redis reports every connection that the tests break
-	os.Exit(m.Run())
+	testserver.Main(m)
 }
 
 // A process is a manager with a client of its own.

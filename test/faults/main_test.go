@@ -1,0 +1,11 @@
+//go:build unix
+
+package faults_test
+
+import (
+	"testing"
+
+	"github.com/lockgen/lockgen/test/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
