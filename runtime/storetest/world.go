@@ -18,7 +18,7 @@ const (
 
 	// waitLimit is how long a case waits for what must happen. It is far below
 	// longLease, so a key that is free by then has not merely expired.
-	waitLimit  = 15 * time.Second
+	waitLimit = 15 * time.Second
 	longLease = time.Minute
 
 	// key is the key of cases that need only one.
