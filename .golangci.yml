@@ -56,6 +56,7 @@ linters:
         - name: unexported-return
   exclusions:
     generated: disable # what lockgen writes must pass too
+    paths: ['\.pb\.go$'] # what protoc writes
     rules:
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'

@@ -45,7 +45,7 @@ lint: ## Build, vet and lint every module, and check the generated code
 	$(call in-modules,go build -o /dev/null ./...)
 	$(call in-modules,go vet ./...)
 	$(call in-modules,golangci-lint run ./...)
-	$(call in-modules,go tool lockgen -check ./...,bench examples test)
+	$(call in-modules,go tool lockgen -check ./...,bench examples examples/frameworks test)
 
 cross: ## Build for macOS and Windows
 	$(call in-modules,GOOS=darwin GOARCH=arm64 go build -o /dev/null ./...,. runtime runtime/etcdstore cmd/lockctl examples)

@@ -7,7 +7,7 @@ FUZZTIME ?= 30s
 golden: ## Rewrite all generated code, and the generator's expected findings
 	go -C test tool lockgen ./testdata/golden/accepted/...
 	go build -o .tools/bin/lockgen ./cmd/lockgen && cd test/testdata/golden/accepted/grpc_server && $(CURDIR)/.tools/bin/lockgen
-	for module in bench examples test; do PATH=$(CURDIR)/.tools/bin:$$PATH go -C $$module generate ./... || exit; done
+	for module in bench examples examples/frameworks test; do PATH=$(CURDIR)/.tools/bin:$$PATH go -C $$module generate ./... || exit; done
 	go test ./generator -run TestGolden -update
 
 corpus: ## Annotate all of grpc, pgx and go-redis, then generate and vet

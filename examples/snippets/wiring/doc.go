@@ -1,4 +1,5 @@
-// Package wiring holds the code of docs/wiring.md.
+// Package wiring holds the code of docs/wiring.md that needs no framework. The
+// rest is in examples/frameworks.
 package wiring
 
 //go:generate lockgen

@@ -1,10 +1,10 @@
 package wiring
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/lockhttp"
 )
 
 //lock:key="order:"+r.PathValue("id") wait=1s fail="this order is being changed"
@@ -16,17 +16,16 @@ func ship(w http.ResponseWriter, r *http.Request) error {
 // Routes returns the service's handler.
 func Routes(locks *lock.Manager) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST /orders/{id}/ship", answer(lockedShip(locks)))
+	mux.Handle("POST /orders/{id}/ship", respond(lockedShip(locks)))
 	return mux
 }
 
-func answer(handle func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+func respond(handle func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch err := handle(w, r); {
-		case errors.Is(err, lock.ErrBusy):
-			http.Error(w, err.Error(), http.StatusConflict)
-		case err != nil:
-			http.Error(w, "internal error", http.StatusInternalServerError)
+		err := handle(w, r)
+		if err == nil || lockhttp.WriteError(w, err) {
+			return
 		}
+		http.Error(w, "internal error", http.StatusInternalServerError)
 	}
 }

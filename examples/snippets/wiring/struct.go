@@ -33,7 +33,7 @@ func (s *Orders) CancelAll(ctx context.Context, ids []string) error {
 	return nil
 }
 
-// Expire needs no wrapper: it holds the very key that Cancel asks for.
+// Expire needs no wrapper: it holds the same key that Cancel asks for.
 //
 //lock:key="order:"+orderID
 func (s *Orders) Expire(ctx context.Context, orderID string) error {
