@@ -67,7 +67,7 @@ func (b *backends) openDatabase(ctx context.Context, source string) error {
 	b.db = b.transactions.DB() // what the shop uses in place of pool
 	b.closers = append(b.closers, b.db.Close)
 	if dialect == sqlstore.Postgres {
-		b.locks = b.transactions // several instances may share it, so memory will not do
+		b.locks = b.transactions // several instances may share the database, and memstore would not exclude them
 	}
 	return b.transactions.Migrate(ctx)
 }

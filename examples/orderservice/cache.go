@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// A Cache keeps product pages. One that fails just misses.
+// A Cache keeps product pages. It reports a failure as a miss.
 type Cache interface {
 	Get(ctx context.Context, sku string) (Product, bool)
 	Set(ctx context.Context, product Product, ttl time.Duration)

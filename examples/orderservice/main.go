@@ -77,7 +77,7 @@ func run(c config) error {
 	}
 
 	mux := routes(shop, b.deposits)
-	// These show keys. Where the port is public, give them one of their own.
+	// These two routes show keys. If this port is public, serve them on a private one.
 	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.Handle("GET /debug/locks", page)
 
@@ -92,7 +92,7 @@ func run(c config) error {
 	return err
 }
 
-// serve returns once ctx has ended and the running requests have too.
+// serve returns once ctx has ended and the running requests have finished.
 func serve(ctx context.Context, address string, handler http.Handler) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {

@@ -28,7 +28,7 @@ type OrderRequest struct {
 const maxQuantity = 1000
 
 // CreateOrder opens an order. The ticket stops a form that is submitted twice,
-// and the unique index on the id stops whatever comes with a second ticket.
+// and the unique index on the id stops the same order with a second ticket.
 //
 //lock:key="order:"+req.ID wait=3s fail=ErrBusy tx=true
 //lock:ticket=req.Ticket
@@ -61,7 +61,7 @@ func (s *Shop) UpdateOrder(ctx context.Context, userID, orderID string, quantity
 	if err != nil {
 		return nil, err
 	}
-	// The context holds the order's key, so this call walks straight in.
+	// The context holds the order's key, so this call re-enters without waiting.
 	return s.locked().checkStock(ctx, userID, orderID)
 }
 
@@ -100,7 +100,7 @@ type Receipt struct {
 	Due       int64  `json:"due"`
 }
 
-// Pay charges the buyer's account. The record is what tells a retry from a
+// Pay charges the buyer's account. The idempotency record tells a retry from a
 // second instalment, and it commits with the charge.
 //
 //lock:key="order:"+req.OrderID wait=3s fail=ErrBusy tx=true
@@ -110,14 +110,15 @@ func (s *Shop) Pay(ctx context.Context, req PayRequest) (*Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	due, cents, status := order.Price*order.Quantity-order.Paid, req.Cents, "open"
+	due := order.Price*order.Quantity - order.Paid
+	cents, status := req.Cents, "open"
 	if cents < 0 || cents > due {
 		return nil, ErrBadAmount
 	}
 	if cents == 0 || cents == due {
 		cents, status = due, "paid"
 	}
-	// The old status guards the update, whatever key a late request brings.
+	// The condition on the status stops a late request, even one with a new Idempotency-Key.
 	err = s.write(ctx, ErrOrderClosed, `UPDATE orders SET paid = paid + $1, status = $2 WHERE id = $3 AND status = 'open'`,
 		cents, status, order.ID)
 	if err != nil {

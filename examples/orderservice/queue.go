@@ -13,7 +13,7 @@ import (
 type Queue interface {
 	Publish(context.Context, Deposit) error
 
-	// Deliver waits a while for a message and passes it to handle. Unless that
+	// Deliver waits a while for a message and passes it to handle. Unless handle
 	// returns nil, the message comes again.
 	Deliver(ctx context.Context, handle func(Deposit) error) error
 }
@@ -25,7 +25,7 @@ func consumeDeposits(ctx context.Context, queue Queue, shop *LockedShop) {
 	handle := func(d Deposit) error {
 		err := shop.ApplyDeposit(ctx, d)
 		if isPermanent(err) {
-			slog.Error("a deposit was turned down", "id", d.ID, "account", d.Account, "cents", d.Cents, "error", err)
+			slog.Error("a deposit was refused", "id", d.ID, "account", d.Account, "cents", d.Cents, "error", err)
 			return nil
 		}
 		return err

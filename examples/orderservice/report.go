@@ -7,7 +7,7 @@ import (
 )
 
 // WriteReport runs on one instance per period. The key stays taken for half of
-// it, so an instance whose clock is late finds the job done.
+// the period, so an instance whose clock is late skips the job.
 //
 //lock:key="job:report" onbusy=skip atleast=period/2
 func (s *Shop) WriteReport(ctx context.Context, period time.Duration) error {

@@ -16,7 +16,8 @@ const segments = 4
 // own segment and moves on while they are empty, holding one at a time.
 func (s *Shop) ClaimVoucher(ctx context.Context, userID, sku string) (code string, err error) {
 	for hop := range segments {
-		if code, err = s.locked().claimFromSegment(ctx, userID, sku, hop); !errors.Is(err, ErrSoldOut) {
+		code, err = s.locked().claimFromSegment(ctx, userID, sku, hop)
+		if !errors.Is(err, ErrSoldOut) {
 			break
 		}
 	}

@@ -20,7 +20,7 @@ type Shop struct {
 // locked is how one method calls another: s itself would skip the directives.
 func (s *Shop) locked() *LockedShop { return NewLockedShop(s, s.locks) }
 
-// A RejectedError is a request that the shop turns down, and would again.
+// A RejectedError is a request that the shop refuses. A retry would be refused too.
 type RejectedError struct {
 	Status  int
 	Message string
@@ -28,7 +28,7 @@ type RejectedError struct {
 
 func (e *RejectedError) Error() string { return e.Message }
 
-// The reasons to turn a request down.
+// The reasons to refuse a request.
 var (
 	ErrNoAccount   = &RejectedError{http.StatusNotFound, "no such account"}
 	ErrNoOrder     = &RejectedError{http.StatusNotFound, "no such order"}

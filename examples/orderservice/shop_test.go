@@ -56,6 +56,7 @@ func openShop(t *testing.T, c config) *testShop {
 
 func (s *testShop) instance() *LockedShop {
 	locks := lock.NewManager(s.locks, lock.WithTransactions(s.transactions), lock.WithObserver(s))
+	s.Cleanup(func() { _ = locks.Close() })
 	return NewLockedShop(&Shop{db: s.db, cache: s.cache, locks: locks}, locks)
 }
 
@@ -75,7 +76,8 @@ func (s *testShop) must(err error) {
 func (s *testShop) expectNumber(query string, want int64) {
 	s.Helper()
 	var got int64
-	if s.must(s.db.QueryRowContext(s.Context(), query).Scan(&got)); got != want {
+	s.must(s.db.QueryRowContext(s.Context(), query).Scan(&got))
+	if got != want {
 		s.Errorf("%s: got %d, want %d", query, got, want)
 	}
 }
@@ -100,7 +102,7 @@ func (s *testShop) form(id string, quantity int) string {
 	return fmt.Sprintf(`{"id":%q, "sku":"lamp", "quantity":%d, %s`, id, quantity, ticket[1:])
 }
 
-// untilServed tries again as a client does that is told to.
+// untilServed retries a busy call, as a client does after a Retry-After header.
 func untilServed(call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, lock.ErrBusy) {
@@ -224,7 +226,8 @@ func TestCacheIsRebuiltOnce(t *testing.T) {
 				}
 			})
 		}
-		if all.Wait(); cache.rebuilds.Load() != 1 {
+		all.Wait()
+		if cache.rebuilds.Load() != 1 {
 			s.Errorf("it was rebuilt %d times", cache.rebuilds.Load())
 		}
 	})

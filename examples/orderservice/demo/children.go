@@ -33,7 +33,8 @@ func raceChildren(ctx context.Context, sku string, locked bool) (total int64, er
 	defer stop()
 	children := make([]child, processes)
 	for i := range children {
-		if children[i], err = startChild(ctx, sku, locked); err != nil {
+		children[i], err = startChild(ctx, sku, locked)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -43,7 +44,8 @@ func raceChildren(ctx context.Context, sku string, locked bool) (total int64, er
 	for _, c := range children {
 		var sold int64
 		_, scanErr := fmt.Fscanln(c.out, &sold)
-		total, err = total+sold, errors.Join(err, scanErr, c.Wait())
+		total += sold
+		err = errors.Join(err, scanErr, c.Wait())
 	}
 	return total, err
 }

@@ -91,14 +91,15 @@ func run(ctx context.Context) error {
 	return nil
 }
 
-// race lets n buyers loose at once, and counts those that got an item.
+// race starts n buyers at once, and counts those that got an item.
 func race(ctx context.Context, buy func(context.Context, string) error, sku string, n int) (int64, error) {
 	var sold atomic.Int64
 	var all sync.WaitGroup
 	errs := make([]error, n)
 	for i := range n {
 		all.Go(func() {
-			if err := buy(ctx, sku); err == nil {
+			err := buy(ctx, sku)
+			if err == nil {
 				sold.Add(1)
 			} else if !errors.Is(err, errSoldOut) {
 				errs[i] = err

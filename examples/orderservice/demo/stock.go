@@ -16,7 +16,8 @@ type Shop struct {
 	shelf shelf
 }
 
-// Buy reads the stock, thinks, and writes it back: the classic lost update.
+// Buy reads the stock, takes the payment, and writes the stock back. Without the lock,
+// two buyers read the same number, and one's update is lost.
 //
 //lock:key="stock:"+sku wait=30s lease=-1 fail="busy"
 func (s *Shop) Buy(ctx context.Context, sku string) error {
@@ -31,7 +32,7 @@ func (s *Shop) Buy(ctx context.Context, sku string) error {
 	return s.shelf.set(ctx, sku, left-1)
 }
 
-// A shelf is storage that can read and write, but not both at once.
+// A shelf is storage that can read and write, but not both in one atomic step.
 type shelf interface {
 	count(ctx context.Context, sku string) (int64, error)
 	set(ctx context.Context, sku string, units int64) error
