@@ -31,7 +31,7 @@ type app struct {
 }
 
 func (a *app) declareFlags(flags *flag.FlagSet) {
-	// The environment is not the flags' default, which -h would print.
+	// The flags do not default to the environment, because -h would print the password.
 	flags.StringVar(&a.url, "url", "", "the `URL` of the locks' store; prefer $LOCKCTL_URL, which ps does not show")
 	flags.StringVar(&a.recordsURL, "records-url", "", "the `URL` of the records' store, if it is another; or $LOCKCTL_RECORDS_URL")
 	flags.BoolVar(&a.json, "json", false, "print JSON in place of a table")
@@ -71,7 +71,7 @@ func (a *app) newManager(store driver.Store, opts ...lock.Option) *lock.Manager 
 	a.closers = append(a.closers, func() {
 		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
-		if m.Shutdown(ctx) != nil {
+		if err := m.Shutdown(ctx); err != nil {
 			warn("the store did not confirm a release, so the key may stay taken until its lease ends")
 		}
 	})
@@ -92,7 +92,7 @@ func (a *app) openRecords() (*lock.Manager, error) {
 	}
 	records, ok := recordStore.(driver.Records)
 	if !ok {
-		return nil, usageErrorf("ZooKeeper keeps no records: give the store that does as -records-url")
+		return nil, usageErrorf("this store keeps no records: give the store that does as -records-url")
 	}
 	return a.newManager(store, lock.WithRecords(records)), nil
 }
@@ -103,7 +103,8 @@ func (a *app) close() {
 	}
 }
 
-// confirm shows v and asks. It leaves standard output to the command's result.
+// confirm shows v and asks the question on standard error, so that standard
+// output has only the command's result.
 func confirm(v view, question string) error {
 	if err := writeTable(os.Stderr, v.rows()); err != nil {
 		return err
@@ -113,7 +114,8 @@ func confirm(v view, question string) error {
 	if err == io.EOF {
 		fmt.Fprintln(os.Stderr)
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return exitErrorf(exitNotDone, "not confirmed, so nothing was changed")
 	}
 	return nil

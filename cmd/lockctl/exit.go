@@ -12,8 +12,8 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
-// Failures take their numbers from sysexits.h and the shell, which keeps them
-// apart from the statuses that a program under run is likely to return.
+// These numbers come from sysexits.h and the shell. A program that "lockctl run"
+// starts is unlikely to use them, so a script can tell which of the two failed.
 const (
 	exitNotDone     = 1
 	exitUsage       = 64

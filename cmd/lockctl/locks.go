@@ -68,16 +68,17 @@ func declareRelease(flags *flag.FlagSet, a *app) action {
 		}
 		v := newHolderView(true).add(l, h)
 		if !*yes {
-			const question = "This holder works on until it learns of the loss, and the next may start before that. Release it?"
+			const question = "This holder keeps running until it learns of the loss, and the next holder may start before that. Release it?"
 			if err := confirm(v, question); err != nil {
 				return err
 			}
 		}
-		switch released, err := store.Evict(ctx, l.Key, h.Owner); {
+		released, err := store.Evict(ctx, l.Key, h.Owner)
+		switch {
 		case err != nil:
 			return fmt.Errorf("the release was not confirmed, and may have happened: %w", err)
 		case !released:
-			return ownerHasGone(l)
+			return notOwnerError(l)
 		case a.json:
 			return a.print(v)
 		}
@@ -115,9 +116,9 @@ func chooseHolder(l driver.Lock, owner string) (driver.Holder, error) {
 			return h, nil
 		}
 	}
-	return driver.Holder{}, ownerHasGone(l)
+	return driver.Holder{}, notOwnerError(l)
 }
 
-func ownerHasGone(l driver.Lock) error {
+func notOwnerError(l driver.Lock) error {
 	return exitErrorf(exitNotDone, "that owner does not hold %s now, so nothing was released", text(l.Key))
 }

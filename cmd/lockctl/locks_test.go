@@ -102,7 +102,7 @@ func TestListingManyKeysDoesNotBlockRedis(t *testing.T) {
 	const keys = 100_000
 	server := testserver.StartRedis(t)
 	client := server.Client(t)
-	model, err := newManager(t, redisstore.New(client)).Acquire(t.Context(), lock.Call{Name: "N", Key: "k:1", Wait: patience, Lease: time.Hour})
+	model, err := newManager(t, redisstore.New(client)).Acquire(t.Context(), lock.Call{Name: "N", Key: "k:1", Wait: testTimeout, Lease: time.Hour})
 	check(t, err)
 	defer model.Release(nil)
 	check(t, client.Eval(t.Context(), `for i = 2, ARGV[1] do redis.call('COPY', KEYS[1], 'lock:k:' .. i) end return 0`, []string{"lock:k:1"}, keys).Err())

@@ -19,8 +19,8 @@ import (
 )
 
 func main() {
-	child.Guard()
-	logging.Disable() // go-redis would print each failed dial beside our one error
+	child.RunIfGuard()
+	logging.Disable() // go-redis would log each failed dial, and lockctl reports the failure itself
 	os.Exit(report(dispatch(context.Background(), os.Args[1:])))
 }
 
@@ -53,7 +53,9 @@ The store is given by -url or $LOCKCTL_URL:
   etcd://USER:PASSWORD@HOST:2379,HOST2:2379?prefix=/lockgen/
 
 Exit status: 0 done, 1 not found or not done, 64 bad usage, 69 store unavailable,
-75 busy, 76 lock lost, 78 store set up wrongly. Otherwise run returns its program's.
+75 busy, 76 lock lost, 78 store set up wrongly. run also exits with 126 if it cannot
+start the program, 127 if it cannot find it, 128+N if signal N ended the program or
+the wait, and otherwise with the program's own status.
 
 lockctl COMMAND -h lists a command's flags.
 `
@@ -81,7 +83,7 @@ func dispatch(ctx context.Context, args []string) error {
 
 	i := slices.IndexFunc(commands, func(c command) bool { return c.name == flags.Arg(0) })
 	if i < 0 {
-		// The word is not quoted, since it may be a URL that lacks its flag.
+		// Do not print the unknown word: it may be a URL with a password, given without -url.
 		var names []string
 		for _, c := range commands {
 			names = append(names, c.name)
@@ -100,7 +102,8 @@ func dispatch(ctx context.Context, args []string) error {
 	case err != nil:
 		return usageErrorf("%v; see lockctl %s -h", err, c.name)
 	}
-	if err = run(ctx, operands); errors.Is(err, errOperands) {
+	err = run(ctx, operands)
+	if errors.Is(err, errOperands) {
 		return usageErrorf("usage: lockctl %s [flags] %s", c.name, c.operands)
 	}
 	return err

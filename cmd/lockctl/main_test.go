@@ -25,8 +25,8 @@ func TestMain(m *testing.M) {
 	testserver.Main(m)
 }
 
-// patience only matters on an overloaded machine, or in a test that fails.
-const patience = time.Minute
+// testTimeout only matters on an overloaded machine, or in a test that fails.
+const testTimeout = time.Minute
 
 var sharedRedis = testserver.Share(func(tb testing.TB) *testserver.Redis {
 	return testserver.StartRedis(tb, testserver.RedisConfig("appendonly yes"))
@@ -64,7 +64,7 @@ func environment(url string) []string {
 func start(t *testing.T, url string, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, Cmd: exec.CommandContext(t.Context(), os.Args[0], args...)}
-	p.Env, p.Stdout, p.Stderr, p.WaitDelay = environment(url), &p.stdout, &p.stderr, patience
+	p.Env, p.Stdout, p.Stderr, p.WaitDelay = environment(url), &p.stdout, &p.stderr, testTimeout
 	var err error
 	p.stdin, err = p.StdinPipe()
 	check(t, err)
@@ -88,7 +88,7 @@ func (p *process) answer(text string) *process {
 func (p *process) exits(status int) *process {
 	p.t.Helper()
 	began := time.Now()
-	timeout := time.AfterFunc(3*patience, func() { _ = p.Process.Kill() })
+	timeout := time.AfterFunc(3*testTimeout, func() { _ = p.Process.Kill() })
 	defer timeout.Stop()
 	err := p.Wait()
 	if got := p.ProcessState.ExitCode(); got != status {
@@ -155,7 +155,7 @@ func check(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out before %s", what)
 		}
@@ -171,7 +171,7 @@ func newManager(t *testing.T, store driver.Store, opts ...lock.Option) *lock.Man
 // hold takes key, at most until the test ends.
 func hold(t *testing.T, m *lock.Manager, key string, mode lock.Mode) *lock.Hold {
 	t.Helper()
-	h, err := m.Acquire(t.Context(), lock.Call{Name: "Orders.Pay", Key: key, Mode: mode, Wait: patience, Lease: lock.Watchdog})
+	h, err := m.Acquire(t.Context(), lock.Call{Name: "Orders.Pay", Key: key, Mode: mode, Wait: testTimeout, Lease: lock.Watchdog})
 	check(t, err)
 	t.Cleanup(func() { h.Release(nil) })
 	return h

@@ -58,7 +58,7 @@ func lookup(ctx context.Context, m *lock.Manager, key string) (idempotency.Recor
 	return r, err
 }
 
-var verdicts = map[string]struct {
+var resolutions = map[string]struct {
 	outcome  idempotency.Outcome
 	question string
 }{
@@ -68,14 +68,14 @@ var verdicts = map[string]struct {
 
 func declareResolve(flags *flag.FlagSet, a *app) action {
 	yes := flags.Bool("yes", false, "do not ask")
-	attempt := flags.String("attempt", "", "change nothing unless the record is still that of this `id`")
+	attempt := flags.String("attempt", "", "change nothing unless the record's attempt still has this `id`")
 	return func(ctx context.Context, o operands) error {
 		key, err := o.key(2)
 		if err != nil {
 			return err
 		}
 		word := o.all()[1]
-		verdict, ok := verdicts[word]
+		resolution, ok := resolutions[word]
 		if !ok {
 			return errOperands
 		}
@@ -83,17 +83,18 @@ func declareResolve(flags *flag.FlagSet, a *app) action {
 		if err != nil {
 			return err
 		}
-		shown, err := lookupFor(ctx, m, key, verdict.outcome)
+		shown, err := lookupResolvable(ctx, m, key, resolution.outcome)
 		if err != nil {
 			return err
 		}
-		meant := cmp.Or(*attempt, shown.Attempt)
-		if !*yes && meant == shown.Attempt {
-			if err := confirm(newRecordView(shown), verdict.question); err != nil {
+		// If -attempt is not the record's attempt, Resolve refuses, so there is nothing to confirm.
+		target := cmp.Or(*attempt, shown.Attempt)
+		if !*yes && target == shown.Attempt {
+			if err := confirm(newRecordView(shown), resolution.question); err != nil {
 				return err
 			}
 		}
-		if err := idempotency.Resolve(ctx, m, key, meant, verdict.outcome); err != nil {
+		if err := idempotency.Resolve(ctx, m, key, target, resolution.outcome); err != nil {
 			return err
 		}
 		if !a.json {
@@ -108,14 +109,15 @@ func declareResolve(flags *flag.FlagSet, a *app) action {
 	}
 }
 
-// lookupFor fails unless outcome can decide the record, so that no idle question is asked.
-func lookupFor(ctx context.Context, m *lock.Manager, key string, outcome idempotency.Outcome) (idempotency.Record, error) {
+// lookupResolvable fails unless the record can be resolved as outcome, so that
+// the operator is not asked to confirm a change that would be refused.
+func lookupResolvable(ctx context.Context, m *lock.Manager, key string, outcome idempotency.Outcome) (idempotency.Record, error) {
 	r, err := lookup(ctx, m, key)
 	switch {
 	case err != nil || outcome.Decides(r.State):
 		return r, err
 	case r.State == driver.Processing:
-		return r, exitErrorf(exitBusy, "the attempt may still be running: its lock is held, or it was heard from within its lease")
+		return r, exitErrorf(exitBusy, "the attempt may still be running: its lock is held, or its last heartbeat is less than one lease old")
 	}
 	return r, fmt.Errorf("record %s is %s: %w", text(key), r.State, idempotency.ErrNotUnknown)
 }

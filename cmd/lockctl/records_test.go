@@ -45,10 +45,10 @@ func TestARunningAttemptCannotBeResolved(t *testing.T) {
 	t.Parallel()
 	store, url := onRedis(t)
 	check(t, pay(t, newManager(t, store), "pay:1", func(context.Context) error {
-		look, ask, insist := start(t, url, "records", "pay:1"), start(t, url, "resolve", "pay:1", "not-done"), start(t, url, "resolve", "pay:1", "not-done", "-yes")
+		look, ask, force := start(t, url, "records", "pay:1"), start(t, url, "resolve", "pay:1", "not-done"), start(t, url, "resolve", "pay:1", "not-done", "-yes")
 		look.exits(0).says("processing")
 		ask.answer("y\n").exits(exitBusy).says("may still be running")
-		insist.exits(exitBusy).says("may still be running")
+		force.exits(exitBusy).says("may still be running")
 		return nil
 	}))
 }

@@ -32,24 +32,29 @@ func declareRun(flags *flag.FlagSet, a *app) action {
 	flags.Func("wait", "how long to wait for the key: a `duration`, 0 to try once, or -1 without end (default 5s)", func(s string) (err error) {
 		if s == "-1" {
 			j.call.Wait = lock.Forever
-		} else if j.call.Wait, err = time.ParseDuration(s); err == nil && j.call.Wait < 0 {
-			err = errors.New("the only negative wait is -1")
+			return nil
+		}
+		j.call.Wait, err = time.ParseDuration(s)
+		if err == nil && j.call.Wait < 0 {
+			return errors.New("the only negative wait is -1")
 		}
 		return err
 	})
 	flags.BoolVar(&j.call.SkipIfBusy, "skip-if-busy", false, "try once, and exit quietly with 0 if the key is busy")
-	flags.DurationVar(&j.call.AtLeast, "atleast", 0, "keep the key taken this long, though the program ends earlier")
+	flags.DurationVar(&j.call.AtLeast, "atleast", 0, "keep the key taken this long, even if the program ends earlier; ZooKeeper refuses this")
 	flags.StringVar(&j.call.Name, "name", "", "what list shows as the method (default: the program's name)")
 	flags.BoolVar(&j.read, "read", false, "take a read lock, which other readers share")
-	flags.Func("permits", "share the key with other runs, at most this `number` at once", func(s string) (err error) {
-		j.call.Mode = lock.Permit
-		if j.call.Permits, err = strconv.Atoi(s); err != nil || j.call.Permits < 1 || j.call.Permits > driver.MaxPermits {
+	flags.Func("permits", "share the key with other runs, at most this `number` at once", func(s string) error {
+		permits, err := strconv.Atoi(s)
+		if err != nil || permits < 1 || permits > driver.MaxPermits {
 			return fmt.Errorf("it must be from 1 to %d", driver.MaxPermits)
 		}
+		j.call.Mode, j.call.Permits = lock.Permit, permits
 		return nil
 	})
-	flags.DurationVar(&j.lease, "lease", 30*time.Second, "how long the key outlives a crash; it is renewed every third of this")
-	// The default fits in the notice that a holder gets before its default lease ends.
+	flags.DurationVar(&j.lease, "lease", 30*time.Second, "how long the key stays taken after a crash; on ZooKeeper the URL's session_timeout sets that")
+	// A holder that cannot renew learns of the loss shortly before its lease ends. With the
+	// default lease and grace, the program is dead before another process gets the key.
 	flags.DurationVar(&j.grace, "grace", 200*time.Millisecond, "the time from SIGTERM to SIGKILL after a loss")
 
 	return func(ctx context.Context, o operands) error {
@@ -70,7 +75,8 @@ func declareRun(flags *flag.FlagSet, a *app) action {
 		if err != nil {
 			return err
 		}
-		// Before the wait, and before atleast keeps the key from a host that has the program.
+		// Look before taking the key. Under -atleast, a host without the program would
+		// otherwise keep the key from the hosts that have it.
 		if _, err := exec.LookPath(o.after[0]); err != nil {
 			return cannotRun(err)
 		}
@@ -93,7 +99,7 @@ func (j *job) run(ctx context.Context, m *lock.Manager, key string, cmd *exec.Cm
 
 	signals := make(chan os.Signal, 4)
 	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
-		if !signal.Ignored(sig) { // as under nohup, which the program must inherit
+		if !signal.Ignored(sig) { // under nohup, Notify would stop the program from ignoring SIGHUP
 			signal.Notify(signals, sig)
 		}
 	}
@@ -101,7 +107,8 @@ func (j *job) run(ctx context.Context, m *lock.Manager, key string, cmd *exec.Cm
 	defer cancel()
 	stopWatching := cancelOnSignal(signals, cancel)
 	hold, err := m.Acquire(ctx, call)
-	if sig := stopWatching(); sig != nil {
+	sig := stopWatching()
+	if sig != nil {
 		if err == nil {
 			hold.Release(nil)
 		}
@@ -114,7 +121,8 @@ func (j *job) run(ctx context.Context, m *lock.Manager, key string, cmd *exec.Cm
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), "LOCKCTL_FENCING_TOKEN="+fencingToken(hold.Context()))
 	status, runErr := child.Run(hold.Context(), cmd, signals, j.grace)
-	switch hold.Release(&err); {
+	hold.Release(&err)
+	switch {
 	case err != nil:
 		return err
 	case runErr != nil:
@@ -142,7 +150,8 @@ func cancelOnSignal(signals <-chan os.Signal, cancel func()) (stop func() os.Sig
 	}
 }
 
-// fencingToken is empty under a shared key, whose program must not inherit an outer run's.
+// fencingToken is empty for a shared key, which has no token. The variable is set
+// even then, so that the program does not inherit the token of an outer lockctl run.
 func fencingToken(ctx context.Context) string {
 	if token, ok := lock.FencingToken(ctx); ok {
 		return strconv.FormatInt(token, 10)

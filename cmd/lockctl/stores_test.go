@@ -43,7 +43,7 @@ var deployments = map[string]deployment{
 			"rediss://:p%40ss%2Fword@" + server.TLSAddr + fmt.Sprintf("/3?tls_ca=%[1]s/cert.pem&tls_cert=%[1]s/cert.pem&tls_key=%[1]s/key.pem", server.Dir)
 	},
 	"sentinel": func(t *testing.T) (storeurl.Locks, string) {
-		s := testserver.StartSentinel(t, 1, patience)
+		s := testserver.StartSentinel(t, 1, testTimeout)
 		return redisstore.New(s.Primary.Client(t)),
 			fmt.Sprintf("redis+sentinel://%s?master_name=%s&addr=%s", s.Addrs()[0], s.MasterName, s.Addrs()[1])
 	},
@@ -146,13 +146,14 @@ func findAndReleaseAStuckHolder(t *testing.T, store storeurl.Locks, url string) 
 	start(t, url, "release", shown).answer("y\n").exits(0).says(h.Owner, "released "+shown)
 	check(t, <-next)
 	var err error
-	if stuck.Release(&err); !errors.Is(err, lock.ErrLost) {
+	stuck.Release(&err)
+	if !errors.Is(err, lock.ErrLost) {
 		t.Errorf("the released holder got %v", err)
 	}
 }
 
 func runUnderPermits(t *testing.T, store storeurl.Locks, url string) {
-	first, err := newManager(t, store).Acquire(t.Context(), lock.Call{Key: "export", Mode: lock.Permit, Permits: 2, Wait: patience, Lease: lock.Watchdog})
+	first, err := newManager(t, store).Acquire(t.Context(), lock.Call{Key: "export", Mode: lock.Permit, Permits: 2, Wait: testTimeout, Lease: lock.Watchdog})
 	check(t, err)
 	defer first.Release(nil)
 	const showAndTryAThird = `"$0" show -json export && exec "$0" run -permits=2 -wait=0 export -- true`
@@ -171,7 +172,7 @@ func awaitWaiter(t *testing.T, store driver.Inspector, key string) {
 }
 
 func pay(t *testing.T, m *lock.Manager, key string, body func(context.Context) error) error {
-	call := idempotency.Call{Lock: lock.Call{Name: "Orders.Pay", Wait: patience, Lease: lock.Watchdog}, Key: key, Keep: time.Hour}
+	call := idempotency.Call{Lock: lock.Call{Name: "Orders.Pay", Wait: testTimeout, Lease: lock.Watchdog}, Key: key, Keep: time.Hour}
 	return idempotency.Do(t.Context(), m, call, body)
 }
 

@@ -33,9 +33,10 @@ func (s *recordStream) close() error { return s.flush("]}\n") }
 // flush prints the page, the oldest record first. In JSON, end follows it.
 func (s *recordStream) flush(end string) error {
 	slices.SortFunc(s.page, func(a, b idempotency.Record) int { return a.Updated.Compare(b.Updated) })
-	v, lead, firstRow := newRecordView(s.page...), ",", 1
+	v := newRecordView(s.page...)
+	start, firstRow := ",", 1 // a later page continues the JSON list, and has no heading
 	if !s.started {
-		lead, firstRow = fmt.Sprintf(`{"version":%d,"records":[`, v.Version), 0
+		start, firstRow = fmt.Sprintf(`{"version":%d,"records":[`, v.Version), 0
 	}
 	s.page, s.started = s.page[:0], true
 	if !s.json {
@@ -43,7 +44,7 @@ func (s *recordStream) flush(end string) error {
 	}
 	list, err := json.Marshal(v.Records)
 	if err == nil {
-		_, err = fmt.Printf("%s%s%s", lead, list[1:len(list)-1], end)
+		_, err = fmt.Printf("%s%s%s", start, list[1:len(list)-1], end)
 	}
 	return outputError(err)
 }

@@ -19,8 +19,8 @@ import (
 // formatVersion is the version of the JSON.
 const formatVersion = 1
 
-// A view is a command's result: a table, and by its fields JSON. Whatever it
-// takes from a store goes through package printable.
+// A view is a command's result. Its rows are printed as a table, or its fields as
+// JSON. Text from a store goes through package printable, which escapes control characters.
 type view interface {
 	rows() [][]string // the heading first
 }
@@ -35,7 +35,8 @@ func (a *app) print(v view) error {
 	return outputError(err)
 }
 
-// outputError keeps a failure to print from passing for one of the store.
+// outputError gives a failure to print its own exit status. Without one, it would
+// be reported as an unavailable store.
 func outputError(err error) error {
 	if err != nil {
 		return exitErrorf(exitNotDone, "%v", err)
@@ -65,10 +66,10 @@ type holderView struct {
 	Version int      `json:"version"`
 	Holders []holder `json:"holders"`
 
-	showOwner bool // it is too wide for a list
+	showOwner bool // false in a list, for which the column is too wide
 }
 
-// A holder leaves out what the store does not know, as of a Java service.
+// A holder leaves out what the store does not know, such as the host of a Java service.
 type holder struct {
 	Key       string  `json:"key"`
 	Mode      string  `json:"mode"`
@@ -141,7 +142,7 @@ func (v *recordView) rows() [][]string {
 	return rows
 }
 
-// text keeps an empty string empty, since it stands for what is not known.
+// text makes s safe to print. An empty string stays empty, since it means "not known".
 func text(s string) string {
 	if s == "" {
 		return ""

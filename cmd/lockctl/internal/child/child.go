@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// windDown is how long the rest of a group may take to follow a program that
-	// was told to stop. The context is still live, so there is no hurry.
-	windDown = 10 * time.Second
+	// groupExitTimeout is how long the other processes of a group may take to exit
+	// after a signal has ended the program. The key is still held, so it can be long.
+	groupExitTimeout = 10 * time.Second
 
-	pollEvery = 10 * time.Millisecond
+	pollInterval = 10 * time.Millisecond
 )
 
 // Run runs cmd, passes signals on to it, and returns its exit status as a shell
@@ -48,10 +48,11 @@ func Run(ctx context.Context, cmd *exec.Cmd, signals <-chan os.Signal, grace tim
 			g.signal(syscall.SIGTERM)
 		case <-kill:
 			g.signal(syscall.SIGKILL)
-			if poll != nil {
+			if poll != nil { // the program has exited already
 				return status(cmd.ProcessState), nil
 			}
-			if err := <-exited; cmd.ProcessState == nil {
+			err := <-exited
+			if cmd.ProcessState == nil {
 				return 0, err
 			}
 			return status(cmd.ProcessState), nil
@@ -59,14 +60,16 @@ func Run(ctx context.Context, cmd *exec.Cmd, signals <-chan os.Signal, grace tim
 			if cmd.ProcessState == nil {
 				return 0, err
 			}
-			// What a program leaves running on purpose is its own business. But
-			// a shell dies of a signal at once, while its command still works.
-			if !interrupted && ctx.Err() == nil && cmd.ProcessState.Exited() || g.empty() {
+			// A program that exits by itself may leave a daemon running. After a signal,
+			// wait for the whole group: a shell dies at once while its command still
+			// works, and that command would otherwise run without the lock.
+			exitedByItself := !interrupted && ctx.Err() == nil && cmd.ProcessState.Exited()
+			if exitedByItself || g.empty() {
 				return status(cmd.ProcessState), nil
 			}
-			poll = time.Tick(pollEvery)
+			poll = time.Tick(pollInterval)
 			if kill == nil {
-				kill = time.After(windDown)
+				kill = time.After(groupExitTimeout)
 			}
 		case <-poll:
 			if g.empty() {

@@ -13,22 +13,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// guardName, as its name, tells a copy of this program that it is a guard.
+// guardName is the os.Args[0] that makes a copy of lockctl act as a guard.
 const guardName = "lockctl-guard"
 
 // A group is the process group that a program leads.
 //
-// A process that is killed can stop nothing, and its lease then runs out under
-// a program that goes on. So a second process, the guard, reads a pipe from this
-// one, and kills the group if that pipe closes.
+// If lockctl is killed, its lease runs out while the program keeps running, and
+// another process gets the key. So a second process, the guard, reads a pipe from
+// lockctl, and kills the group when that pipe closes.
 type group struct {
 	id         int
 	guard      *exec.Cmd
 	foreground bool
 }
 
-// Guard must be the first call of main. In a guard it does not return.
-func Guard() {
+// RunIfGuard must be the first call of main. In a guard process it does not return.
+func RunIfGuard() {
 	if os.Args[0] != guardName {
 		return
 	}
@@ -46,8 +46,8 @@ func start(cmd *exec.Cmd) (*group, error) {
 		return nil, fmt.Errorf("cannot start the process that guards the command: %w", err)
 	}
 	g := &group{guard: guard, foreground: ownsTerminal()}
-	// Ctrl-Z would stop the renewals but not the program, or else the program
-	// while it has the terminal. The program inherits this.
+	// Ctrl-Z would either pause lockctl and its renewals while the program runs, or
+	// pause the program while it has the terminal. So both processes ignore it.
 	signal.Ignore(syscall.SIGTSTP)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: g.foreground, Ctty: syscall.Stdin}
 	if err := cmd.Start(); err != nil {
@@ -66,7 +66,7 @@ func startGuard() (*exec.Cmd, io.Writer, error) {
 	}
 	guard := exec.Command(self)
 	guard.Args = []string{guardName}
-	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of what is sent to our group
+	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that a signal to lockctl's group does not kill it too
 	pipe, err := guard.StdinPipe()
 	if err != nil {
 		return nil, nil, err
@@ -74,8 +74,8 @@ func startGuard() (*exec.Cmd, io.Writer, error) {
 	return guard, pipe, guard.Start()
 }
 
-// ownsTerminal reports whether the terminal is ours to lend: only one group can
-// read it, and in a pipeline a pager may want to.
+// ownsTerminal reports whether lockctl may give the terminal to the program. Only one
+// group can read a terminal, and a pager later in a pipeline may need it.
 func ownsTerminal() bool {
 	owner, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP)
 	if err != nil || owner != syscall.Getpgrp() {
@@ -87,7 +87,7 @@ func ownsTerminal() bool {
 
 func (g *group) signal(sig os.Signal) {
 	number, _ := sig.(syscall.Signal)
-	// Both fail only for a group that has gone. One that is stopped must wake to act.
+	// Kill fails only if the group has exited. SIGCONT lets a paused process handle the signal.
 	_ = syscall.Kill(-g.id, number)
 	_ = syscall.Kill(-g.id, syscall.SIGCONT)
 }
@@ -98,7 +98,7 @@ func (g *group) close() {
 	_ = g.guard.Process.Kill()
 	_ = g.guard.Wait()
 	if g.foreground {
-		signal.Ignore(syscall.SIGTTOU) // which a background group gets for asking
+		signal.Ignore(syscall.SIGTTOU) // lockctl is in the background now, and the next line would pause it
 		_ = unix.IoctlSetPointerInt(syscall.Stdin, unix.TIOCSPGRP, syscall.Getpgrp())
 	}
 }

@@ -8,8 +8,8 @@ import (
 // A group is, on Windows, just the program itself.
 type group struct{ process *os.Process }
 
-// Guard must be the first call of main. It does nothing on Windows.
-func Guard() {}
+// RunIfGuard must be the first call of main. It does nothing on Windows.
+func RunIfGuard() {}
 
 func start(cmd *exec.Cmd) (*group, error) {
 	if err := cmd.Start(); err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/etcdstore"
 )
 
-// ErrLogin marks an error of [Open] that is the server's, and not the URL's.
+// ErrLogin marks an error of [Open] that comes from the server. Its other errors mean a bad URL.
 var ErrLogin = errors.New("cannot log in")
 
 func openEtcd(u *url.URL) (_ Locks, _ io.Closer, err error) {

@@ -21,7 +21,7 @@ import (
 func openPostgres(u *url.URL) (Locks, io.Closer, error) {
 	config, err := pgx.ParseConfig(u.String())
 	if err != nil {
-		// The text is "cannot parse `URL`: reason", and masks passwords only as best it can.
+		// The text is "cannot parse `URL`: reason", and pgx does not always mask the password in it.
 		text := err.Error()
 		return nil, nil, errors.New("the PostgreSQL URL is not valid" + text[strings.LastIndexByte(text, '`')+1:])
 	}
@@ -34,7 +34,7 @@ func openMySQL(u *url.URL) (Locks, io.Closer, error) {
 		// The driver would send it as SET password=..., which changes it.
 		return nil, nil, errors.New("a MySQL password goes before the host: mysql://USER:PASSWORD@HOST/DATABASE")
 	}
-	// The driver reads the parameters. Its DSN has no way to escape the rest.
+	// Only the host and the parameters go through the DSN, which cannot escape a user or a password.
 	config, err := mysql.ParseDSN("tcp(" + u.Host + ")/?" + u.Query().Encode())
 	if err != nil {
 		return nil, nil, err

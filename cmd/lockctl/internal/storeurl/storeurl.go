@@ -51,13 +51,13 @@ var (
 	errMalformed = errors.New("the URL is malformed: check its port, and percent-encode any / ? # @ % ; or space in a password or parameter")
 )
 
-// parse never quotes the address, as url.Parse's errors do.
+// parse returns errors of its own, because those of url.Parse quote the address.
 func parse(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		return nil, errScheme
 	}
 	u, err := url.Parse(address)
-	// A bare / ? or # ends the host early. Part of the password would then pass
+	// A bare / ? or # ends the host early. Part of the password would then be taken
 	// for a port, path or parameter, and be quoted in some later error.
 	if err != nil || strings.Contains(address, "#") || strings.Contains(u.EscapedPath()+u.RawQuery, "@") {
 		return nil, errMalformed
