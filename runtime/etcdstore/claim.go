@@ -1,6 +1,7 @@
 package etcdstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +20,8 @@ import (
 // is this multiple of the revision that created its entry.
 const tokensPerRevision = 100
 
-// names has the names of entries that are gone for certain. etcd's index keeps deleted
-// keys until it is compacted, so a new name each time would slow a key's every read.
+// names recycles the names of entries that no late request can write or delete. etcd's index
+// keeps deleted keys until it is compacted, so new names would slow every read of a queue.
 var names = sync.Pool{New: func() any {
 	name := fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64())
 	return &name
@@ -41,8 +42,8 @@ type claim struct {
 	// on it, so that one which arrives late cannot put the entry on an older lease.
 	modified atomic.Int64
 
-	removals int  // requests to remove the entry, which may still arrive
-	inDoubt  bool // a request to write it may
+	removals int  // requests that were sent to remove the entry
+	inDoubt  bool // a request to write the entry may still arrive
 	granted  bool
 }
 
@@ -68,11 +69,8 @@ func (c *claim) Release(ctx context.Context) error {
 // take tries for the key without waiting. If that is busy, c may be in its queue.
 func (c *claim) take(ctx context.Context) (driver.Grant, error) {
 	grants, err := c.store.take(ctx, []*claim{c}, nil)
-	switch {
-	case err != nil:
-		return driver.Grant{}, err
-	case !c.granted:
-		return driver.Grant{}, driver.ErrBusy
+	if err != nil || !c.granted {
+		return driver.Grant{}, cmp.Or(err, driver.ErrBusy)
 	}
 	return grants[0], nil
 }
@@ -97,14 +95,14 @@ func (c *claim) put(lease clientv3.LeaseID, toWait bool) (clientv3.Op, []clientv
 	return clientv3.OpTxn(conditions, then, []clientv3.Op{read}), conditions
 }
 
-// seeReply notes the outcome of the transaction from [claim.put].
-func (c *claim) seeReply(txn *clientv3.TxnResponse) error {
+// noteReply notes the outcome of the transaction from [claim.put].
+func (c *claim) noteReply(txn *clientv3.TxnResponse) error {
 	if txn.Succeeded && len(txn.Responses) == 1 { // the queue was empty
 		c.queue, c.created = queue{{KeyValue: &mvccpb.KeyValue{Key: []byte(c.path)}}}, writtenAt(txn)
 		c.modified.Store(c.created)
 		return nil
 	}
-	return c.see(found(txn))
+	return c.noteQueue(lastRead(txn))
 }
 
 func (c *claim) isUnchanged() clientv3.Cmp {
@@ -120,8 +118,8 @@ func createdAt(key string, revision int64) clientv3.Cmp {
 // withdrawalMark is a key that keeps a late request from creating c's entry.
 func (c *claim) withdrawalMark() string { return c.store.prefix + withdrawnDir + c.name }
 
-// see notes the state of the queue.
-func (c *claim) see(kvs []*mvccpb.KeyValue) error {
+// noteQueue notes the state of the queue.
+func (c *claim) noteQueue(kvs []*mvccpb.KeyValue) error {
 	c.queue, c.created = queueOf(kvs), 0
 	c.modified.Store(0)
 	if i := c.queue.index(c.path); i >= 0 {
@@ -129,14 +127,14 @@ func (c *claim) see(kvs []*mvccpb.KeyValue) error {
 		c.modified.Store(c.queue[i].ModRevision)
 	}
 	if i := slices.IndexFunc(c.queue, entry.isForeign); i >= 0 {
-		return driver.Refuse("%q is not a lock, since it has no lease; give the store a prefix of its own", c.queue[i].Key)
+		return driver.Refuse("etcdstore: %q is not a lock, since it has no lease: give the store a prefix of its own with WithPrefix", c.queue[i].Key)
 	}
 	return nil
 }
 
-// place is 0 if c's turn has come, 1 if it is the first to wait, and so on. It
+// position is 0 if c's turn has come, 1 if it is the first to wait, and so on. It
 // is -1 if c is not in the queue.
-func (c *claim) place() int {
+func (c *claim) position() int {
 	i := c.queue.index(c.path)
 	if i < 0 {
 		return -1

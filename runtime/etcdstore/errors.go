@@ -15,40 +15,41 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-var errClosed = driver.Refuse("the etcd client is closed; close it after the lock manager")
+var errClosed = driver.Refuse("etcdstore: the etcd client is closed: close it after the lock manager")
 
 // refusals has the advice for each error that no retry cures.
 var refusals = map[error]string{
-	rpctypes.ErrNoSpace:          "etcd is full; compact and defragment it, run etcdctl alarm disarm, and set --auto-compaction-retention",
-	rpctypes.ErrCorrupt:          "etcd has found its data corrupt; see etcdctl alarm list",
-	rpctypes.ErrUserEmpty:        "etcd wants a login; set the client's Username and Password",
-	rpctypes.ErrAuthFailed:       "etcd rejects the login; check the client's Username and Password",
-	rpctypes.ErrPermissionDenied: "the etcd user needs a role with readwrite permission on the store's prefix",
-	rpctypes.ErrTooManyOps:       "etcd's --max-txn-ops must be at least its default of 128",
-	rpctypes.ErrRequestTooLarge:  "etcd's --max-request-bytes must be at least its default of 1.5 MiB",
+	rpctypes.ErrNoSpace:          "etcd is full: compact and defragment it, run etcdctl alarm disarm, and set --auto-compaction-retention",
+	rpctypes.ErrCorrupt:          "etcd has found its data corrupt: see etcdctl alarm list",
+	rpctypes.ErrUserEmpty:        "etcd requires a login: set the client's Username and Password",
+	rpctypes.ErrAuthFailed:       "etcd rejects the login: check the client's Username and Password",
+	rpctypes.ErrPermissionDenied: "etcd denies access: give the user a role with readwrite permission on the store's prefix",
+	rpctypes.ErrTooManyOps:       "etcd allows too few operations: set --max-txn-ops to at least its default of 128",
+	rpctypes.ErrRequestTooLarge:  "etcd allows too small a request: set --max-request-bytes to at least its default of 1.5 MiB",
 }
 
-// explain turns the errors of a wrong set-up into refusals. gRPC keeps only the
+// classify turns the errors of a wrong set-up into refusals. gRPC keeps only the
 // text of some.
-func explain(err error) error {
-	if err = driver.RefuseBadCertificate(err); !driver.Retryable(err) {
+func classify(err error) error {
+	err = driver.RefuseBadCertificate(err)
+	if !driver.Retryable(err) {
 		return err
 	}
 	for known, advice := range refusals {
 		if errors.Is(rpctypes.Error(err), known) {
-			return driver.Refuse("%s: %w", advice, err)
+			return driver.Refuse("etcdstore: %s: %w", advice, err)
 		}
 	}
 	switch {
 	case strings.Contains(err.Error(), "tls: "):
-		return driver.Refuse("the TLS handshake failed; check the client's TLS settings and its certificate: %w", err)
+		return driver.Refuse("etcdstore: the TLS handshake failed: check the client's TLS settings and its certificate: %w", err)
 	case strings.Contains(err.Error(), "message larger than max"):
-		return driver.Refuse("a message is too large; raise the client's MaxCallSendMsgSize and MaxCallRecvMsgSize, or etcd's --max-request-bytes: %w", err)
+		return driver.Refuse("etcdstore: a message is too large: raise the client's MaxCallSendMsgSize and MaxCallRecvMsgSize, or etcd's --max-request-bytes: %w", err)
 	}
 	return err
 }
 
-// ping asks all members at once. The cluster is down only if each of them is.
+// ping serves the [driver.Monitor].
 func (s *Store) ping(ctx context.Context) error {
 	// gRPC waits up to two minutes before it dials a server again.
 	s.client.ActiveConnection().ResetConnectBackoff()
@@ -61,14 +62,15 @@ func (s *Store) ping(ctx context.Context) error {
 func (s *Store) pingMember(ctx context.Context, endpoint string) error {
 	conn, err := s.client.Dial(endpoint)
 	if err != nil {
-		return explain(err)
+		return classify(err)
 	}
 	defer conn.Close()
 	_, err = etcdserverpb.NewKVClient(conn).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(s.prefix + reservedDir)})
 	if status.Code(err) == codes.PermissionDenied {
 		return nil // a client with a namespace may use only keys that this read cannot know
 	}
-	if err = explain(err); !driver.Retryable(err) || status.Code(err) != codes.Unavailable {
+	err = classify(err)
+	if !driver.Retryable(err) || status.Code(err) != codes.Unavailable {
 		return err
 	}
 	text := status.Convert(err).Message()
@@ -76,5 +78,5 @@ func (s *Store) pingMember(ctx context.Context, endpoint string) error {
 		return driver.Down(fmt.Errorf("%s: %s", endpoint, text))
 	}
 	// A healthy server does the same to a client that has TLS wrong.
-	return fmt.Errorf("%s closed the connection; check that both sides agree on TLS: %s", endpoint, text)
+	return fmt.Errorf("%s closed the connection: check that both sides agree on TLS: %s", endpoint, text)
 }

@@ -8,6 +8,7 @@ package etcdstore
 import (
 	"context"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -23,12 +24,20 @@ type Store struct {
 	monitor  *driver.Monitor
 	slots    chan struct{} // one for each request for keys that is under way
 	inFlight atomic.Int64  // requests of any kind
-	leases   leaseCache
 
 	// base is the parent of every request's context. The caller's context is not,
 	// since its gRPC metadata is meant for other services.
 	base context.Context
+
+	mu     sync.Mutex
+	leases map[leaseKind]*lease // the newest of each kind
 }
+
+var (
+	_ driver.Batcher   = (*Store)(nil)
+	_ driver.Records   = (*Store)(nil)
+	_ driver.Inspector = (*Store)(nil)
+)
 
 // An Option configures a [Store].
 type Option func(*Store)
@@ -46,7 +55,7 @@ func New(client *clientv3.Client, opts ...Option) *Store {
 		client: client,
 		prefix: "/lockgen/",
 		slots:  make(chan struct{}, maxTakes),
-		leases: leaseCache{newest: map[leaseKind]*lease{}},
+		leases: map[leaseKind]*lease{},
 		base:   clientv3.WithRequireLeader(context.Background()),
 	}
 	s.monitor = driver.NewMonitor(s.ping)

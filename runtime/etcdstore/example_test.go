@@ -10,6 +10,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
+// This example has no output to check, since it needs an etcd cluster.
 func ExampleNew() {
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints:            []string{"etcd1:2379", "etcd2:2379", "etcd3:2379"},

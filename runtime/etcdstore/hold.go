@@ -15,26 +15,21 @@ import (
 // Renew implements [driver.Store].
 func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 	inBatches(len(renewals), func(start, end int) {
-		for batch, done := renewals[start:end], false; !done; {
-			var err error
-			if done, err = s.renew(ctx, batch); err != nil {
-				for i := range batch {
-					batch[i].Err = err
-				}
-				return
+		if err := s.renew(ctx, renewals[start:end]); err != nil {
+			for i := start; i < end; i++ {
+				renewals[i].Err = err
 			}
 		}
 	})
 }
 
-// renew moves entries to newer leases. It is not done if an entry had been written
-// without its claim's knowledge, by a renewal whose reply was lost.
-func (s *Store) renew(ctx context.Context, renewals []driver.Renewal) (done bool, _ error) {
+// renew moves the entries of one batch to newer leases.
+func (s *Store) renew(ctx context.Context, renewals []driver.Renewal) error {
 	ops := make([]clientv3.Op, len(renewals))
 	for i, r := range renewals {
 		lease, term, err := s.lease(ctx, time.Time{}, kindFor(r.Lease, leaseMargin), r.Lease)
 		if err != nil {
-			return false, err
+			return err
 		}
 		c := r.Claim.(*claim)
 		renewals[i].Term, renewals[i].Err = term, nil
@@ -45,22 +40,25 @@ func (s *Store) renew(ctx context.Context, renewals []driver.Renewal) (done bool
 	}
 	replies, err := s.doAll(ctx, new(request), ops)
 	if err != nil {
-		return false, err
+		return err
 	}
-	done = true
+	outdated := false
 	for i, r := range renewals {
 		c, txn := r.Claim.(*claim), replies[i].Txn()
-		switch entry := found(txn); {
+		switch entry := lastRead(txn); {
 		case txn.Succeeded:
 			c.modified.Store(writtenAt(txn))
 		case len(entry) == 0 || entry[0].CreateRevision != c.created:
 			renewals[i].Err = driver.ErrLost
-		default:
+		default: // an earlier renewal, whose reply was lost, has written the entry
 			c.modified.Store(entry[0].ModRevision)
-			done = false
+			outdated = true
 		}
 	}
-	return done, nil
+	if outdated {
+		return s.renew(ctx, renewals)
+	}
+	return nil
 }
 
 // ReleaseAll implements [driver.Batcher].
@@ -79,7 +77,7 @@ func (s *Store) ReleaseAll(ctx context.Context, all []driver.Claim, swap *driver
 	return errs
 }
 
-// withdraw removes what there is of claims that were not granted.
+// withdraw removes any entries of claims that were not granted.
 func (s *Store) withdraw(ctx context.Context, claims []*claim) error {
 	if len(claims) == 0 {
 		return nil

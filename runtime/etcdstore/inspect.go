@@ -15,8 +15,6 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-var _ driver.Inspector = (*Store)(nil)
-
 // pageSize is small because each record of a page may have a large result.
 const pageSize = 100
 
@@ -33,12 +31,14 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 	return func(yield func(driver.Lock, error) bool) {
 		var key string
-		var entries []*mvccpb.KeyValue
+		var entries []*mvccpb.KeyValue // of key, so far
 		leasesLeft := map[int64]time.Duration{}
-		flush := func() bool {
+		yieldKey := func() (more bool) {
 			lock, err := s.describe(ctx, unescaper.Replace(key), entries, leasesLeft)
-			entries = nil
-			return err == nil && len(lock.Holders) == 0 || yield(lock, err) && err == nil
+			if err == nil && len(lock.Holders) == 0 {
+				return true
+			}
+			return yield(lock, err) && err == nil
 		}
 		reserved := s.prefix + reservedDir
 		for _, bounds := range [][2]string{
@@ -51,19 +51,22 @@ func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 					return
 				}
 				next, _, isEntry := strings.Cut(string(kv.Key[len(s.prefix):]), "/")
-				if next != key && !flush() {
-					return
+				if next != key {
+					if !yieldKey() {
+						return
+					}
+					key, entries = next, nil
 				}
-				if key = next; isEntry {
+				if isEntry {
 					entries = append(entries, kv)
 				}
 			}
 		}
-		flush()
+		yieldKey()
 	}
 }
 
-// describe asks about each lease that is not in leasesLeft yet.
+// describe turns a key's entries into a Lock. leasesLeft caches the time that is left of each lease.
 func (s *Store) describe(ctx context.Context, key string, kvs []*mvccpb.KeyValue, leasesLeft map[int64]time.Duration) (driver.Lock, error) {
 	q := slices.DeleteFunc(queueOf(kvs), entry.isForeign)
 	lock := driver.Lock{Key: key, Waiters: len(q) - q.holders()}
@@ -89,7 +92,7 @@ func (s *Store) describe(ctx context.Context, key string, kvs []*mvccpb.KeyValue
 	return lock, nil
 }
 
-// owner has the revision too, since later claims use the entry's name again.
+// owner names a holder for Evict. It includes the revision, since later claims use the entry's name again.
 func (e entry) owner() string {
 	return fmt.Sprintf("%s@%d", path.Base(string(e.Key)), e.CreateRevision)
 }
@@ -104,7 +107,7 @@ func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
 	}
 	target := string(q[i].Key)
 	deletion := clientv3.OpTxn([]clientv3.Cmp{createdAt(target, q[i].CreateRevision)}, []clientv3.Op{clientv3.OpDelete(target)}, nil)
-	reply, err := s.do(ctx, &request{once: true}, deletion)
+	reply, err := s.do(ctx, &request{noResend: true}, deletion)
 	return err == nil && reply.Txn().Succeeded, err
 }
 

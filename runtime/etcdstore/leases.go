@@ -3,7 +3,6 @@ package etcdstore
 import (
 	"context"
 	"maps"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -51,31 +50,25 @@ func (l *lease) left(now time.Time) time.Duration {
 	return min(l.end.Sub(now), l.end.Round(0).Sub(now))
 }
 
-// A leaseCache has the newest lease of each kind.
-type leaseCache struct {
-	mu     sync.Mutex
-	newest map[leaseKind]*lease
+// forgetLeases makes the next requests use new leases.
+func (s *Store) forgetLeases() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.leases)
 }
 
-func (c *leaseCache) clear() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	clear(c.newest)
-}
-
-// lease returns a lease of a kind, and its term, which is at least as long as need.
+// lease returns the newest lease of a kind and its term, or a new lease if less than need is left of that one.
 func (s *Store) lease(ctx context.Context, deadline time.Time, kind leaseKind, need time.Duration) (clientv3.LeaseID, driver.Term, error) {
-	c := &s.leases
-	c.mu.Lock()
-	now, l := time.Now(), c.newest[kind]
+	s.mu.Lock()
+	now, l := time.Now(), s.leases[kind]
 	if l == nil || l.left(now) < need || l.uses >= maxLeaseUses {
-		maps.DeleteFunc(c.newest, func(_ leaseKind, old *lease) bool { return old.left(now) < 0 })
+		maps.DeleteFunc(s.leases, func(_ leaseKind, old *lease) bool { return old.left(now) < 0 })
 		l = &lease{end: now.Add(time.Duration(kind.seconds) * time.Second), granted: make(chan struct{})}
-		c.newest[kind] = l
+		s.leases[kind] = l
 		go s.grant(l, kind)
 	}
 	l.uses++
-	c.mu.Unlock()
+	s.mu.Unlock()
 
 	if _, err := driver.Await(ctx, s.monitor, deadline, s.monitor, l.granted); err != nil {
 		return 0, driver.Term{}, err
@@ -83,14 +76,15 @@ func (s *Store) lease(ctx context.Context, deadline time.Time, kind leaseKind, n
 	return l.id, driver.Term{Start: now, Length: l.left(now)}, l.err
 }
 
-// grant serves all who wait for l, so it goes on if the first of them gives up.
+// grant asks etcd for l. Several calls may wait for it, so it uses the context of none of them.
 func (s *Store) grant(l *lease, kind leaseKind) {
 	defer close(l.granted)
 	reply, err := call(context.Background(), s, new(request), func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
 		return s.client.Grant(ctx, kind.seconds)
 	})
-	if l.err = err; err != nil {
-		s.leases.clear()
+	if err != nil {
+		l.err = err
+		s.forgetLeases()
 		return
 	}
 	l.id = reply.ID

@@ -14,8 +14,6 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-var _ driver.Records = (*Store)(nil)
-
 // A record's value is a line with its version and revision, a line with its
 // details in JSON, and the result.
 const headFormat = "lockgen/%d %s %q"
@@ -46,14 +44,14 @@ func decodeRecord(key string, kvs []*mvccpb.KeyValue) (driver.Record, error) {
 	lines := bytes.SplitN(kvs[0].Value, []byte("\n"), 3)
 	_, err := fmt.Sscanf(string(lines[0]), headFormat, &version, &r.State, &r.Attempt)
 	if err != nil || version != formatVersion || len(lines) < 3 || json.Unmarshal(lines[1], &d) != nil {
-		return driver.Record{}, driver.Refuse("%q is not a record of format %d; upgrade lockgen, or give the store a prefix of its own", kvs[0].Key, formatVersion)
+		return driver.Record{}, driver.Refuse("etcdstore: %q is not a record of format %d: upgrade lockgen, or give the store a prefix of its own", kvs[0].Key, formatVersion)
 	}
 	r.Name, r.Fingerprint, r.Updated, r.Result = d.Name, d.Fingerprint, time.UnixMilli(d.Updated), lines[2]
 	return r, nil
 }
 
-// recordIsAt holds if the record at path has a revision. etcd compares only whole
-// values, but those that start with one line are next to each other in its order.
+// recordIsAt returns the conditions that the record at path has revision r. etcd compares
+// only whole values, but all values with the same first line lie in one range.
 func recordIsAt(path string, r driver.Revision) []clientv3.Cmp {
 	if r == (driver.Revision{}) {
 		return []clientv3.Cmp{absent(path)}
@@ -100,7 +98,7 @@ func (s *Store) doWithSwap(ctx context.Context, r *request, ops []clientv3.Op, s
 		write = clientv3.OpPut(path, encodeRecord(next), clientv3.WithLease(lease))
 	}
 	// A second copy could make the swap after the first has answered that it was not made.
-	r.once, swap.Sent = true, true
+	r.noResend, swap.Sent = true, true
 	conditions = append(conditions, recordIsAt(path, swap.From)...)
 	reply, err := s.do(ctx, r, clientv3.OpTxn(conditions, append(ops, write), []clientv3.Op{clientv3.OpGet(path)}))
 	if err != nil {
@@ -110,7 +108,7 @@ func (s *Store) doWithSwap(ctx context.Context, r *request, ops []clientv3.Op, s
 		swap.Current, swap.Answered = next, true
 		return nestedReplies(reply.Txn(), len(ops)), nil
 	}
-	swap.Current, err = decodeRecord(next.Key, found(reply.Txn()))
+	swap.Current, err = decodeRecord(next.Key, lastRead(reply.Txn()))
 	swap.Answered = err == nil
 	return nil, err
 }

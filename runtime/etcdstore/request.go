@@ -25,15 +25,15 @@ const (
 	resendAfter = 300 * time.Millisecond
 	maxCopies   = 4
 
-	// Most replies come sooner than this, and their requests are spared a goroutine.
+	// Only a request that takes longer than this gets a goroutine that waits as [driver.Await] does.
 	superviseAfter = 20 * time.Millisecond
 )
 
 // A request is one exchange with the cluster.
 type request struct {
-	deadline time.Time // of the call's wait; zero for none
-	queued   bool      // it needs one of the store's slots
-	once     bool      // it must not be sent again
+	deadline  time.Time // of the call's wait; zero for none
+	needsSlot bool      // it asks for keys
+	noResend  bool      // a second copy could do harm
 
 	place  driver.Place
 	copies atomic.Int32 // how often it has been sent
@@ -67,11 +67,12 @@ func call[T any](ctx context.Context, s *Store, r *request, work func(context.Co
 
 	var send func()
 	send = func() {
-		if n := r.copies.Add(1); n < maxCopies && !r.once && len(s.client.Endpoints()) > 1 {
+		copies := r.copies.Add(1)
+		if copies < maxCopies && !r.noResend && len(s.client.Endpoints()) > 1 {
 			defer time.AfterFunc(resendAfter, send).Stop()
 		}
-		var reply result[T]
-		if reply.err = running.Err(); reply.err == nil {
+		reply := result[T]{err: running.Err()}
+		if reply.err == nil {
 			reply.value, reply.err = work(running)
 		}
 		replies <- reply
@@ -80,13 +81,13 @@ func call[T any](ctx context.Context, s *Store, r *request, work func(context.Co
 		replies <- result[T]{err: err}
 	}
 
-	outcome := supervised
-	if supervisor.Stop() {
+	outcome, unsupervised := supervised, supervisor.Stop()
+	if unsupervised {
 		outcome = replies
 	}
 	reply := <-outcome
 	if reply.err != nil {
-		return none, explain(reply.err)
+		return none, classify(reply.err)
 	}
 	s.monitor.Answered()
 	return reply.value, nil
@@ -99,7 +100,7 @@ func (s *Store) whenReady(ctx context.Context, r *request, send func()) error {
 	state := conn.GetState()
 	for ; state == connectivity.Idle || state == connectivity.Connecting; state = conn.GetState() {
 		conn.Connect()
-		if changed := conn.WaitForStateChange(ctx, state); !changed {
+		if !conn.WaitForStateChange(ctx, state) {
 			return ctx.Err()
 		}
 	}
@@ -108,7 +109,7 @@ func (s *Store) whenReady(ctx context.Context, r *request, send func()) error {
 			return err
 		}
 	}
-	if r.queued {
+	if r.needsSlot {
 		select {
 		case s.slots <- struct{}{}:
 			defer func() { <-s.slots }()
@@ -126,7 +127,7 @@ func (s *Store) whenReady(ctx context.Context, r *request, send func()) error {
 func (s *Store) do(ctx context.Context, r *request, op clientv3.Op) (clientv3.OpResponse, error) {
 	reply, err := call(ctx, s, r, func(ctx context.Context) (clientv3.OpResponse, error) { return s.client.Do(ctx, op) })
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) { // somebody has revoked it
-		s.leases.clear()
+		s.forgetLeases()
 	}
 	return reply, err
 }
@@ -168,11 +169,11 @@ func (s *Store) get(ctx context.Context, deadline time.Time, key string, opts ..
 	if err != nil {
 		return nil, err
 	}
-	return found(reply.Txn()), nil
+	return lastRead(reply.Txn()), nil
 }
 
-// found returns what the last operation of a transaction has read, if it is a read.
-func found(txn *clientv3.TxnResponse) []*mvccpb.KeyValue {
+// lastRead returns what the last operation of a transaction has read, if it is a read.
+func lastRead(txn *clientv3.TxnResponse) []*mvccpb.KeyValue {
 	return txn.Responses[len(txn.Responses)-1].GetResponseRange().GetKvs()
 }
 

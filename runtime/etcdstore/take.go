@@ -13,12 +13,10 @@ import (
 // batchSize keeps a transaction within etcd's default limits of 128 operations and 1.5 MiB.
 const batchSize = 40
 
-var _ driver.Batcher = (*Store)(nil)
-
 // AcquireAll implements [driver.Batcher].
 func (s *Store) AcquireAll(ctx context.Context, all []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
 	claims := ownClaims(all)
-	// Only for a writer can a transaction's conditions tell that it gets its key.
+	// The swap needs one transaction whose conditions say that every key is free. Only writers have such conditions.
 	if swap != nil && (len(claims) > batchSize || slices.ContainsFunc(claims, func(c *claim) bool { return c.req.Mode != driver.Write })) {
 		return nil, errors.ErrUnsupported
 	}
@@ -73,11 +71,11 @@ func (s *Store) take(ctx context.Context, claims []*claim, swap *driver.Swap) ([
 		outdated := false
 		for i, c := range claims {
 			known, wrote := c.modified.Load(), replies[i].Txn().Succeeded
-			if err := c.seeReply(replies[i].Txn()); err != nil {
+			if err := c.noteReply(replies[i].Txn()); err != nil {
 				return nil, err
 			}
 			outdated = outdated || !wrote && c.modified.Load() != known
-			c.granted, c.queue = wrote && c.place() == 0, nil
+			c.granted, c.queue = wrote && c.position() == 0, nil
 			if c.granted {
 				grants[i].Token = c.created * tokensPerRevision
 				grants[i].ReservedTokens = min(c.req.ReservedTokens, tokensPerRevision-1)
@@ -93,7 +91,7 @@ func (s *Store) take(ctx context.Context, claims []*claim, swap *driver.Swap) ([
 
 // write sends the transactions from [claim.put]. It returns as [Store.doWithSwap] does.
 func (s *Store) write(ctx context.Context, claims []*claim, ops []clientv3.Op, swap *driver.Swap, conditions []clientv3.Cmp) ([]clientv3.OpResponse, error) {
-	r := &request{deadline: claims[0].req.Deadline, queued: true}
+	r := &request{deadline: claims[0].req.Deadline, needsSlot: true}
 	replies, err := s.doWithSwap(ctx, r, ops, swap, conditions)
 	for _, c := range claims {
 		c.inDoubt = c.inDoubt || r.resent() || err != nil && r.copies.Load() > 0

@@ -55,7 +55,7 @@ func (c *claim) awaitTurn(ctx context.Context) error {
 
 	poll := time.NewTimer(c.untilPoll())
 	defer poll.Stop()
-	for c.place() > 0 {
+	for c.position() > 0 {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -78,15 +78,15 @@ func (c *claim) awaitTurn(ctx context.Context) error {
 		if err != nil {
 			return driver.Interrupted(err)
 		}
-		if err := c.see(kvs); err != nil {
+		if err := c.noteQueue(kvs); err != nil {
 			return err
 		}
-		if c.place() != 0 && c.req.Expired(time.Now()) {
+		if c.position() != 0 && c.req.Expired(time.Now()) {
 			return driver.ErrBusy
 		}
 		poll.Reset(c.untilPoll())
 	}
-	if c.place() < 0 {
+	if c.position() < 0 {
 		return errRejoin
 	}
 	return nil
@@ -106,7 +106,7 @@ func (c *claim) join(ctx, waiting context.Context) (<-chan *clientv3.LeaseKeepAl
 	if err != nil {
 		return nil, err
 	}
-	if err := c.seeReply(replies[0].Txn()); err != nil {
+	if err := c.noteReply(replies[0].Txn()); err != nil {
 		return nil, err
 	}
 	if !replies[0].Txn().Succeeded {
@@ -116,7 +116,7 @@ func (c *claim) join(ctx, waiting context.Context) (<-chan *clientv3.LeaseKeepAl
 }
 
 func (c *claim) untilPoll() time.Duration {
-	pause := min(time.Duration(c.place())*pollEvery, maxPoll)
+	pause := min(time.Duration(c.position())*pollEvery, maxPoll)
 	if c.req.Deadline.IsZero() {
 		return pause
 	}
@@ -129,13 +129,14 @@ func (c *claim) untilPoll() time.Duration {
 func (s *Store) watchDeletions(ctx context.Context, dir string) <-chan *clientv3.WatchResponse {
 	replies := make(chan *clientv3.WatchResponse)
 	go func() {
-		for ok := true; ok; ok = driver.Sleep(ctx, rewatchAfter) == nil {
+		for ctx.Err() == nil {
 			for reply := range s.client.Watch(ctx, dir, clientv3.WithPrefix(), clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
 				select {
 				case replies <- &reply:
 				case <-ctx.Done():
 				}
 			}
+			_ = driver.Sleep(ctx, rewatchAfter) // the loop looks at ctx
 		}
 	}()
 	return replies

@@ -52,7 +52,7 @@ func (s *Store) takeFreePrefix(ctx context.Context, claims []*claim) (rest []*cl
 	}
 	for size := maxTakes; size > 0 && len(claims) > 0; {
 		batch := claims[:min(size, len(claims))]
-		exists, err := admit(ctx, batch, func() (int, error) { return s.takeFree(ctx, batch) })
+		exists, err := withRoom(ctx, batch, func() (int, error) { return s.takeFree(ctx, batch) })
 		switch {
 		case err == nil:
 			claims = claims[len(batch):]

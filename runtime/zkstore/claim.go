@@ -21,14 +21,14 @@ type claim struct {
 	dir     string
 
 	// These belong to Acquire, and after it to the goroutine that removes the node.
-	caller
+	sender
 	prefix        string // the node's name, up to its sequence number
 	node          node   // empty if there is none, or its name is unknown
-	createInDoubt bool
-	reserved      int  // the claim's share of the session's pathBytes
-	alone         bool // when last seen, the key's node had no data and no other child
-	wasMissing    bool // the last delete found no node
-	waited        bool // the current Acquire got as far as waiting
+	createInDoubt bool   // a create may have made a node whose name is unknown
+	reserved      int    // the claim's share of the session's pathBytes
+	alone         bool   // when last seen, the key's node had no data and no other child
+	wasMissing    bool   // the last delete found no node
+	waited        bool   // the current Acquire got as far as waiting
 	grant         driver.Grant
 
 	mu         sync.Mutex
@@ -43,7 +43,7 @@ type claim struct {
 
 // Acquire implements [driver.Claim].
 func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
-	if c.grant.Token != 0 { // a repeat
+	if c.grant.Token != 0 { // an earlier call got the key, so its term must start again
 		again := []driver.Renewal{{Claim: c, Lease: c.request.Lease}}
 		c.store.Renew(ctx, again)
 		c.grant.Term = again[0].Term
@@ -51,7 +51,8 @@ func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
 	}
 
 	var err error
-	for c.waited = false; err == nil && c.grant.Token == 0; {
+	c.waited = false
+	for err == nil && c.grant.Token == 0 {
 		err = c.advance(ctx)
 	}
 	if errors.Is(err, driver.ErrBusy) {
@@ -75,8 +76,8 @@ func (c *claim) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The node is missing if its session expired, or another waiter took it for dead.
-	// Once the counter has stopped, later nodes may sort ahead of it. Both mean a new start.
+	// The node is missing if its session expired, or another waiter deleted it as dead. Once the
+	// server's counter has stopped, later nodes may sort ahead of it. Either way the claim queues again.
 	position := slices.Index(q, c.node)
 	if position < 0 || nextSequence(dir) == math.MaxInt32 {
 		return c.remove(ctx)
@@ -86,8 +87,8 @@ func (c *claim) advance(ctx context.Context) error {
 		return c.waitFor(ctx, blocker)
 	}
 
-	// This write starts the term. It also changes the node's version, so that a
-	// waiter who has just taken this claim for dead cannot delete the node.
+	// This write starts the term. It also changes the node's version, so that another
+	// waiter, which has just decided that this claim is dead, cannot delete the node.
 	stat, err := c.set(ctx, c.pathOf(c.node), c.label(""))
 	if err != nil {
 		return ignore(err, zk.ErrNoNode)
@@ -108,12 +109,13 @@ func (c *claim) list(ctx context.Context) (queue, *zk.Stat, error) {
 	}
 	// ZooKeeper 3.5 lets the counter wrap, and then a new node sorts ahead of its holder.
 	if nextSequence(dir.Stat) != math.MaxInt32 && slices.ContainsFunc(q, node.isNegative) {
-		return nil, nil, errUsedUp
+		return nil, nil, errSequenceUsedUp
 	}
 	return q, dir.Stat, nil
 }
 
 func (c *claim) pathOf(n node) string { return c.dir + "/" + string(n) }
 
-// mayHaveNode looks at the grant first: after that, the end of the lease may be removing the node.
+// mayHaveNode reads the grant first. Once there is one, the lease's timer may start the
+// removal, which writes the other two fields.
 func (c *claim) mayHaveNode() bool { return c.grant.Token != 0 || c.node != "" || c.createInDoubt }

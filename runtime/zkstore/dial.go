@@ -70,17 +70,17 @@ func (s *session) connect(_, addr string, _ time.Duration) (net.Conn, error) {
 	return now.link, err
 }
 
-// A link is one TCP connection. It notes the start of the server's greeting,
+// A link is one TCP connection. It keeps the start of the server's handshake,
 // because the library keeps the negotiated timeout to itself.
 type link struct {
 	net.Conn
-	newSession bool
-	greeting   [12]byte // length, protocol version, timeout in milliseconds
-	seen       int
+	newSession bool     // the old session has been cut off for longer than its timeout
+	handshake  [12]byte // length, protocol version, timeout in milliseconds
+	seen       int      // bytes of handshake
 }
 
 // Write asks for a new session by blanking the last zxid and the session ID in the
-// library's greeting. An ensemble that has lost its data hangs up on a client that
+// library's handshake. An ensemble that has lost its data hangs up on a client that
 // has seen a later zxid than its own, and the library would offer that zxid for ever.
 func (l *link) Write(p []byte) (int, error) {
 	if l.newSession {
@@ -101,17 +101,17 @@ func (l *link) Write(p []byte) (int, error) {
 // keep the keys on another. The library would wait until every hold is lost.
 func (l *link) Read(p []byte) (int, error) {
 	limit := connectTimeout
-	if l.seen == len(l.greeting) {
+	if l.seen == len(l.handshake) {
 		limit = l.timeout() / 3
 	}
 	_ = l.SetReadDeadline(time.Now().Add(limit)) // on a closed connection, the read fails too
 	n, err := l.Conn.Read(p)
-	l.seen += copy(l.greeting[l.seen:], p[:n])
+	l.seen += copy(l.handshake[l.seen:], p[:n])
 	return n, err
 }
 
 func (l *link) timeout() time.Duration {
-	return time.Duration(binary.BigEndian.Uint32(l.greeting[8:])) * time.Millisecond
+	return time.Duration(binary.BigEndian.Uint32(l.handshake[8:])) * time.Millisecond
 }
 
 func (l *link) hangUp() {
@@ -120,14 +120,9 @@ func (l *link) hangUp() {
 	}
 }
 
-// ping serves the [driver.Monitor]. It asks every server on a connection of
-// its own, because a session may be stuck on one server while the others serve.
-func (c *config) ping(ctx context.Context) error {
-	return driver.PingAll(ctx, c.addrs, c.pingServer)
-}
-
-// pingServer sends srvr, the one four-letter command that a server always allows.
-func (c *config) pingServer(ctx context.Context, addr string) error {
+// ping sends srvr, the one four-letter command that a server always allows. It uses
+// a new connection, because a session may be stuck on one server while the others serve.
+func (c *config) ping(ctx context.Context, addr string) error {
 	conn, err := c.dial(ctx, addr)
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, driver.ErrRefused) {
 		return err // something listens there, though the TLS handshake has failed

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path"
-	"slices"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -12,17 +11,17 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// lastSequence is where a key's queue closes, so that it empties and its node can be
-// made anew. The server's counter stops at 2^31-1, and then numbers no longer give an
-// order. The distance is for clients that keep joining meanwhile, such as Curator.
+// After lastSequence no claim joins a key's queue, so that the queue empties and its node can
+// be made again. The server's counter stops at 2^31-1, and then numbers no longer give an
+// order. The numbers in between are for clients that keep joining, such as Curator.
 const lastSequence = 2_000_000_000
 
-var errUsedUp = driver.Refuse("the node has used up its sequence numbers: delete the node while it has no children")
+var errSequenceUsedUp = driver.Refuse("the node has used up its sequence numbers: delete the node while it has no children")
 
 // enter tries to give the claim a node, and grants the key if it was free.
 func (c *claim) enter(ctx context.Context) error {
 	claims := []*claim{c}
-	blocker, err := admit(ctx, claims, func() (node, error) {
+	blocker, err := withRoom(ctx, claims, func() (node, error) {
 		if _, err := c.store.takeFree(ctx, claims); !errors.Is(err, zk.ErrNodeExists) {
 			return "", err
 		}
@@ -41,26 +40,26 @@ func (c *claim) enter(ctx context.Context) error {
 // The token is the transaction's zxid. The client library does not return that, so
 // the transaction begins with a write to the session's marker, whose result has it.
 func (s *Store) takeFree(ctx context.Context, claims []*claim) (exists int, err error) {
-	caller := &claims[0].caller
-	if err := caller.ready(ctx); err != nil { // the marker is named after the session
+	sender := &claims[0].sender
+	if err := sender.ready(ctx); err != nil { // the marker is named after the session
 		return 0, err
 	}
-	marker := s.marker(markerID(caller.session))
+	marker := s.marker(markerID(sender.session))
 	ops := []any{&zk.SetDataRequest{Path: marker, Version: anyVersion}}
 	for _, c := range claims {
 		ops = append(ops,
 			&zk.CreateRequest{Path: c.dir, Data: []byte{}, Acl: s.acl, Flags: zk.FlagContainer},
 			&zk.CreateRequest{Path: c.pathOf(node(c.prefix + firstSequence)), Data: c.label(""), Acl: s.acl, Flags: zk.FlagEphemeral})
 	}
-	results, err := caller.multi(ctx, ops...)
+	results, err := sender.multi(ctx, ops...)
 	if errors.Is(err, zk.ErrNoNode) {
-		if err := s.createPath(ctx, caller, marker, zk.FlagEphemeral); err != nil {
+		if err := s.createPath(ctx, sender, marker, zk.FlagEphemeral); err != nil {
 			return 0, err
 		}
 		return s.takeFree(ctx, claims)
 	}
 	for _, c := range claims {
-		c.caller = *caller // so that each waits for the transaction, if it was given up on
+		c.sender = *sender // so that each waits for the transaction, if it was given up on
 		c.noteCreate(c.prefix+firstSequence, err)
 		c.alone = err == nil
 	}
@@ -78,7 +77,7 @@ func (c *claim) join(ctx context.Context) (blocker node, err error) {
 	}
 	switch isFull := nextSequence(dir) > lastSequence; {
 	case isFull && dir.DataLength > 0:
-		return "", errUsedUp
+		return "", errSequenceUsedUp
 	case isFull && len(q) > 0:
 		return q[len(q)-1], nil
 	case isFull:
@@ -118,95 +117,14 @@ func (c *claim) resolveCreate(ctx context.Context) error {
 	return nil
 }
 
-// removeLateNode looks for a node once more, a session timeout from now, and deletes it.
-//
-// The first look can miss a create that still takes effect. A server may have read the
-// create just before the session left its connection, and a leader that does not yet know
-// that it is deposed lists old children. The node would block its key for the session's life.
-func (s *session) removeLateNode(dir, prefix string) {
-	c := caller{session: s}
-	time.AfterFunc(s.current().timeout, func() {
-		s.retryRemoval(func(ctx context.Context) error {
-			name, err := c.findChild(ctx, dir, prefix)
-			if name == "" {
-				return err
-			}
-			return ignore(c.delete(ctx, dir+"/"+name, anyVersion), zk.ErrNoNode)
-		})
-	})
-}
-
 // createPath works upwards, since the store may have no right to create ancestors that exist.
-func (s *Store) createPath(ctx context.Context, caller *caller, target string, flags int32) error {
+func (s *Store) createPath(ctx context.Context, sender *sender, target string, flags int32) error {
 	for {
-		if _, err := caller.create(ctx, target, []byte{}, flags, s.acl); !errors.Is(err, zk.ErrNoNode) {
+		if _, err := sender.create(ctx, target, []byte{}, flags, s.acl); !errors.Is(err, zk.ErrNoNode) {
 			return ignore(err, zk.ErrNodeExists)
 		}
-		if err := s.createPath(ctx, caller, path.Dir(target), zk.FlagPersistent); err != nil {
+		if err := s.createPath(ctx, sender, path.Dir(target), zk.FlagPersistent); err != nil {
 			return err
 		}
 	}
-}
-
-const (
-	// When a session ends, the leader writes the paths of all its nodes into one
-	// transaction. If that is over the limit of about 1 MB, the whole ensemble stops
-	// (ZOOKEEPER-4306). So a store with many nodes spreads them over several sessions.
-	fullSession = 384 << 10 // the batch that fills it adds at most 268 KB
-	maxSessions = 32        // a server allows one host 60 connections by default
-
-	// maxEntering calls may ask for a node at once. A server answers in order, so without
-	// a limit a burst of calls would hold up the releases and renewals behind it.
-	maxEntering = 256
-)
-
-// admit waits for the claims' turn, and calls create with room for their nodes in one session.
-func admit[T any](ctx context.Context, claims []*claim, create func() (T, error)) (result T, err error) {
-	s := claims[0].store
-	if _, err := driver.Await(ctx, s.monitor, claims[0].deadline, s.monitor, s.slots); err != nil {
-		return result, err
-	}
-	defer func() { s.slots <- struct{}{} }()
-	err = s.reserve(claims)
-	if err == nil {
-		result, err = create()
-	}
-	for _, c := range claims {
-		if !c.mayHaveNode() {
-			c.forgetNode()
-		}
-	}
-	return result, err
-}
-
-// reserve names the claims' next nodes, and gives them a session.
-//
-// A claim never uses a name twice. A waiter that took its last node for dead may still
-// have a delete under way, and in a new queue the number and the version can recur.
-func (s *Store) reserve(claims []*claim) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.sessions, func(each *session) bool { return each.pathBytes < fullSession })
-	switch {
-	case s.open.Err() != nil:
-		return errClosed
-	case i < 0 && len(s.sessions) == maxSessions:
-		return driver.Refuse("this process has filled %d sessions with the keys that it holds or waits for: use fewer or shorter keys", maxSessions)
-	case i < 0:
-		i, s.sessions = len(s.sessions), append(s.sessions, openSession(s))
-	}
-	for _, c := range claims {
-		c.prefix = newNodePrefix(&c.request)
-		c.session, c.reserved = s.sessions[i], 4+len(c.pathOf(node(c.prefix+firstSequence))) // 4 bytes give the length
-		c.session.pathBytes += c.reserved
-	}
-	return nil
-}
-
-// forgetNode gives back the room of a claim that has no node any more.
-func (c *claim) forgetNode() {
-	c.store.mu.Lock()
-	defer c.store.mu.Unlock()
-	c.session.pathBytes -= c.reserved
-	c.node, c.createInDoubt, c.reserved = "", false, 0
 }

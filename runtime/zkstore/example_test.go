@@ -11,6 +11,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/zkstore"
 )
 
+// This example has no output to check, since it needs a ZooKeeper ensemble.
 func ExampleConnect() {
 	store, err := zkstore.Connect([]string{"zk1:2181", "zk2:2181", "zk3:2181"})
 	if err != nil {
@@ -28,6 +29,7 @@ func ExampleConnect() {
 	}
 }
 
+// This example has no output to check, since it needs a ZooKeeper ensemble with TLS.
 func ExampleConnect_secured() {
 	store, err := zkstore.Connect([]string{"zk1:2281", "zk2:2281", "zk3:2281"},
 		zkstore.WithRoot("/shop/locks"),

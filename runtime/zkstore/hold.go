@@ -18,15 +18,13 @@ func (c *claim) startHold(ctx context.Context, token, owner int64) error {
 	if owner != c.session.conn.SessionID() { // nobody keeps the node's session alive any more
 		return cmp.Or(c.remove(ctx), zk.ErrSessionExpired)
 	}
-	open := c.store.addHolds(1)
-	if !open {
-		c.store.addHolds(-1)
-		return errClosed
+	if err := c.store.addHold(); err != nil {
+		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.heldPath, c.owner, c.wasMissing = c.pathOf(c.node), owner, false
-	c.leaseTimer = time.AfterFunc(c.request.Lease, func() { c.ifHeld(func() {}) })
+	c.leaseTimer = time.AfterFunc(c.request.Lease, c.endIfExpired)
 	c.grant = driver.Grant{Term: c.extend(c.sent, c.request.Lease), Token: token}
 	return nil
 }
@@ -35,7 +33,7 @@ func (c *claim) startHold(ctx context.Context, token, owner int64) error {
 func (c *claim) extend(sent time.Time, lease time.Duration) driver.Term {
 	c.leaseEnd = time.Now().Add(lease)
 	c.leaseTimer.Reset(lease)
-	return driver.Term{Start: sent, Length: min(lease, c.session.guarantee())}
+	return driver.Term{Start: sent, Length: min(lease, c.session.minLifetime())}
 }
 
 // ifHeld ends a hold whose lease or session is over. If the claim still has its key, it calls f under c.mu.
@@ -51,9 +49,11 @@ func (c *claim) ifHeld(f func()) {
 	}
 }
 
+func (c *claim) endIfExpired() { c.ifHeld(func() {}) }
+
 // Renew implements [driver.Store]. One transaction checks that a batch of nodes
 // exists. It changes nothing and wakes no waiter, but it needs the leader and a
-// quorum as any write does. It speaks only for the session that sends it.
+// quorum as any write does. It proves only that the session which sends it is alive.
 func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 	bySession := make(map[*session][]*driver.Renewal)
 	for i := range renewals {
@@ -74,13 +74,13 @@ func renewBatch(ctx context.Context, batch []*driver.Renewal) {
 	for i, r := range batch {
 		checks[i] = &zk.CheckVersionRequest{Path: r.Claim.(*claim).heldPath, Version: anyVersion}
 	}
-	caller := caller{session: batch[0].Claim.(*claim).session}
-	results, err := caller.multi(ctx, checks...)
+	sender := sender{session: batch[0].Claim.(*claim).session}
+	results, err := sender.multi(ctx, checks...)
 	if gone := failedAt(results); gone >= 0 && errors.Is(err, zk.ErrNoNode) {
 		c := batch[gone].Claim.(*claim)
 		c.ifHeld(func() { c.end(true) })
-		// The transaction stopped at that node, and an expired session has taken all the others.
-		if len(batch) > 1 && c.owner == caller.session.conn.SessionID() {
+		// The transaction stopped at that node. If its session has expired, the others are gone too.
+		if len(batch) > 1 && c.owner == sender.session.conn.SessionID() {
 			renewBatch(ctx, slices.Delete(batch, gone, gone+1))
 			return
 		}
@@ -90,7 +90,7 @@ func renewBatch(ctx context.Context, batch []*driver.Renewal) {
 		c.ifHeld(func() {
 			r.Err = withPath(c.dir, err)
 			if err == nil {
-				r.Term = c.extend(caller.sent, r.Lease)
+				r.Term = c.extend(sender.sent, r.Lease)
 			}
 		})
 	}

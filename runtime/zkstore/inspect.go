@@ -16,11 +16,11 @@ import (
 // Lock implements [driver.Inspector]. A holder's Owner is the name of its node,
 // and its Age compares the server's clock with this machine's.
 func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
-	lock, dir, caller := driver.Lock{Key: key}, s.dir(key), caller{session: s.first}
+	lock, dir, sender := driver.Lock{Key: key}, s.dir(key), sender{session: s.first}
 	if key == "" {
 		return lock, nil
 	}
-	children, err := caller.listLatest(ctx, dir)
+	children, err := sender.listLatest(ctx, dir)
 	if err != nil {
 		return lock, withPath(dir, err)
 	}
@@ -28,7 +28,7 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 	front := q.front()
 	lock.Waiters = len(q) - len(front)
 	for _, n := range front {
-		seen, err := caller.get(ctx, dir+"/"+string(n))
+		seen, err := sender.get(ctx, dir+"/"+string(n))
 		switch label := decodeLabel(seen.data); {
 		case errors.Is(err, zk.ErrNoNode):
 		case err != nil:
@@ -52,18 +52,23 @@ func (s *Store) Lock(ctx context.Context, key string) (driver.Lock, error) {
 // the keys come in one reply; each is described only when its turn comes.
 func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 	return func(yield func(driver.Lock, error) bool) {
-		caller, root := caller{session: s.first}, cmp.Or(s.root, "/")
-		names, err := caller.listLatest(ctx, root)
+		sender, root := sender{session: s.first}, cmp.Or(s.root, "/")
+		names, err := sender.listLatest(ctx, root)
 		if err != nil {
 			yield(driver.Lock{}, withPath(root, err))
 			return
 		}
 		for _, name := range names {
-			if key, ok := unescape(name); ok {
-				lock, err := s.Lock(ctx, key)
-				if (err != nil || len(lock.Holders) > 0) && (!yield(lock, err) || err != nil) {
-					return
-				}
+			key, isKey := unescape(name)
+			if !isKey {
+				continue
+			}
+			lock, err := s.Lock(ctx, key)
+			if err == nil && len(lock.Holders) == 0 {
+				continue
+			}
+			if !yield(lock, err) || err != nil {
+				return
 			}
 		}
 	}
@@ -76,10 +81,10 @@ func (s *Store) Evict(ctx context.Context, key, owner string) (bool, error) {
 	if err != nil || !slices.ContainsFunc(lock.Holders, func(h driver.Holder) bool { return h.Owner == owner }) {
 		return false, err
 	}
-	caller, dir := caller{session: s.first}, s.dir(key)
-	if err := caller.delete(ctx, dir+"/"+owner, anyVersion); err != nil {
+	sender, dir := sender{session: s.first}, s.dir(key)
+	if err := sender.delete(ctx, dir+"/"+owner, anyVersion); err != nil {
 		return false, withPath(dir, ignore(err, zk.ErrNoNode))
 	}
-	_ = caller.deleteIfEmpty(ctx, dir) // the key is free either way, and the server removes empty containers
+	_ = sender.deleteIfEmpty(ctx, dir) // the key is free either way, and the server removes empty containers
 	return true, nil
 }

@@ -13,7 +13,7 @@ import (
 
 // Release implements [driver.Claim].
 func (c *claim) Release(ctx context.Context) (err error) {
-	c.ifHeld(func() {}) // notices a loss
+	c.endIfExpired()
 	c.mu.Lock()
 	c.end(false)
 	c.mu.Unlock()
@@ -35,13 +35,13 @@ func (c *claim) Release(ctx context.Context) (err error) {
 func (c *claim) end(lost bool) {
 	if c.removed == nil {
 		c.lost, c.removed, c.failures = lost, make(chan struct{}), make(chan error, 1)
-		go c.removeForGood()
+		go c.removeInBackground()
 	}
 }
 
-// removeForGood goes on after the manager has given up, which counts on leases to
-// end by themselves. A forgotten node would block its key for the session's life.
-func (c *claim) removeForGood() {
+// removeInBackground keeps trying after Release has returned. The manager expects a lease to
+// end by itself, but a forgotten node would block its key for the session's life.
+func (c *claim) removeInBackground() {
 	defer close(c.removed)
 	c.deadline = time.Time{}
 	endHold := sync.OnceFunc(c.endHold)
@@ -69,7 +69,7 @@ func (c *claim) endHold() {
 	c.mu.Lock()
 	c.lost = c.lost || c.wasMissing
 	c.mu.Unlock()
-	c.store.addHolds(-1)
+	c.store.dropHold()
 }
 
 // retryRemoval calls remove until it succeeds, or until the node goes with its session.
@@ -110,10 +110,28 @@ func (c *claim) remove(ctx context.Context) error {
 
 // deleteIfEmpty deletes a key's node that has no children and no data. The server does
 // that too, but by default for 10,000 containers a minute: too few for a key per order.
-func (c *caller) deleteIfEmpty(ctx context.Context, path string) error {
-	dir, err := c.get(ctx, path)
+func (s *sender) deleteIfEmpty(ctx context.Context, path string) error {
+	dir, err := s.get(ctx, path)
 	if err == nil && dir.NumChildren == 0 && dir.DataLength == 0 {
-		err = c.delete(ctx, path, dir.Version)
+		err = s.delete(ctx, path, dir.Version)
 	}
 	return ignore(err, zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrBadVersion, zk.ErrNoAuth)
+}
+
+// removeLateNode looks for a node once more, a session timeout from now, and deletes it.
+//
+// The first look can miss a create that still takes effect. A server may have read the
+// create just before the session left its connection, and a leader that does not yet know
+// that it is deposed lists old children. The node would block its key for the session's life.
+func (s *session) removeLateNode(dir, prefix string) {
+	sender := sender{session: s}
+	time.AfterFunc(s.current().timeout, func() {
+		s.retryRemoval(func(ctx context.Context) error {
+			name, err := sender.findChild(ctx, dir, prefix)
+			if name == "" {
+				return err
+			}
+			return ignore(sender.delete(ctx, dir+"/"+name, anyVersion), zk.ErrNoNode)
+		})
+	})
 }

@@ -21,7 +21,7 @@ type session struct {
 	store     *Store
 	conn      *zk.Conn
 	servers   rotation
-	life      context.Context
+	life      context.Context // ends with close
 	end       context.CancelFunc
 	answers   atomic.Uint64
 	inFlight  atomic.Int64
@@ -36,7 +36,7 @@ type session struct {
 type state struct {
 	link                *link
 	connected, loggedIn bool
-	decided             chan struct{} // closed while a request would be sent or refused at once
+	unblocked           chan struct{} // closed while a request would be sent or refused at once
 	lostAt              time.Time     // when the last link with a session broke
 	timeout             time.Duration // the shortest that any server granted
 	failure             error         // why the last attempt to connect failed
@@ -45,7 +45,7 @@ type state struct {
 
 // openSession starts to connect, and does not wait for the outcome.
 func openSession(store *Store) *session {
-	s := &session{store: store, state: state{decided: make(chan struct{}), timeout: store.timeout, loggedIn: store.digest == nil}}
+	s := &session{store: store, state: state{unblocked: make(chan struct{}), timeout: store.timeout, loggedIn: store.digest == nil}}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.servers.life = s.life
 	s.conn, _, _ = zk.Connect(store.addrs, store.timeout, // fails only without addresses
@@ -59,31 +59,28 @@ func openSession(store *Store) *session {
 func (s *session) close() {
 	s.end()
 	s.conn.Close()
-	s.update(func(*state) {}).link.hangUp()
+	last := s.update(func(*state) {}) // refuses the requests that wait for a connection
+	last.link.hangUp()
 }
 
 // Progress implements [driver.Progresser]. It counts the replies in this session.
 func (s *session) Progress() uint64 { return s.answers.Load() }
 
-// lastPlace returns the place behind all the requests that are under way.
-func (s *session) lastPlace() *driver.Place {
-	place := &driver.Place{Replies: s}
-	place.Sent(s.inFlight.Load())
-	return place
-}
-
-// guarantee is how long the session is sure to last, counted from before an acknowledged
+// minLifetime is how long the session is sure to last, counted from before an acknowledged
 // write was sent. A read proves nothing: a server that has lost its leader answers reads.
-func (s *session) guarantee() time.Duration { return s.current().timeout * 2 / 3 }
+func (s *session) minLifetime() time.Duration { return s.current().timeout * 2 / 3 }
 
 // keepAlive logs in, and then sends a request twelve times in each session timeout.
 //
-// The library's own pings are too rare for guarantee. A follower reports its live
+// The library's own pings are too rare for minLifetime. A follower reports its live
 // clients to the leader twice a tick, and a timeout may be as short as two ticks.
-// So when a write is acknowledged, the leader's news of the session may be a quarter
-// of the timeout old, plus the gap between our requests. A twelfth leaves two thirds.
+// So when a write is acknowledged, the leader may last have heard of the session a quarter of
+// the timeout ago, plus the gap between these requests. A gap of a twelfth leaves two thirds.
 func (s *session) keepAlive() {
-	for tries := 0; !s.current().loggedIn && driver.Sleep(s.life, driver.Backoff(tries)) == nil; tries++ {
+	for tries := 0; !s.current().loggedIn; tries++ {
+		if err := driver.Sleep(s.life, driver.Backoff(tries)); err != nil {
+			return
+		}
 		err := classify(s.conn.AddAuth("digest", s.store.digest)) // the library repeats it after each reconnection
 		s.update(func(st *state) {
 			st.loggedIn = err == nil
@@ -92,8 +89,9 @@ func (s *session) keepAlive() {
 			}
 		})
 	}
-	for caller := (caller{session: s}); driver.Sleep(s.life, s.current().timeout/12) == nil; {
-		_, _ = caller.get(s.life, "/") // any answer will do
+	sender := sender{session: s}
+	for driver.Sleep(s.life, s.current().timeout/12) == nil {
+		_, _ = sender.get(s.life, "/") // any answer will do
 	}
 }
 
@@ -119,16 +117,16 @@ func (s *session) update(change func(*state)) state {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	st := &s.state
-	isDecided := func() bool { return st.connected && st.loggedIn || st.refusal != nil }
-	was := isDecided()
+	isUnblocked := func() bool { return st.connected && st.loggedIn || st.refusal != nil }
+	was := isUnblocked()
 	change(st)
 	if s.life.Err() != nil {
 		st.refusal = errClosed
 	}
-	if is := isDecided(); is && !was {
-		close(st.decided)
+	if is := isUnblocked(); is && !was {
+		close(st.unblocked)
 	} else if was && !is {
-		st.decided = make(chan struct{})
+		st.unblocked = make(chan struct{})
 	}
 	return *st
 }

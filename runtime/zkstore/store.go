@@ -16,16 +16,16 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-var errClosed = driver.Refuse("the store is closed")
+var errClosed = driver.Refuse("the store is closed: close it after the lock manager")
 
 // A Store keeps locks in ZooKeeper. It is a [driver.Batcher] and a [driver.Inspector].
 type Store struct {
 	config
 	monitor    *driver.Monitor
-	first      *session
-	slots      chan struct{} // holds one value for each further call that may ask for a node
-	heartbeats sync.Map      // see heartbeat
-	open       context.Context
+	first      *session        // sessions[0], which needs no mutex
+	slots      chan struct{}   // holds one value for each further call that may ask for a node
+	heartbeats sync.Map        // from a heartbeatKey to its current *heartbeat
+	open       context.Context // ends with Close
 	stop       context.CancelFunc
 
 	mu       sync.Mutex
@@ -42,7 +42,8 @@ func Connect(addrs []string, options ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("zkstore: %w", err)
 	}
-	s := &Store{config: c, monitor: driver.NewMonitor(c.ping), slots: make(chan struct{}, maxEntering)}
+	s := &Store{config: c, slots: make(chan struct{}, maxEntering)}
+	s.monitor = driver.NewMonitor(func(ctx context.Context) error { return driver.PingAll(ctx, s.addrs, s.ping) })
 	for range maxEntering {
 		s.slots <- struct{}{}
 	}
@@ -57,23 +58,38 @@ func Connect(addrs []string, options ...Option) (*Store, error) {
 // Ending the session would free every held key under its running body. So if
 // keys are held, Close returns at once and the last release ends the session.
 func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.stop()
-	s.addHolds(0)
+	s.closeSessionsIfUnused()
 	return nil
 }
 
-// addHolds changes the number of holds, and reports whether the store is still open.
-// If the store is closed and has no hold, it ends the sessions.
-func (s *Store) addHolds(n int) (open bool) {
+// addHold keeps the sessions open until dropHold. It fails if the store is closed.
+func (s *Store) addHold() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.holds, open = s.holds+n, s.open.Err() == nil
-	if s.holds == 0 && !open {
+	if s.open.Err() != nil {
+		return errClosed
+	}
+	s.holds++
+	return nil
+}
+
+func (s *Store) dropHold() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.holds--
+	s.closeSessionsIfUnused()
+}
+
+// closeSessionsIfUnused ends the sessions of a closed store without holds. The caller holds s.mu.
+func (s *Store) closeSessionsIfUnused() {
+	if s.holds == 0 && s.open.Err() != nil {
 		for _, each := range s.sessions {
 			each.close()
 		}
 	}
-	return open
 }
 
 // Monitor implements [driver.Store].
@@ -84,8 +100,8 @@ func (s *Store) Capabilities() driver.Capabilities { return driver.Capabilities{
 
 // Claim implements [driver.Store].
 func (s *Store) Claim(request driver.Request) driver.Claim {
-	caller := caller{session: s.first, deadline: request.Deadline}
-	return &claim{store: s, request: request, caller: caller, dir: s.dir(request.Key)}
+	sender := sender{session: s.first, deadline: request.Deadline}
+	return &claim{store: s, request: request, sender: sender, dir: s.dir(request.Key)}
 }
 
 // dir is the path of the key's node, whose children queue for the key.

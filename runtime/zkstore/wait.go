@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -13,7 +12,7 @@ import (
 )
 
 // slowPoll is how long a waiter trusts its watch. Watches outlast a reconnection,
-// so this is only a safety net.
+// so this only limits the harm of a missed event.
 const slowPoll = 30 * time.Second
 
 // waitFor returns nil when the queue may have moved, or [driver.ErrBusy] if the
@@ -75,63 +74,5 @@ func (c *claim) waitFor(ctx context.Context, blocker node) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	}
-}
-
-// A dead waiter's node would block the queue until its session expires. So a session
-// with waiters keeps writing to its marker, an ephemeral node of its own, and a waiter
-// deletes the waiter ahead of it if those writes have stopped.
-//
-// A mistake costs only a place in the queue: the delete names the version of the
-// node that it saw, and nobody is granted a key without changing that version.
-const (
-	heartbeatInterval = time.Second
-	deadAfter         = 3 * heartbeatInterval
-)
-
-func markerID(s *session) string { return strconv.FormatUint(uint64(s.conn.SessionID()), 16) }
-
-func (s *Store) marker(id string) string { return s.root + "/" + markerPrefix + escape(id) }
-
-// A heartbeat is one write or read of a marker. All of a store's waiters share it for
-// an interval, so that a hundred cost the server no more than one.
-type heartbeat struct {
-	done, stale chan struct{}
-	at          int64 // the marker's last write in the server's milliseconds, or zero if it is gone
-	err         error
-}
-
-func (h *heartbeat) isDeadAt(now *heartbeat) bool { return now.at-h.at >= deadAfter.Milliseconds() }
-
-// heartbeat returns the current write or read of a marker, which it starts if there is none.
-func (c *claim) heartbeat(ctx context.Context, id string, write bool) (*heartbeat, error) {
-	current, key := &c.store.heartbeats, [2]any{id, write}
-	shared, found := current.LoadOrStore(key, &heartbeat{done: make(chan struct{}), stale: make(chan struct{})})
-	h := shared.(*heartbeat)
-	if !found {
-		go h.run(&caller{session: c.session}, c.store.marker(id), write, func() { current.Delete(key) })
-	}
-	if err := c.await(ctx, c.session.lastPlace(), h.done); err != nil {
-		return nil, err
-	}
-	return h, h.err
-}
-
-func (h *heartbeat) run(caller *caller, path string, write bool, forget func()) {
-	defer close(h.done)
-	var marker reading
-	if write {
-		marker.Stat, h.err = caller.set(caller.session.life, path, nil)
-	} else {
-		marker, h.err = caller.get(caller.session.life, path)
-	}
-	if h.err == nil {
-		h.at = marker.Mtime
-	}
-	h.err = ignore(h.err, zk.ErrNoNode)
-	if h.err != nil {
-		forget()
-	} else {
-		time.AfterFunc(heartbeatInterval, func() { forget(); close(h.stale) })
 	}
 }

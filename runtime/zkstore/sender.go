@@ -18,43 +18,38 @@ const anyVersion = -1
 // errInDoubt marks a request that the server may have carried out, or may yet.
 var errInDoubt = errors.New("the request may take effect")
 
-// A caller sends requests one after the other. The client library cannot take a
-// request back, so the next one waits for any that the caller has given up on.
-type caller struct {
+// A sender sends requests one after the other. The client library cannot take a
+// request back, so the next request waits for one that the sender has given up on.
+type sender struct {
 	session  *session
 	deadline time.Time // for [driver.Await]
 	sent     time.Time // read just before the latest request was sent
 
-	abandoned *exchange // the request that was given up on, or nil
+	place     *driver.Place   // of the latest request
+	abandoned <-chan struct{} // if that was given up on, closed once it is answered or its connection is gone
 }
 
-// An exchange is one request, from the moment when it is handed to the library.
-type exchange struct {
-	done  chan struct{} // closed once the request is answered or its connection is gone
-	place *driver.Place
-}
-
-// await waits for done as for the reply to a request that has this place.
-func (c *caller) await(ctx context.Context, place *driver.Place, done <-chan struct{}) error {
-	_, err := driver.Await(ctx, c.session.store.monitor, c.deadline, place, done)
+// await waits for done as for the reply to a request.
+func (s *sender) await(ctx context.Context, request driver.Progresser, done <-chan struct{}) error {
+	_, err := driver.Await(ctx, s.session.store.monitor, s.deadline, request, done)
 	return err
 }
 
 // ready waits until a request can be sent.
-func (c *caller) ready(ctx context.Context) error {
-	if old := c.abandoned; old != nil {
-		err := c.await(ctx, old.place, old.done)
+func (s *sender) ready(ctx context.Context) error {
+	if s.abandoned != nil {
+		err := s.await(ctx, s.place, s.abandoned)
 		// A server answers in order, so a request that later ones have passed is lost. The
 		// library lets go of it only with its connection, and until then no node could be removed.
-		if errors.Is(err, driver.ErrNoReply) && old.place.Progress() < c.session.Progress() {
-			c.session.current().link.hangUp()
+		if errors.Is(err, driver.ErrNoReply) && s.place.Progress() < s.session.Progress() {
+			s.session.current().link.hangUp()
 		}
 		if err != nil {
 			return err
 		}
 	}
-	err := c.await(ctx, c.session.lastPlace(), c.session.current().decided)
-	switch now := c.session.current(); {
+	err := s.await(ctx, nil, s.session.current().unblocked)
+	switch now := s.session.current(); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case now.refusal != nil:
@@ -66,66 +61,65 @@ func (c *caller) ready(ctx context.Context) error {
 }
 
 // call runs request, which makes one call on the connection, and waits for its result.
-func call[T any](ctx context.Context, c *caller, request func(*zk.Conn) (T, error)) (none T, _ error) {
-	err := c.ready(ctx)
+func call[T any](ctx context.Context, s *sender, request func(*zk.Conn) (T, error)) (none T, _ error) {
+	err := s.ready(ctx)
 	if err != nil {
 		return none, err
 	}
 	var value T
-	s, done := c.session, make(chan struct{})
-	c.sent, c.abandoned = time.Now(), nil
-	place := &driver.Place{Replies: s}
+	session, done, place := s.session, make(chan struct{}), &driver.Place{Replies: s.session}
+	s.sent, s.place, s.abandoned = time.Now(), place, nil
 	go func() {
 		defer close(done)
-		place.Sent(s.inFlight.Add(1)) // only here, since in a burst this goroutine may start after many others
-		defer s.inFlight.Add(-1)
-		value, err = request(s.conn)
+		place.Sent(session.inFlight.Add(1)) // only here, since in a burst this goroutine may start after many others
+		defer session.inFlight.Add(-1)
+		value, err = request(session.conn)
 		err = classify(err)
 		if !errors.Is(err, errInDoubt) {
-			s.answers.Add(1)
-			s.store.monitor.Answered()
+			session.answers.Add(1)
+			session.store.monitor.Answered()
 		}
 	}()
-	if err := c.await(ctx, place, done); err != nil {
-		c.abandoned = &exchange{done, place}
+	if err := s.await(ctx, place, done); err != nil {
+		s.abandoned = done
 		return none, fmt.Errorf("%w (%w)", err, errInDoubt)
 	}
 	return value, err
 }
 
-// A reading is what a read returns. Each kind of read sets some of the fields.
-type reading struct {
+// A readResult is what a read returns. Each kind of read sets some of the fields.
+type readResult struct {
 	*zk.Stat
 	data     []byte
 	children []string
 	changed  <-chan zk.Event // closed once the node may have changed
 }
 
-func (c *caller) get(ctx context.Context, path string) (reading, error) {
-	return call(ctx, c, func(conn *zk.Conn) (n reading, err error) {
+func (s *sender) get(ctx context.Context, path string) (readResult, error) {
+	return call(ctx, s, func(conn *zk.Conn) (n readResult, err error) {
 		n.data, n.Stat, err = conn.Get(path)
 		return n, err
 	})
 }
 
-func (c *caller) children(ctx context.Context, path string) (reading, error) {
-	return call(ctx, c, func(conn *zk.Conn) (n reading, err error) {
+func (s *sender) children(ctx context.Context, path string) (readResult, error) {
+	return call(ctx, s, func(conn *zk.Conn) (n readResult, err error) {
 		n.children, n.Stat, err = conn.Children(path)
 		return n, err
 	})
 }
 
 // watch is get, and also sets changed.
-func (c *caller) watch(ctx context.Context, path string) (reading, error) {
-	return c.shareWatch(ctx, path, c.get, func(conn *zk.Conn) (n reading, err error) {
+func (s *sender) watch(ctx context.Context, path string) (readResult, error) {
+	return s.shareWatch(ctx, path, s.get, func(conn *zk.Conn) (n readResult, err error) {
 		n.data, n.Stat, n.changed, err = conn.GetW(path)
 		return n, err
 	})
 }
 
 // watchChildren is children, and also sets changed.
-func (c *caller) watchChildren(ctx context.Context, path string) (reading, error) {
-	return c.shareWatch(ctx, path, c.children, func(conn *zk.Conn) (n reading, err error) {
+func (s *sender) watchChildren(ctx context.Context, path string) (readResult, error) {
+	return s.shareWatch(ctx, path, s.children, func(conn *zk.Conn) (n readResult, err error) {
 		n.children, n.Stat, n.changed, err = conn.ChildrenW(path)
 		return n, err
 	})
@@ -134,16 +128,16 @@ func (c *caller) watchChildren(ctx context.Context, path string) (reading, error
 // shareWatch calls read if path is watched already, and otherwise readAndWatch. The library
 // cannot take a watch back, so one for each waiter would pile up for as long as the node stays.
 // No path has watches of both kinds: a claim's is on its data, and a key's on its children.
-func (c *caller) shareWatch(ctx context.Context, path string,
-	read func(context.Context, string) (reading, error), readAndWatch func(*zk.Conn) (reading, error),
-) (reading, error) {
-	watches := &c.session.watches
+func (s *sender) shareWatch(ctx context.Context, path string,
+	read func(context.Context, string) (readResult, error), readAndWatch func(*zk.Conn) (readResult, error),
+) (readResult, error) {
+	watches := &s.session.watches
 	if shared, found := watches.Load(path); found {
 		n, err := read(ctx, path)
 		n.changed = shared.(<-chan zk.Event)
 		return n, err
 	}
-	return call(ctx, c, func(conn *zk.Conn) (reading, error) {
+	return call(ctx, s, func(conn *zk.Conn) (readResult, error) {
 		n, err := readAndWatch(conn)
 		if err == nil {
 			watches.Store(path, n.changed)
@@ -154,42 +148,42 @@ func (c *caller) shareWatch(ctx context.Context, path string,
 }
 
 // listLatest lists a node's children as the leader sees them. A missing node has none.
-func (c *caller) listLatest(ctx context.Context, path string) ([]string, error) {
-	if _, err := call(ctx, c, func(conn *zk.Conn) (string, error) { return conn.Sync(path) }); err != nil {
+func (s *sender) listLatest(ctx context.Context, path string) ([]string, error) {
+	if _, err := call(ctx, s, func(conn *zk.Conn) (string, error) { return conn.Sync(path) }); err != nil {
 		return nil, err
 	}
-	n, err := c.children(ctx, path)
+	n, err := s.children(ctx, path)
 	return n.children, ignore(err, zk.ErrNoNode)
 }
 
 // findChild returns the name of the child that starts with prefix, or "".
-func (c *caller) findChild(ctx context.Context, path, prefix string) (string, error) {
-	children, err := c.listLatest(ctx, path)
+func (s *sender) findChild(ctx context.Context, path, prefix string) (string, error) {
+	children, err := s.listLatest(ctx, path)
 	if i := slices.IndexFunc(children, func(child string) bool { return strings.HasPrefix(child, prefix) }); i >= 0 {
 		return children[i], nil
 	}
 	return "", err
 }
 
-func (c *caller) create(ctx context.Context, path string, data []byte, flags int32, acl []zk.ACL) (string, error) {
-	return call(ctx, c, func(conn *zk.Conn) (string, error) { return conn.Create(path, data, flags, acl) })
+func (s *sender) create(ctx context.Context, path string, data []byte, flags int32, acl []zk.ACL) (string, error) {
+	return call(ctx, s, func(conn *zk.Conn) (string, error) { return conn.Create(path, data, flags, acl) })
 }
 
-func (c *caller) set(ctx context.Context, path string, data []byte) (*zk.Stat, error) {
-	return call(ctx, c, func(conn *zk.Conn) (*zk.Stat, error) { return conn.Set(path, data, anyVersion) })
+func (s *sender) set(ctx context.Context, path string, data []byte) (*zk.Stat, error) {
+	return call(ctx, s, func(conn *zk.Conn) (*zk.Stat, error) { return conn.Set(path, data, anyVersion) })
 }
 
-func (c *caller) delete(ctx context.Context, path string, version int32) error {
-	_, err := call(ctx, c, func(conn *zk.Conn) (any, error) { return nil, conn.Delete(path, version) })
+func (s *sender) delete(ctx context.Context, path string, version int32) error {
+	_, err := call(ctx, s, func(conn *zk.Conn) (any, error) { return nil, conn.Delete(path, version) })
 	return err
 }
 
 // multi runs a transaction. If the server rejects it, the results say at which operation.
-func (c *caller) multi(ctx context.Context, ops ...any) ([]zk.MultiResponse, error) {
-	return call(ctx, c, func(conn *zk.Conn) ([]zk.MultiResponse, error) {
+func (s *sender) multi(ctx context.Context, ops ...any) ([]zk.MultiResponse, error) {
+	return call(ctx, s, func(conn *zk.Conn) ([]zk.MultiResponse, error) {
 		results, err := conn.Multi(ops...)
 		// The library cannot decode the result of creating a container, and stops there.
-		// A transaction is atomic, so the success of an earlier write vouches for the rest.
+		// A transaction is atomic, so if its first write succeeded, all of them did.
 		if len(results) > 0 && results[0].Stat != nil {
 			err = nil
 		}
@@ -197,8 +191,8 @@ func (c *caller) multi(ctx context.Context, ops ...any) ([]zk.MultiResponse, err
 	})
 }
 
-// classify is the table of the library's errors. It leaves answers about a node's
-// state as they are, and turns faults of the set-up into refusals.
+// classify is the table of the library's errors. It leaves answers about a node's state
+// as they are, turns faults of the set-up into refusals, and marks the rest as in doubt.
 func classify(err error) error {
 	switch {
 	case ignore(err, zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNotEmpty, zk.ErrBadVersion) == nil:
