@@ -86,7 +86,7 @@ func newCampaign(t *testing.T, d deployment, program string, seed uint64) *campa
 
 // run breaks things until the quota is met, and judges what happened.
 func (c *campaign) run(q quota) *check.Report {
-	c.inflict(q)
+	c.injectFaults(q)
 	unrecovered := c.recover()
 	report := c.judge()
 	if unrecovered != nil {
@@ -97,7 +97,7 @@ func (c *campaign) run(q quota) *check.Report {
 
 // judge checks the history so far, with what only the campaign knows: the commits and the outages.
 func (c *campaign) judge() *check.Report {
-	c.catchUp()
+	c.readNewEvents()
 	var more []history.Event
 	if c.commits != nil {
 		var err error
@@ -114,8 +114,8 @@ func (c *campaign) judge() *check.Report {
 	return check.History(append(c.events, more...))
 }
 
-// inflict runs a seeded schedule for each client and one for the servers, side by side.
-func (c *campaign) inflict(q quota) {
+// injectFaults runs a seeded schedule for each client and one for the servers, side by side.
+func (c *campaign) injectFaults(q quota) {
 	var over atomic.Bool
 	var schedules sync.WaitGroup
 	defer schedules.Wait()
@@ -123,23 +123,23 @@ func (c *campaign) inflict(q quota) {
 	for place, cl := range c.clients {
 		schedules.Go(func() {
 			random := rand.New(rand.NewPCG(c.seed, uint64(place)))
-			for f := range deal(cl.faults, random) {
-				if !rest(&over, length{0, 3 * workload.Lease}.draw(random)) {
+			for f := range shuffled(cl.faults, random) {
+				if !sleepUnless(&over, length{0, 3 * workload.Lease}.draw(random)) {
 					return
 				}
-				if !c.note(strike{name: f.name, reach: f.reach, victim: cl.number}, func() error { return f.strike(cl, random) }) {
+				if !c.record(strike{name: f.name, reach: f.reach, victim: cl.number}, func() error { return f.strike(cl, random) }) {
 					return
 				}
 			}
 		})
 	}
 	random := rand.New(rand.NewPCG(c.seed, fleetSize))
-	for f := range deal(c.faults, random) {
+	for f := range shuffled(c.faults, random) {
 		time.Sleep(length{workload.Lease / 2, 2 * workload.Lease}.draw(random))
 		if c.t.Failed() || c.reached(q) {
 			return
 		}
-		if !c.note(strike{name: f.name, reach: f.reach, victim: history.Everybody}, func() error { return c.strikeServers(f, random) }) {
+		if !c.record(strike{name: f.name, reach: f.reach, victim: history.Everybody}, func() error { return c.strikeServers(f, random) }) {
 			return
 		}
 	}
@@ -149,11 +149,11 @@ func (c *campaign) strikeServers(f fault[*campaign], random *rand.Rand) error {
 	if err := f.strike(c, random); err != nil || c.serving == nil {
 		return err
 	}
-	return eventually(patience, c.serving)
+	return eventually(waitLimit, c.serving)
 }
 
-// deal yields every fault once in a random order, and then again in another.
-func deal[Victim any](faults []fault[Victim], random *rand.Rand) iter.Seq[fault[Victim]] {
+// shuffled yields every fault once in a random order, and then again in another.
+func shuffled[Victim any](faults []fault[Victim], random *rand.Rand) iter.Seq[fault[Victim]] {
 	return func(yield func(fault[Victim]) bool) {
 		for {
 			for _, i := range random.Perm(len(faults)) {
@@ -165,16 +165,16 @@ func deal[Victim any](faults []fault[Victim], random *rand.Rand) iter.Seq[fault[
 	}
 }
 
-// rest sleeps for d, and reports whether the campaign still goes on.
-func rest(over *atomic.Bool, d time.Duration) bool {
+// sleepUnless sleeps for d, and reports whether the campaign still goes on.
+func sleepUnless(over *atomic.Bool, d time.Duration) bool {
 	for end := time.Now().Add(d); time.Now().Before(end) && !over.Load(); {
 		time.Sleep(50 * time.Millisecond)
 	}
 	return !over.Load()
 }
 
-// note runs a fault, and reports whether it went as planned.
-func (c *campaign) note(s strike, run func() error) bool {
+// record runs a fault, and reports whether it went as planned.
+func (c *campaign) record(s strike, run func() error) bool {
 	s.from = history.Now()
 	if err := run(); err != nil {
 		c.t.Errorf("%s: %v", s.name, err)
@@ -187,7 +187,7 @@ func (c *campaign) note(s strike, run func() error) bool {
 	return true
 }
 
-func (c *campaign) catchUp() {
+func (c *campaign) readNewEvents() {
 	events, err := c.history.From(len(c.events))
 	must(c.t, err)
 	for _, e := range events {
@@ -199,7 +199,7 @@ func (c *campaign) catchUp() {
 }
 
 func (c *campaign) progress() quota {
-	c.catchUp()
+	c.readNewEvents()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	q := quota{operations: c.done, faults: len(c.strikes)}

@@ -18,7 +18,7 @@ type client struct {
 	faults []fault[*client]
 }
 
-// A fault breaks a victim, and returns once that is mended.
+// A fault breaks a victim, and returns once the victim is repaired.
 type fault[Victim any] struct {
 	name   string
 	reach  reach

@@ -66,7 +66,7 @@ func (c *cluster) migrate(_ *campaign, random *rand.Rand) error {
 	ctx, key := c.t.Context(), "lock:"+workload.ContendedKey(random)
 	var primaries []redisNode
 	for _, s := range c.shards {
-		primary, _ := s.settle()
+		primary, _ := s.awaitHealthy()
 		primaries = append(primaries, primary)
 	}
 	owner := slices.IndexFunc(primaries, func(n redisNode) bool { return n.admin.Exists(ctx, key).Err() == nil })
@@ -84,8 +84,8 @@ func (c *cluster) migrate(_ *campaign, random *rand.Rand) error {
 		if keys, err = from.admin.ClusterGetKeysInSlot(ctx, slot, 1).Result(); len(keys) == 0 {
 			break
 		}
-		err = eventually(patience, func() error { // a starved cluster may be down for a moment
-			return from.admin.Do(ctx, "MIGRATE", "127.0.0.1", to.Port, keys[0], 0, patience.Milliseconds()).Err()
+		err = eventually(waitLimit, func() error { // a starved cluster may be down for a moment
+			return from.admin.Do(ctx, "MIGRATE", "127.0.0.1", to.Port, keys[0], 0, waitLimit.Milliseconds()).Err()
 		})
 	}
 	for _, node := range append([]redisNode{to, from}, primaries...) {

@@ -42,7 +42,7 @@ func startEtcd(t *testing.T) deployment {
 			return nil, err
 		}
 		defer client.Close()
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 		defer cancel()
 		reply, err := client.Get(ctx, "/lockgen/", clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		if err != nil {

@@ -19,9 +19,9 @@ import (
 	"github.com/lockgen/lockgen/test/faults/workload"
 )
 
-// patience bounds every wait. It is long because it only matters on a machine
+// waitLimit bounds every wait. It is long because it only matters on a machine
 // that is overloaded.
-const patience = 2 * time.Minute
+const waitLimit = 2 * time.Minute
 
 // buildWorker builds the worker, with the race detector if this test has it.
 func buildWorker(t *testing.T, flags ...string) string {
@@ -67,7 +67,7 @@ func startProcess(program string, config workload.Config, stderr io.Writer) (*pr
 
 func (p *process) ask(order workload.Order) (answer workload.Answer, err error) {
 	_, err = fmt.Fprintln(p.orders, order)
-	if err = errors.Join(err, p.output.SetReadDeadline(time.Now().Add(patience))); err == nil {
+	if err = errors.Join(err, p.output.SetReadDeadline(time.Now().Add(waitLimit))); err == nil {
 		err = p.answers.Decode(&answer)
 	}
 	if answer.Error != "" {

@@ -115,9 +115,9 @@ type shard struct {
 	agreed func(primary redisNode) error
 }
 
-// settle waits until the shard is healthy, and returns the roles.
-func (s shard) settle() (primary redisNode, replicas []redisNode) {
-	must(s.t, eventually(patience, func() error {
+// awaitHealthy waits until the shard is healthy, and returns the roles.
+func (s shard) awaitHealthy() (primary redisNode, replicas []redisNode) {
+	must(s.t, eventually(waitLimit, func() error {
 		replicas = nil
 		for _, node := range s.nodes {
 			info := node.admin.Info(s.t.Context(), "replication").Val()
@@ -136,7 +136,7 @@ func (s shard) settle() (primary redisNode, replicas []redisNode) {
 }
 
 func (s shard) awaitPromotion(replicas []redisNode) error {
-	return eventually(patience, func() error {
+	return eventually(waitLimit, func() error {
 		for _, node := range replicas {
 			if strings.Contains(node.admin.Info(s.t.Context(), "replication").Val(), "role:master") {
 				return nil
@@ -152,9 +152,9 @@ type shardFault func(s shard, primary redisNode, replicas []redisNode, random *r
 func (f shardFault) onOneOf(shards []shard) func(*campaign, *rand.Rand) error {
 	return func(_ *campaign, random *rand.Rand) error {
 		s := pick(random, shards)
-		primary, replicas := s.settle()
+		primary, replicas := s.awaitHealthy()
 		err := f(s, primary, replicas, random)
-		s.settle()
+		s.awaitHealthy()
 		return err
 	}
 }

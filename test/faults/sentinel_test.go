@@ -61,7 +61,7 @@ func underSentinel(t *testing.T, servers *testserver.Sentinel) (deployment, shar
 	}}
 	forceFailover := func(s shard, _ redisNode, replicas []redisNode, random *rand.Rand) error {
 		sentinel := pick(random, sentinels)
-		must(t, eventually(patience, func() error { return sentinel.Failover(t.Context(), servers.MasterName).Err() }))
+		must(t, eventually(waitLimit, func() error { return sentinel.Failover(t.Context(), servers.MasterName).Err() }))
 		return s.awaitPromotion(replicas)
 	}
 

@@ -27,8 +27,8 @@ func startStandby(t *testing.T) deployment {
 	db, err := target.OpenDB(new(net.Dialer).DialContext)
 	must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	settle := func() error {
-		return eventually(patience, func() error {
+	awaitHealthy := func() error {
+		return eventually(waitLimit, func() error {
 			return db.QueryRow("SELECT pid FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'").Scan(new(int))
 		})
 	}
@@ -36,7 +36,7 @@ func startStandby(t *testing.T) deployment {
 		standby.Promote(t)
 		primary, standby = standby, primary
 		standby.Follow(t, primary)
-		return settle()
+		return awaitHealthy()
 	}
 
 	return sqlDeployment(t, []fault[*campaign]{
@@ -53,7 +53,7 @@ func startStandby(t *testing.T) deployment {
 		}},
 		{"freeze the standby", reachable, func(_ *campaign, random *rand.Rand) error {
 			freeze(t, standby.Server, anyLength.draw(random))
-			return settle()
+			return awaitHealthy()
 		}},
 	}, target)
 }

@@ -23,8 +23,8 @@ import (
 func startZooKeeper(t *testing.T) deployment {
 	// A leader that is frozen for 2 s is deposed.
 	ensemble, records := testserver.StartEnsemble(t, "syncLimit=10"), testserver.StartRedis(t)
-	settle := func() error {
-		return eventually(patience, func() error {
+	awaitHealthy := func() error {
+		return eventually(waitLimit, func() error {
 			var statuses []string
 			for _, server := range ensemble.Servers {
 				status, _ := server.Command("srvr") // no answer is no mode
@@ -45,7 +45,7 @@ func startZooKeeper(t *testing.T) deployment {
 	on := func(victim func(*rand.Rand) *testserver.Server, harm func(*testing.T, *testserver.Server, time.Duration), l length) func(*campaign, *rand.Rand) error {
 		return func(_ *campaign, random *rand.Rand) error {
 			harm(t, victim(random), l.draw(random))
-			return settle()
+			return awaitHealthy()
 		}
 	}
 	keyNodes := func() ([]string, error) {
@@ -74,12 +74,12 @@ func startZooKeeper(t *testing.T) deployment {
 				first.Pause(t)
 				freeze(t, second, anyLength.draw(random))
 				first.Resume(t)
-				return settle()
+				return awaitHealthy()
 			}},
 		},
 		leftovers: func() ([]string, error) {
 			names, err := keyNodes()
-			// Each living store has a node of its own, which its session takes along.
+			// Each living store has a node of its own, which ends with its session.
 			return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "%client-") }), err
 		},
 		size: func() (int64, error) {

@@ -23,7 +23,7 @@ const (
 	AtLeast   Rule = "atleast"   // a key stays taken for as long as atleast= says
 	Tickets   Rule = "tickets"   // a ticket lets one body run, and is good until it is offered
 	Fallback  Rule = "fallback"  // a fallback runs only in an outage
-	Shutdown  Rule = "shutdown"  // calls are turned away only once it has begun, and no body outlasts it
+	Shutdown  Rule = "shutdown"  // no call gets ErrClosed before Shutdown, and no body outlasts it
 	Errors    Rule = "errors"    // a fault gives one of the errors that are meant for it
 	Recovery  Rule = "recovery"  // every key is free a lease after the faults, and nothing is left
 )

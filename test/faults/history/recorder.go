@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// A process that runs reads the clock every pulse. A gap of stallAfter is a stall.
+// A process that runs reads the clock at intervals of readEvery. A gap of stallAfter is a stall.
 const (
-	pulse      = 15 * time.Millisecond
+	readEvery  = 15 * time.Millisecond
 	stallAfter = 30 * time.Millisecond
 )
 
@@ -27,7 +27,7 @@ type Recorder struct {
 func NewRecorder(file *File, process int) *Recorder {
 	r := &Recorder{file: file, process: process, last: Now()}
 	go func() {
-		for range time.Tick(pulse) {
+		for range time.Tick(readEvery) {
 			r.Now()
 		}
 	}()

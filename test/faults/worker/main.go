@@ -40,7 +40,7 @@ func main() {
 		log.Fatal(err)
 	}
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
-		// Apart, so that the worker ends with its test even in the middle of an order.
+		// On a goroutine of its own, so that the worker ends with its test even in the middle of an order.
 		go w.answer(workload.Order(orders.Text()))
 	}
 }

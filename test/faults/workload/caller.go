@@ -50,16 +50,16 @@ func (c caller) visit(ctx context.Context, v visit) error {
 		e.Permits, e.AtLeastMs = v.permits, uint16(v.atLeast.Milliseconds())
 		for _, e.Key = range slices.Compact(slices.Sorted(slices.Values(v.keys))) {
 			e.Value, _ = lock.FencingTokenFor(ctx, keyName(e.Key))
-			c.witness(ctx, e)
+			c.recordLiveness(ctx, e)
 		}
 		if v.nest {
 			c.reenter(ctx, v.keys, id)
 		}
 		for end := c.log.Now() + v.stay; c.log.Now() < end; {
 			time.Sleep(min(v.stay, 25*time.Millisecond))
-			c.witness(ctx, history.Event{Kind: history.Stay, Call: id})
+			c.recordLiveness(ctx, history.Event{Kind: history.Stay, Call: id})
 		}
-		c.witness(ctx, history.Event{Kind: history.Leave, Call: id, Parent: v.parent})
+		c.recordLiveness(ctx, history.Event{Kind: history.Leave, Call: id, Parent: v.parent})
 		return nil
 	}})
 	if v.parent == 0 {
@@ -72,9 +72,9 @@ func (c caller) recordReturn(id history.CallID, called history.Instant, err erro
 	c.log.Record(history.Event{Kind: history.Return, Call: id, Outcome: outcomeOf(err), Since: called, At: c.log.Now()})
 }
 
-// witness reads the clock before the context. A context never comes back to
+// recordLiveness reads the clock before the context. A context never comes back to
 // life, so one that is live now was live then.
-func (c caller) witness(ctx context.Context, e history.Event) {
+func (c caller) recordLiveness(ctx context.Context, e history.Event) {
 	e.At = c.log.Now()
 	e.Live = ctx.Err() == nil
 	c.log.Record(e)
