@@ -11,9 +11,9 @@ groups:
           summary: "{{ $labels.name }} on {{ $labels.instance }} has held its lock for {{ $value | humanizeDuration }}"
           action: Open /debug/locks on that instance, or run lockctl list -older 30s. End what the call is stuck on, or restart the process.
 
-      # This and the next go by time, where increase() would miss an event that
-      # came before a new process was first scraped. max_over_time keeps them
-      # firing after that process has gone.
+      # This alert and the next use a timestamp, since increase() would miss an event
+      # that came before a new process was first scraped. max_over_time keeps
+      # them firing after that process has gone.
       - alert: LockLost
         expr: time() - max_over_time(dist_lock_last_lost_timestamp_seconds[15m]) < 15 * 60
         labels:
@@ -28,7 +28,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.name }} on {{ $labels.instance }} may or may not have had its effect"
-          action: Run lockctl records, find out what happened, and settle it with lockctl resolve. The record stays unknown after this alert ends.
+          action: Run lockctl records, find out what happened, and record it with lockctl resolve. The record stays unknown after this alert ends.
 
       - alert: LockStoreUnavailable
         expr: sum by (job, reason) (rate(dist_lock_failure_total{reason=~"unavailable|refused"}[2m])) > 0
@@ -57,7 +57,7 @@ groups:
           summary: "{{ $labels.name }} holds its lock for over 10s (p99)"
           action: Find the slow step under the method's lock.hold span. Give it a timeout, or move it out of the lock.
 
-      # The floors keep a rise from 2 to 4 quiet. With "unless", a method that
+      # The minimum counts keep a rise from 2 to 4 from firing. With "unless", a method that
       # did not exist in the earlier window counts as rising.
       - alert: LockFailuresRising
         expr: |
@@ -73,8 +73,8 @@ groups:
           action: Read the reason on the dashboard's panel Failures, and follow the runbook's table for it.
 
       # For a method that is called too seldom for the alerts above, such as a job.
-      # A lost lock counts as a hold too, so it is taken off. Left out are the
-      # failures that a caller brings about.
+      # A lost lock counts as a hold too, so it is subtracted. Failures that are
+      # the caller's own doing, such as a cancelled context, do not count.
       - alert: LockNeverSucceeds
         expr: |
           sum by (job, name) (increase(dist_lock_failure_total{reason=~"busy|unavailable|lost|bad_key|upgrade|refused|outcome_unknown"}[30m])) >= 3

@@ -64,7 +64,7 @@ tests:
           - exp_labels: {severity: critical, job: shop, instance: a, name: Running}
             exp_annotations:
               summary: "Running on a may or may not have had its effect"
-              action: &LockOutcomeUnknown Run lockctl records, find out what happened, and settle it with lockctl resolve. The record stays unknown after this alert ends.
+              action: &LockOutcomeUnknown Run lockctl records, find out what happened, and record it with lockctl resolve. The record stays unknown after this alert ends.
           - exp_labels: {severity: critical, job: shop, instance: a, name: Brief}
             exp_annotations:
               summary: "Brief on a may or may not have had its effect"

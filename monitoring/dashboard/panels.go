@@ -12,7 +12,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
 )
 
-// chosen selects what the dashboard's variables say.
+// chosen selects the jobs and methods that are picked in the dashboard's variables.
 const chosen = `job=~"$job", name=~"$name"`
 
 var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
@@ -32,7 +32,7 @@ func locks() *dashboard.DashboardBuilder {
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
 		WithVariable(variable("job", "Job", "label_values(dist_lock_held, job)")).
 		WithVariable(variable("name", "Method", `label_values(dist_lock_held{job=~"$job"}, name)`)).
-		WithPanel(graph(1, "Calls", "Calls that ran under their lock, or failed on account of it.", "ops",
+		WithPanel(graph(1, "Calls", "Calls that ran under their lock, or failed because of it.", "ops",
 			line(calls, "{{name}}"))).
 		WithPanel(graph(2, "Failure ratio", "The share of those calls that failed.", "percentunit",
 			line(fmt.Sprintf("%s / (%s > 0)", failures, calls), "{{name}}"))).
@@ -55,7 +55,14 @@ func locks() *dashboard.DashboardBuilder {
 		WithPanel(graph(10, "Renewals, replays and skips", "These are normal, unless they jump.", "ops",
 			total("watchdog_renew_total", "renewals"),
 			total("replay_total", "replays"),
-			total("skipped_total", "skipped jobs")).Span(12))
+			total("skipped_total", "skipped jobs")).Span(12)).
+		WithPanel(graph(11, "Recent incidents", "1 for 15 minutes after an incident, even one that came before its process was first scraped.", "short",
+			recent("last_lost_timestamp_seconds", "lost lock"),
+			recent("last_outcome_unknown_timestamp_seconds", "unknown outcome"))).
+		WithPanel(graph(12, "Unused transactions", "Bodies of tx=true that never used their transaction. Their writes, if any, went past it.", "ops",
+			line(rate("name", "tx_unused_total", ""), "{{name}}"))).
+		WithPanel(graph(13, "Leaders", "Keys that have a leader, over all instances. An election should stay at 1, and any other method at 0.", "short",
+			line("sum by (name) (dist_lock_leader{"+chosen+"})", "{{name}}")))
 }
 
 func acquireHeatmap(id uint32) *heatmap.PanelBuilder {
@@ -105,6 +112,10 @@ func line(expr, legend string) *prometheus.DataqueryBuilder {
 
 func total(metric, legend string) *prometheus.DataqueryBuilder {
 	return line(fmt.Sprintf("sum(rate(dist_lock_%s{%s}[$__rate_interval]))", metric, chosen), legend)
+}
+
+func recent(metric, legend string) *prometheus.DataqueryBuilder {
+	return line(fmt.Sprintf("max(time() - max_over_time(dist_lock_%s{%s}[15m]) < bool 15 * 60)", metric, chosen), legend)
 }
 
 func rate(by, metric, filter string) string {

@@ -14,6 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lockgen/lockgen/runtime/lockprom"
 	"github.com/lockgen/lockgen/test/testserver"
 )
 
@@ -27,21 +30,49 @@ type dashboard struct {
 	}
 }
 
-// fill does what Grafana does with the dashboard's variables.
-var fill = strings.NewReplacer("$job", "shop", "$name", ".*", "$__rate_interval", "1m").Replace
-
-// The load causes no incident, renewal or skip and may never be caught holding,
-// so a zero will do for these. All other panels must show more.
-var mayBeZero = map[string]bool{"Incidents": true, "Renewals, replays and skips": true, "Oldest running hold": true, "Held and waiting": true}
-
-func TestEveryPanelHasDataUnderLoad(t *testing.T) {
-	t.Parallel()
-	testserver.Program(t, "prometheus") // skip before the build, if at all
-	var d dashboard
+func readDashboard(t *testing.T) (d dashboard) {
+	t.Helper()
 	check(t, json.Unmarshal([]byte(read(t, monitoring+"dashboard.json")), &d))
 	if len(d.Panels) == 0 {
 		t.Fatal("the dashboard has no panel")
 	}
+	return d
+}
+
+func TestEveryMetricHasAPanel(t *testing.T) {
+	var queries strings.Builder
+	for _, panel := range readDashboard(t).Panels {
+		for _, target := range panel.Targets {
+			fmt.Fprintln(&queries, target.Expr)
+		}
+	}
+	descs := make(chan *prometheus.Desc)
+	go func() {
+		defer close(descs)
+		lockprom.New().Describe(descs)
+	}()
+	for desc := range descs {
+		metric := regexp.MustCompile(`fqName: "(\w+)"`).FindStringSubmatch(desc.String())[1]
+		if !regexp.MustCompile(`\b` + metric + `(_bucket|_count|_sum)?\b`).MatchString(queries.String()) {
+			t.Errorf("no panel shows %s", metric)
+		}
+	}
+}
+
+// fill does what Grafana does with the dashboard's variables.
+var fill = strings.NewReplacer("$job", "shop", "$name", ".*", "$__rate_interval", "1m").Replace
+
+// The load causes no incident, renewal or skip, has no leader, and may never be caught holding,
+// so a zero will do for these. All other panels must show more.
+var mayBeZero = map[string]bool{
+	"Incidents": true, "Renewals, replays and skips": true, "Oldest running hold": true, "Held and waiting": true,
+	"Recent incidents": true, "Unused transactions": true, "Leaders": true,
+}
+
+func TestEveryPanelHasDataUnderLoad(t *testing.T) {
+	t.Parallel()
+	testserver.Program(t, "prometheus") // skip before the build, if at all
+	d := readDashboard(t)
 	shop := startExample(t)
 	putUnderLoad(t, shop)
 	p := startPrometheus(t, shop)
