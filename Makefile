@@ -23,8 +23,8 @@ RACE_FLAGS := $(shell go env GOFLAGS) -gcflags=github.com/go-zookeeper/zk=-race=
 # so more run at once than there may be cores.
 GOTEST := GOFLAGS='$(RACE_FLAGS)' LOCKGEN_REQUIRE_SERVERS=1 go test -race -count=1 -parallel=8
 
-# These keep real leases of 2 s alive, so they get the machine to themselves.
-TIMED := $(addprefix github.com/lockgen/lockgen/,runtime/memstore runtime/storetest \
+# These keep real leases of 2 s alive or use every core, so they get the machine to themselves.
+TIMED := $(addprefix github.com/lockgen/lockgen/,runtime/memstore \
 	$(addprefix test/,redis redis/deployments sql zookeeper etcd))
 
 .PHONY: help test tools lint cross race
