@@ -2,7 +2,7 @@ package generated
 
 import "context"
 
-// Request is *http.Request. Naming that would link net/http into every program.
+// Request stands for *http.Request. Naming that type would link net/http into every program.
 type Request[R any] interface {
 	comparable
 	Context() context.Context

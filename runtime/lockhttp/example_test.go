@@ -2,6 +2,7 @@ package lockhttp_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -18,6 +19,16 @@ func ExamplePage() {
 	locks := lock.NewManager(store, lock.WithObserver(page))
 	defer locks.Close()
 	admin.Handle("GET /debug/locks", page)
+
+	_ = locks.Do(context.Background(), "order:1001", func(context.Context) error {
+		w := httptest.NewRecorder()
+		admin.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/debug/locks?format=json", nil))
+		var report struct{ Holders []struct{ Name, Mode string } }
+		err := json.NewDecoder(w.Body).Decode(&report)
+		fmt.Println(report.Holders, err)
+		return nil
+	}, lock.Name("CreateOrder"))
+	// Output: [{CreateOrder write}] <nil>
 }
 
 func ExampleWriteError() {

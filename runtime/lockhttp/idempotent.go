@@ -18,18 +18,18 @@ import (
 
 // Idempotent returns middleware for the Idempotency-Key header. The handler runs once
 // for each key, and a repeat gets the same status, headers and body, without cookies
-// and with "Idempotent-Replayed: true". That goes for every status, unless the handler
+// and with "Idempotent-Replayed: true". That holds for every status, unless the handler
 // calls [Retryable].
 //
-// caller returns who sent a request, such as the id of the authenticated user. Keys
-// of different callers never meet. A replay does not run the handler, so authenticate
+// caller returns who sent a request, such as the id of the authenticated user. Each
+// caller has keys of its own. A replay does not run the handler, so authenticate
 // and limit rates before this middleware.
 //
 // The handler's context does not end when the client goes away, since that client's
 // retry needs the outcome. Only a handler that has flushed is cancelled, a minute later.
 // Requests with a safe method, such as GET, pass through.
 //
-// The middleware answers for itself with application/problem+json:
+// The middleware's own answers are application/problem+json:
 //
 //   - 400 if the key is malformed, or missing under [RequireKey]
 //   - 403 if caller returns ""
@@ -128,7 +128,7 @@ func (h *idempotent) appliesTo(r *http.Request) bool {
 		return false
 	}
 	if r.Context().Value(retryableKey{}) != nil {
-		return false // an outer Idempotent has the key, for which this one would be busy
+		return false // an outer Idempotent holds the key, so this one would answer 409
 	}
 	return len(r.Header.Values(keyHeader)) > 0 || h.requireKey && (r.Method == http.MethodPost || r.Method == http.MethodPatch)
 }
@@ -157,7 +157,7 @@ func (h *idempotent) serveOnce(w http.ResponseWriter, r *http.Request, recordKey
 	})
 	switch {
 	case ran: // the handler has answered
-	case failure() != nil: // since err may be the application's own
+	case failure() != nil: // the manager may have replaced err with an error of the application's
 		writeFailure(w, failure())
 	case err != nil:
 		writeFailure(w, err)
@@ -168,7 +168,7 @@ func (h *idempotent) serveOnce(w http.ResponseWriter, r *http.Request, recordKey
 	}
 }
 
-// runHandler returns an error if a retry is not to get the handler's response.
+// runHandler returns an error if a retry must not get the handler's response.
 func (h *idempotent) runHandler(ctx context.Context, w http.ResponseWriter, r *http.Request) (*storedResponse, error) {
 	var retryable atomic.Bool
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, retryableKey{}, &retryable))
@@ -182,12 +182,13 @@ func (h *idempotent) runHandler(ctx context.Context, w http.ResponseWriter, r *h
 	case ctx.Err() != nil && (status == 0 || status >= http.StatusInternalServerError):
 		return nil, ctx.Err() // the handler was cut short
 	case ctx.Err() != nil && recorder.streaming:
-		return nil, nil // a retry would take a part of the stream for the whole
+		return nil, nil // a replay would present a part of the stream as all of it
 	}
 	return recorder.finish(), nil
 }
 
-// streamGrace is how long a stream may go on without its client, for a retry's sake.
+// streamGrace is how long a stream may go on without its client, so that a retry
+// can get the whole response.
 const streamGrace = time.Minute
 
 // endAbandonedStream stops a handler that would otherwise stream until its client goes away.

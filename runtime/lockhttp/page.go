@@ -32,7 +32,7 @@ type Page struct {
 	tracker *holds.Tracker
 }
 
-// NewPage returns a page to give to [lock.WithObserver] and to serve, by custom
+// NewPage returns a page to give to [lock.WithObserver] and to serve, usually
 // at /debug/locks.
 func NewPage() *Page { return &Page{tracker: holds.NewTracker()} }
 

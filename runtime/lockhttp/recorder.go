@@ -13,7 +13,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// A storedResponse is in records under the names of its fields.
+// A storedResponse is stored by the names of its fields, so they must not be renamed.
 type storedResponse struct {
 	Status int
 	Header http.Header
@@ -36,7 +36,7 @@ type recorder struct {
 	ctx        context.Context // the handler's
 	onStream   func()          // called at the first flush
 	streaming  bool
-	outer      http.Header // as earlier middleware set it, and will again for a repeat
+	outer      http.Header // what earlier middleware set; not stored, since it sets that again for a repeat
 	response   storedResponse
 	incomplete bool // the copy is not all that the client got
 }
@@ -86,7 +86,7 @@ func (r *recorder) Flush() {
 		r.streaming = true
 		r.onStream()
 	}
-	_ = http.NewResponseController(r.ResponseWriter).Flush() // as for Write
+	_ = http.NewResponseController(r.ResponseWriter).Flush() // hidden from the handler, as in Write
 }
 
 // CloseNotify is for gin's Context.Stream, which learns of its end in no other way.

@@ -45,7 +45,7 @@ type holder struct {
 	call
 	Reentered bool `json:"reentered"`
 	Lost      bool `json:"lost"`
-	Waiters   int  `json:"waiters"` // in this process, for its most wanted key
+	Waiters   int  `json:"waiters"` // in this process, for the key that has the most
 }
 
 type waiter struct {
@@ -73,11 +73,13 @@ func newReport(tracker *holds.Tracker, filter string) *report {
 		switch {
 		case !r.shows(c.Name, c.Keys...):
 		case c.Waiting:
-			if r.WaiterCount++; r.WaiterCount <= maxRows {
+			r.WaiterCount++
+			if r.WaiterCount <= maxRows {
 				r.Waiters = append(r.Waiters, waiter{newCall(c), keys.holderOf(c.Keys)})
 			}
 		default:
-			if r.HolderCount++; r.HolderCount <= maxRows {
+			r.HolderCount++
+			if r.HolderCount <= maxRows {
 				r.Holders = append(r.Holders, holder{newCall(c), c.Reentered, c.Lost, keys.waitersFor(c.Keys)})
 			}
 		}

@@ -61,7 +61,7 @@ func bufferBody(w http.ResponseWriter, r *http.Request, limit int64) (_ *http.Re
 
 var errBodyUsedUp = errors.New("the server read the body before it checked " + keyHeader + ", so a repeat cannot be recognized")
 
-// hashForm stands for a body that earlier middleware, such as a CSRF check, has parsed.
+// hashForm hashes a body that earlier middleware, such as a CSRF check, has parsed.
 // unread is what is left of that body.
 func hashForm(r *http.Request, unread []byte) ([]byte, error) {
 	hash := sha256.New()

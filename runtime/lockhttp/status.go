@@ -16,7 +16,7 @@ type Response struct {
 	// RetryAfter is zero unless the call did not run and may succeed later.
 	RetryAfter time.Duration
 
-	// Message is fit for a client: it holds no key, name or address, other than
+	// Message is safe to show to a client: it holds no key, name or address, other than
 	// what fail= puts there.
 	Message string
 }
@@ -42,8 +42,8 @@ var responses = []struct {
 }
 
 // ResponseFor says how to answer a request that failed with err, for services
-// that write their own error bodies. It reports false if err is not a lock's,
-// as the errors of bodies and contexts are not.
+// that write their own error bodies. It reports false if err does not come
+// from a lock, such as the error of a body or a context.
 func ResponseFor(err error) (Response, bool) {
 	for _, r := range responses {
 		if !errors.Is(err, r.kind) {
@@ -60,8 +60,8 @@ func ResponseFor(err error) (Response, bool) {
 }
 
 // WriteError writes the [Response] for err as plain text, with a Retry-After
-// header where a retry is safe. If err is not a lock's, it writes nothing and
-// reports false.
+// header where a retry is safe. If err does not come from a lock, it writes
+// nothing and reports false.
 func WriteError(w http.ResponseWriter, err error) bool {
 	response, ok := ResponseFor(err)
 	if !ok {

@@ -1,5 +1,6 @@
 // Package lockotel traces locks with OpenTelemetry: one span for each wait and
-// one for each hold, under which the body's own spans fall.
+// one for each hold, which is the parent of the body's own spans. A span has the
+// status Error after a failed wait or a lost lock.
 //
 // Keys may be personal data, and the texts of errors hold keys. Neither enters
 // a trace unless [WithKeys] asks for it.
@@ -36,7 +37,8 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 	return func(t *Tracer) { t.tracer = provider.Tracer(scope) }
 }
 
-// WithKeys adds keys, and the texts of errors, to spans and their events.
+// WithKeys adds the attributes lock.key and lock.error, the text of an error, to
+// spans and their events.
 func WithKeys() Option {
 	return func(t *Tracer) { t.withKeys = true }
 }
@@ -99,8 +101,8 @@ func (t *Tracer) Observe(ctx context.Context, e lock.Event) {
 	}
 }
 
-// holdOf returns the innermost hold of ctx. It is an outer call's if the call
-// at hand has not got as far as its body.
+// holdOf returns the innermost hold of ctx. That is an outer call's hold if the
+// current call has not started its body.
 func (t *Tracer) holdOf(ctx context.Context) *hold {
 	h, _ := ctx.Value(holdKey{t}).(*hold)
 	return h

@@ -71,7 +71,7 @@ func (m *Metrics) Observe(_ context.Context, e lock.Event) {
 		s.hold.Observe(e.Duration.Seconds())
 		m.tracker.Finished(e.Name, e.Key, e.Duration)
 	case e.Kind == lock.Failed:
-		// Without the waits that end badly, a key that nobody gets looks fast.
+		// Failed waits count too. Otherwise a key that no call gets would look fast.
 		if e.Duration > 0 && !e.Leader {
 			s.acquire.Observe(e.Duration.Seconds())
 		}
@@ -96,7 +96,8 @@ func (m *Metrics) Describe(ch chan<- *prometheus.Desc) {
 
 // Collect implements [prometheus.Collector].
 func (m *Metrics) Collect(ch chan<- prometheus.Metric) {
-	// The gauges go first, since they may meet a name whose first call still waits.
+	// The gauges go first, since they create the series of a name whose first call
+	// still waits, and that name's counters belong in this scrape too.
 	m.collectGauges(ch)
 	for _, c := range m.vectors.all() {
 		c.Collect(ch)

@@ -7,7 +7,7 @@ import (
 )
 
 // buckets reach from a free key on a local Redis to a long job. The thresholds
-// of the alerts, 1 s and 10 s, are bounds, so that they are judged exactly.
+// of the alerts, 1 s and 10 s, are bucket bounds, so that no interpolation decides an alert.
 var buckets = []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}
 
 var eventCounters = map[lock.EventKind]prometheus.CounterOpts{
@@ -15,14 +15,15 @@ var eventCounters = map[lock.EventKind]prometheus.CounterOpts{
 	lock.Lost:           {Name: "dist_lock_lost_total", Help: "Keys lost before their call ended."},
 	lock.ReleaseFailed:  {Name: "dist_lock_release_failure_total", Help: "Releases whose first try failed."},
 	lock.Skipped:        {Name: "dist_lock_skipped_total", Help: "Jobs skipped because their key was busy."},
-	lock.FellBack:       {Name: "dist_lock_fallback_total", Help: "Fallbacks run without the lock because the store was unavailable."},
+	lock.FellBack:       {Name: "dist_lock_fallback_total", Help: "Fallbacks run without the lock because the store was down. Each also counts as a failure with the reason unavailable."},
 	lock.Replayed:       {Name: "dist_lock_replay_total", Help: "Repeated requests answered with a stored result."},
 	lock.OutcomeUnknown: {Name: "dist_lock_outcome_unknown_total", Help: "Attempts that may or may not have had their effect."},
 	lock.TxUnused:       {Name: "dist_lock_tx_unused_total", Help: "Bodies of tx=true that ended without having used their transaction."},
 }
 
 // A counter cannot show an event that comes before its first scrape, or one that
-// brings a restarted process back to its old count. These two must not be missed.
+// brings a restarted process back to its old count. These two events must not be
+// missed, so they have a timestamp as well.
 var eventTimes = map[lock.EventKind]prometheus.GaugeOpts{
 	lock.Lost:           {Name: "dist_lock_last_lost_timestamp_seconds", Help: "When a key was last lost, or 0."},
 	lock.OutcomeUnknown: {Name: "dist_lock_last_outcome_unknown_timestamp_seconds", Help: "When an outcome last became unknown, or 0."},
@@ -58,7 +59,7 @@ func newVectors() vectors {
 		}, byName),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "dist_lock_failure_total",
-			Help: "Calls that failed on account of their lock, record or ticket.",
+			Help: "Calls that failed because of their lock, record or ticket.",
 		}, []string{"name", "reason"}),
 		events: map[lock.EventKind]*prometheus.CounterVec{},
 		times:  map[lock.EventKind]*prometheus.GaugeVec{},

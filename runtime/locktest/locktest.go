@@ -3,8 +3,8 @@
 //
 // Give [Locks.Manager] to the generated constructor. Locks, records and tickets then
 // work in memory, and a tx=true method runs without a database, so that its
-// repositories can be mocks. The methods of [Locks] bring about what is hard to
-// get from a real store.
+// repositories can be mocks. The methods of [Locks] cause the failures that are
+// hard to get from a real store.
 //
 // Under [lock.WithNamespace], the keys here are whole keys, such as "acme/order:1".
 package locktest
@@ -76,7 +76,11 @@ func (l *Locks) loseIfDue(key string) {
 	l.mu.Lock()
 	due := l.loseNext[key]
 	l.mu.Unlock()
-	if due && core.Lock.Lose(l.Manager, key) {
+	if !due {
+		return
+	}
+	wasHeld := core.Lock.Lose(l.Manager, key)
+	if wasHeld {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(l.loseNext, key)
@@ -107,7 +111,7 @@ func (o observer) Observe(_ context.Context, e lock.Event) {
 		return
 	}
 	for _, key := range e.Keys {
-		// Records have locks of their own, which no directive names.
+		// Package idempotency takes keys of its own, which no directive names.
 		if !strings.HasPrefix(key, "lockgen:") && !strings.Contains(key, "/lockgen:") {
 			o.mu.Lock()
 			o.taken = append(o.taken, key)

@@ -11,7 +11,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/memstore"
 )
 
-// A store is a memstore with faults. It is no [driver.Batcher], so that every key
+// A store is a memstore with faults. It is not a [driver.Batcher], so that every key
 // and record passes through the methods here.
 type store struct {
 	memory             *memstore.Store
@@ -47,7 +47,7 @@ type claim struct {
 }
 
 func (s *store) Claim(req driver.Request) driver.Claim {
-	req.ReservedTokens = 0 // a local hand-off would pass by the faults
+	req.ReservedTokens = 0 // a local hand-off would bypass the faults
 	return claim{s.memory.Claim(req), s, req.Key}
 }
 
@@ -80,7 +80,7 @@ func (s *store) AllRecords(ctx context.Context) iter.Seq2[driver.Record, error] 
 	return s.memory.AllRecords(ctx)
 }
 
-// switches are faults by name. One is on while any of those who set it has not cleared it.
+// switches counts, for each name, the faults that were added and not yet removed.
 type switches struct {
 	mu sync.Mutex
 	on map[string]int

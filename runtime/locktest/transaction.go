@@ -41,8 +41,8 @@ func (s *store) SwapRecord(ctx context.Context, from driver.Revision, next drive
 
 func (s *store) CheckLocks(driver.Store) error { return nil }
 
-// Transact commits and rolls back records and the hooks of AfterCommit. It takes every
-// body to have used the transaction, since it cannot see what a mock does.
+// Transact commits and rolls back records and the hooks of AfterCommit. It assumes that
+// every body has used the transaction, since it cannot see what a mock does.
 func (s *store) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) (err error) {
 	if err := s.ping(ctx); err != nil {
 		return err
@@ -61,7 +61,8 @@ func (s *store) Transact(ctx context.Context, req driver.TxRequest, body func(co
 	}
 
 	if outer, ok := ctx.Value(undoLogKey{}).(*undoLog); ok && txscope.Joined(ctx, nil) != nil {
-		if nested, err := txscope.Joined(ctx, nil).Nest(ctx, req, func() error { return nil }, run); nested {
+		nested, err := txscope.Joined(ctx, nil).Nest(ctx, req, func() error { return nil }, run)
+		if nested {
 			committed = err == nil
 			if committed {
 				outer.add(log.swaps...)

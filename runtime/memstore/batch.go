@@ -45,7 +45,8 @@ func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *dri
 	return errs
 }
 
-// apply reads the swap's record, after it has made the swap if it may.
+// apply makes the swap if write is set and the record is at swap.From. In any case
+// it then reads the record into swap.Current.
 func (t *recordTable) apply(swap *driver.Swap, write bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -61,7 +61,7 @@ func (c *claim) canTake(now time.Time) bool {
 	return k.first() == nil && k.admits(c)
 }
 
-// take follows canTake. The caller holds s.mu.
+// take grants the key to c. The caller holds s.mu, and canTake has returned true.
 func (c *claim) take(now time.Time) driver.Grant {
 	if !c.holds(now) {
 		c.store.grant(c.keyState(), c, now)
@@ -73,7 +73,8 @@ func (c *claim) currentGrant() driver.Grant {
 	return driver.Grant{Term: c.term, Token: c.token, ReservedTokens: c.req.ReservedTokens}
 }
 
-// keyState returns the state of c's key. The caller holds s.mu, and takes the key if it is free.
+// keyState returns the state of c's key, and creates it if the key is free. The
+// caller holds s.mu, and must grant the key before it unlocks.
 func (c *claim) keyState() *keyState {
 	s, key := c.store, c.req.Key
 	k := s.keys[key]
@@ -88,7 +89,7 @@ func (c *claim) keyState() *keyState {
 	return k
 }
 
-// queue waits for k. The caller holds s.mu, which queue lets go of meanwhile.
+// queue waits for k. The caller holds s.mu, which queue unlocks while it sleeps.
 func (c *claim) queue(ctx context.Context, k *keyState, now time.Time) error {
 	s := c.store
 	if k.queue == nil {
@@ -141,7 +142,8 @@ func (c *claim) Release(context.Context) error {
 	defer s.mu.Unlock()
 	now := s.now()
 	if c.evicted || c.key != nil && !c.holds(now) {
-		// A lease that ran out is swept, and its keyState may be gone already.
+		// serveQueue removes a holder whose lease ran out, and may have done so already.
+		// To remove c again would take another holder's entry.
 		return driver.ErrLost
 	}
 	if c.key != nil {

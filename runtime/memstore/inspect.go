@@ -44,7 +44,8 @@ func (s *Store) AllLocks(ctx context.Context) iter.Seq2[driver.Lock, error] {
 		keys := slices.Collect(maps.Keys(s.keys))
 		s.mu.Unlock()
 		for _, key := range keys {
-			if lock, err := s.Lock(ctx, key); len(lock.Holders) > 0 && !yield(lock, err) {
+			lock, err := s.Lock(ctx, key)
+			if len(lock.Holders) > 0 && !yield(lock, err) {
 				return
 			}
 		}

@@ -50,7 +50,7 @@ func (k *keyState) remove(c *claim) {
 	k.holders[last], k.holders = nil, k.holders[:last]
 }
 
-// dropExpired looks at every holder, but only once one of them may be due.
+// dropExpired looks at every holder, but only once a lease may have ended.
 func (k *keyState) dropExpired(now time.Time) {
 	if now.Before(k.checkAt) {
 		return

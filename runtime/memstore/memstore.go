@@ -73,7 +73,7 @@ func (s *Store) now() time.Time { return s.epoch.Add(time.Since(s.epoch)) }
 // sweepEvery is how long a lease that ran out unreleased may take up memory.
 const sweepEvery = time.Second
 
-// sweepLater sees to it that keys are swept for as long as there are any.
+// sweepLater keeps a timer running that drops expired leases, as long as any key is held.
 // The caller holds s.mu.
 func (s *Store) sweepLater() {
 	if s.sweeping || len(s.keys) == 0 {

@@ -82,7 +82,7 @@ func (t *recordTable) add(record driver.Record, keep time.Duration) {
 		e.pruner = time.AfterFunc(keep, func() {
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			// The entry may have been replaced while this waited for the mutex.
+			// The entry may have been replaced while the timer waited for the mutex.
 			if t.entries[e.Key] == e {
 				t.remove(e.Key)
 			}

@@ -27,7 +27,7 @@ func Check(files fs.FS, generatedFrom string) error {
 	if err != nil {
 		return err
 	}
-	var faults []error
+	var problems []error
 	var now []string
 	for _, name := range names {
 		if strings.HasSuffix(name, "_test.go") {
@@ -38,18 +38,19 @@ func Check(files fs.FS, generatedFrom string) error {
 			return err
 		}
 		for _, declaration := range declarations(string(text)) {
-			if now = append(now, declaration); !slices.Contains(before, declaration) {
-				faults = append(faults, fmt.Errorf("%s: no wrapper applies this: %s", name, declaration))
+			now = append(now, declaration)
+			if !slices.Contains(before, declaration) {
+				problems = append(problems, fmt.Errorf("%s: no wrapper applies this: %s", name, declaration))
 			}
 		}
 	}
 	for _, declaration := range before {
 		if !slices.Contains(now, declaration) {
-			faults = append(faults, fmt.Errorf("a wrapper still applies this: %s", declaration))
+			problems = append(problems, fmt.Errorf("a wrapper still applies this: %s", declaration))
 		}
 	}
-	if len(faults) > 0 {
-		return fmt.Errorf("lockgen's output is stale: run go generate\n%w", errors.Join(faults...))
+	if len(problems) > 0 {
+		return fmt.Errorf("lockgen's output is stale: run go generate\n%w", errors.Join(problems...))
 	}
 	return nil
 }
@@ -65,10 +66,10 @@ var (
 )
 
 // declarations returns a line for each thing in a file that a wrapper depends
-// on. Layout, comments and the names of receivers and results leave no trace.
+// on. Layout, comments and the names of receivers and results do not count.
 func declarations(source string) []string {
 	fset := token.NewFileSet()
-	// What does not parse is either the compiler's to report, or is for another platform.
+	// A syntax error is left to the compiler. The file may also be for another platform.
 	file, _ := parser.ParseFile(fset, "", source, parser.ParseComments|parser.SkipObjectResolution)
 	if !file.Package.IsValid() || ignored.MatchString(source[:fset.Position(file.Package).Offset]) {
 		return nil
@@ -128,7 +129,7 @@ func allDefaults(file *ast.File) []string {
 }
 
 // interfaceMethods describes the methods with a directive, and beside those the
-// methods that mention the interface: the wrapper wraps what they hand out.
+// methods that mention the interface: the wrapper also wraps the values that they return or pass on.
 func interfaceMethods(spec *ast.TypeSpec, attached map[*ast.CommentGroup]bool) []string {
 	literal, ok := spec.Type.(*ast.InterfaceType)
 	if !ok || !slices.ContainsFunc(literal.Methods.List, func(method *ast.Field) bool { return options(method.Doc) != "" }) {

@@ -3,7 +3,7 @@
 //
 // It reads Go values field by field, unexported ones too, and ignores text
 // marshalers and every struct tag but lock:"-": those describe what a type shows
-// to the world, which is often less than it holds.
+// to others, which is often less than it holds.
 //
 // Package storable applies the rules of [Storable] and [Comparable] at
 // generation. A change to one needs the same change to the other.
@@ -100,7 +100,8 @@ type Argument struct {
 func (c Codec) Decode(data []byte, results []any, arguments []Argument) (err error) {
 	defer recoverAs(&err)
 	d := decoder{purpose: store, messages: c.Messages}
-	if d.reader, err = openOutcome(data); err != nil {
+	d.reader, err = openOutcome(data)
+	if err != nil {
 		return err
 	}
 	if err := d.results(results); err != nil {
@@ -125,13 +126,14 @@ func DecodeError(data []byte) error {
 	return stored.outermost()
 }
 
-// openOutcome returns a reader that stands before the outcome's results.
+// openOutcome returns a reader that is positioned at the outcome's results.
 func openOutcome(data []byte) (reader, error) {
 	if len(data) == 0 || data[0] != versionPlain && data[0] != versionFull {
 		return reader{}, errors.New("the result was stored in a format that this version cannot read")
 	}
 	r := reader{rest: string(data[1:])}
-	if r.next().kids < 2 {
+	root := r.next()
+	if root.children < 2 {
 		return reader{}, errDamaged
 	}
 	return r, nil
@@ -142,7 +144,7 @@ func openOutcome(data []byte) (reader, error) {
 func Annotate(data []byte, note string) []byte {
 	r := reader{rest: string(data[1:])}
 	root := r.next()
-	return append(appendNode([]byte{data[0]}, root.kind, "", note, root.kids), r.rest...)
+	return append(appendNode([]byte{data[0]}, root.kind, "", note, root.children), r.rest...)
 }
 
 // Annotation returns the note that [Annotate] added, or "".
@@ -155,7 +157,7 @@ func Annotation(data []byte) string {
 	return r.next().data
 }
 
-// recoverAs turns a panic, as of a user's marshaler, into an error.
+// recoverAs turns a panic, such as one in a user's marshaler, into an error.
 func recoverAs(err *error) {
 	if p := recover(); p != nil {
 		*err = fmt.Errorf("a method of a stored value panicked: %v", p)

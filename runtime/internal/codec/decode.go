@@ -10,7 +10,7 @@ import (
 )
 
 // A decoder writes nodes into addressable values. The stored type may be that
-// of another release of the program, so nothing about it is taken for granted.
+// of another release of the program, so every node is checked against its target.
 type decoder struct {
 	reader
 	purpose
@@ -21,7 +21,7 @@ type decoder struct {
 	lost   []lostFieldError // stored fields that were not zero, and have no place now
 	gained bool             // some struct has a field that was not stored
 
-	inner []error // for salvage: what kindInner refers to
+	inner []error // for storeError: what kindInner refers to
 }
 
 type lostFieldError struct {
@@ -33,13 +33,14 @@ func (f lostFieldError) Error() string {
 	return fmt.Sprintf("type %s no longer has the stored field %s", f.owner, f.name)
 }
 
-func misfit(v reflect.Value) error {
+func typeMismatch(v reflect.Value) error {
 	return fmt.Errorf("the stored value does not fit type %s", v.Type())
 }
 
 // results reads the list of results into what the pointers point to.
 func (d *decoder) results(pointers []any) error {
-	if stored := d.next().kids; stored != len(pointers) {
+	stored := d.next().children
+	if stored != len(pointers) {
 		return fmt.Errorf("%d results were stored, but the method has %d", stored, len(pointers))
 	}
 	var types []*shape
@@ -83,7 +84,7 @@ func declares(types []*shape, name string, seen map[*shape]bool) bool {
 	})
 }
 
-// value reads n, the node that was read last, and its kids into v, which is zero.
+// value reads n, the node that was read last, and its children into v, which is zero.
 func (d *decoder) value(n node, v reflect.Value, s *shape) error {
 	if d.damaged || d.depth > maxDepth {
 		return errDamaged
@@ -111,7 +112,7 @@ func (d *decoder) byKind(n node, v reflect.Value, s *shape) error {
 		return d.follow(n, v, s, d.value)
 	case n.kind == kindCycle:
 		return setByIndex(n, v, d.pointers, func(pointer reflect.Value) reflect.Value { return pointer })
-	case n.kind == kindList && (s.kind == reflect.Slice || s.kind == reflect.Array && v.Len() == n.kids):
+	case n.kind == kindList && (s.kind == reflect.Slice || s.kind == reflect.Array && v.Len() == n.children):
 		return d.elements(n, v, s)
 	case n.kind == kindMap && s.kind == reflect.Map:
 		return d.entries(n, v, s)
@@ -119,8 +120,10 @@ func (d *decoder) byKind(n node, v reflect.Value, s *shape) error {
 		return setByIndex(n, v, d.inner, func(err error) reflect.Value { return reflect.ValueOf(err) })
 	case n.kind == kindJSON:
 		return decodeJSON(n.data, v)
-	case setScalar(n, v) != nil:
-		return misfit(v)
+	default:
+		if err := setScalar(n, v); err != nil {
+			return typeMismatch(v)
+		}
 	}
 	return nil
 }
@@ -129,7 +132,7 @@ func (d *decoder) byKind(n node, v reflect.Value, s *shape) error {
 func setByIndex[T any](n node, v reflect.Value, list []T, valueOf func(T) reflect.Value) error {
 	i, err := strconv.Atoi(n.data)
 	if err != nil || i < 0 || i >= len(list) || !valueOf(list[i]).Type().AssignableTo(v.Type()) {
-		return misfit(v)
+		return typeMismatch(v)
 	}
 	v.Set(valueOf(list[i]))
 	return nil
@@ -168,17 +171,17 @@ func (d *decoder) whole(f form, n node, v reflect.Value) (err error) {
 	case f == asBinary && n.kind == kindBinary:
 		return v.Addr().Interface().(binaryValue).UnmarshalBinary([]byte(n.data))
 	case f != asMessage || n.kind != kindMessage:
-		return misfit(v)
+		return typeMismatch(v)
 	case d.messages == nil:
 		return errNoMessages
 	}
 	return d.messages.Unmarshal([]byte(n.data), v.Addr().Interface())
 }
 
-// follow has read take n's kid to what a pointer points to.
+// follow calls read with n's child and the value that pointer points to.
 func (d *decoder) follow(n node, pointer reflect.Value, s *shape, read func(node, reflect.Value, *shape) error) error {
-	if n.kids != 1 {
-		return misfit(pointer)
+	if n.children != 1 {
+		return typeMismatch(pointer)
 	}
 	d.pointers = append(d.pointers, pointer)
 	err := read(d.next(), pointer.Elem(), s.elem)
@@ -188,24 +191,24 @@ func (d *decoder) follow(n node, pointer reflect.Value, s *shape, read func(node
 
 func (d *decoder) structure(n node, v reflect.Value, s *shape) error {
 	missing := len(s.fields)
-	for i := range n.kids {
-		kid := d.next()
+	for i := range n.children {
+		child := d.next()
 		var f *field
-		if i < len(s.fields) && s.fields[i].name == kid.name {
-			f = &s.fields[i] // as it is unless the type has changed
+		if i < len(s.fields) && s.fields[i].name == child.name {
+			f = &s.fields[i] // the usual case, unless the type has changed
 		} else {
-			f = s.field(kid.name)
+			f = s.field(child.name)
 		}
 		if f == nil || f.tagged {
-			if lost := (lostFieldError{s.typ, kid.name}); f == nil && kid.kind != kindZero && !slices.Contains(d.lost, lost) {
+			if lost := (lostFieldError{s.typ, child.name}); f == nil && child.kind != kindZero && !slices.Contains(d.lost, lost) {
 				d.lost = append(d.lost, lost)
 			}
-			d.skip(kid)
+			d.skip(child)
 			continue
 		}
 		missing--
-		if err := d.value(kid, f.of(v), f.shape); err != nil {
-			return fmt.Errorf("field %s: %w", kid.name, err)
+		if err := d.value(child, f.of(v), f.shape); err != nil {
+			return fmt.Errorf("field %s: %w", child.name, err)
 		}
 	}
 	d.gained = d.gained || missing > 0
@@ -214,9 +217,9 @@ func (d *decoder) structure(n node, v reflect.Value, s *shape) error {
 
 func (d *decoder) elements(n node, v reflect.Value, s *shape) error {
 	if s.kind == reflect.Slice {
-		v.Set(reflect.MakeSlice(s.typ, n.kids, n.kids))
+		v.Set(reflect.MakeSlice(s.typ, n.children, n.children))
 	}
-	for i := range n.kids {
+	for i := range n.children {
 		if err := d.value(d.next(), v.Index(i), s.elem); err != nil {
 			return err
 		}
@@ -225,8 +228,8 @@ func (d *decoder) elements(n node, v reflect.Value, s *shape) error {
 }
 
 func (d *decoder) entries(n node, v reflect.Value, s *shape) error {
-	v.Set(reflect.MakeMapWithSize(s.typ, n.kids))
-	for range n.kids {
+	v.Set(reflect.MakeMapWithSize(s.typ, n.children))
+	for range n.children {
 		entry, value := d.next(), reflect.New(s.elem.typ).Elem()
 		key, err := d.key(entry, s)
 		if err == nil {

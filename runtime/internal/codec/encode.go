@@ -39,11 +39,11 @@ type encoder struct {
 	// For identify.
 	withTagged bool // read the fields tagged lock:"-" too
 	tagged     int  // fields left out for that tag
-	metEqual   bool // some value has an Equal or Cmp method
+	foundEqual bool // some value has an Equal or Cmp method
 	setAside   bool // put such values in aside, and write kindEqual
 	aside      []reflect.Value
 
-	// For salvage: the index under which an error in a field is stored.
+	// For storeError: the index under which an error in a field is stored.
 	indexOf func(error) int
 }
 
@@ -81,20 +81,21 @@ func (e *encoder) recycle() {
 	encoders.Put(e)
 }
 
-// put writes a node without its kids, and returns k.
-func put[T string | []byte](e *encoder, k kind, name string, data T, kids int) kind {
-	if e.reserve(minNodeLen + len(name) + len(data)) {
-		// The node goes into the reserved room. To change only the length spares a write barrier.
-		e.out = e.out[:len(appendNode(e.out, k, name, data, kids))]
+// put writes a node without its children, and returns k.
+func put[T string | []byte](e *encoder, k kind, name string, data T, children int) kind {
+	e.reserve(minNodeLen + len(name) + len(data))
+	if e.err == nil {
+		// The node goes into the reserved room. Changing only the length avoids a write barrier.
+		e.out = e.out[:len(appendNode(e.out, k, name, data, children))]
 	}
 	return k
 }
 
 func (e *encoder) zero(name string) kind { return put(e, kindZero, name, "", 0) }
 
-func (e *encoder) opaque(name string, t reflect.Type, kids int) kind {
+func (e *encoder) opaque(name string, t reflect.Type, children int) kind {
 	e.opaques, e.lastOpaque = e.opaques+1, t.String()
-	return put(e, kindOpaque, name, e.lastOpaque, kids)
+	return put(e, kindOpaque, name, e.lastOpaque, children)
 }
 
 func (e *encoder) list(values []any) {
@@ -117,7 +118,7 @@ func (e *encoder) root(value any) {
 	e.value("", v, s)
 }
 
-// value writes v with its kids, and returns the kind of its node.
+// value writes v with its children, and returns the kind of its node.
 func (e *encoder) value(name string, v reflect.Value, s *shape) kind {
 	if e.depth >= maxDepth {
 		e.fail(errTooDeep)
@@ -133,30 +134,30 @@ func (e *encoder) value(name string, v reflect.Value, s *shape) kind {
 
 func (e *encoder) byRule(name string, v reflect.Value, s *shape) kind {
 	form := e.formOf(s)
-	if e.purpose == identify && s.equal != nil && form == byKind && !s.guarded && store.allows(s) {
-		e.metEqual = true
+	if e.purpose == identify && s.equal != nil && form == byKind && !s.hasMutex && store.allows(s) {
+		e.foundEqual = true
 		if e.setAside && !hidesText(v, s, e.messages) {
 			e.aside = append(e.aside, v)
 			return put(e, kindEqual, name, "", 0)
 		}
 	}
 	switch {
-	case s.guarded && e.isSnapshot:
+	case s.hasMutex && e.isSnapshot:
 		return e.opaque(name, s.typ, 0)
-	case s.guarded && e.purpose == identify:
-		e.fail(cmp.Or(s.verdicts[identify](), e.refusal(s.typ, nil)))
+	case s.hasMutex && e.purpose == identify:
+		e.fail(cmp.Or(s.checks[identify](), e.refusal(s.typ, nil)))
 		return kindZero
 	case form != byKind:
 		return e.whole(form, name, v)
 	case s.kind != reflect.Struct && s.kind != reflect.Array && v.IsZero():
 		return e.zero(name)
-	case s.kind == reflect.Interface && (s.typ.NumMethod() == 0 || e.purpose == salvage):
+	case s.kind == reflect.Interface && (s.typ.NumMethod() == 0 || e.purpose == storeError):
 		return e.dynamic(name, v, s)
 	case s.refused[e.purpose] && e.purpose == identify:
 		e.fail(e.refusal(s.typ, nil))
 		return kindZero
 	case s.refused[e.purpose]:
-		// An argument may hold such things, as long as the call leaves them be.
+		// An argument may hold such things, as long as the call does not change them.
 		return e.opaque(name, s.typ, 0)
 	}
 	switch s.kind {
@@ -186,7 +187,8 @@ func (e *encoder) scalar(name string, v reflect.Value) kind {
 	return put(e, kindBool, name, "", 0)
 }
 
-// whole writes a value whose fields are its own business.
+// whole writes a time, a protobuf message or a binary marshaler as one node, without
+// reading its fields.
 func (e *encoder) whole(f form, name string, v reflect.Value) kind {
 	k, data, err := kindMessage, []byte(nil), errNoMessages
 	switch {
@@ -215,9 +217,9 @@ func (e *encoder) whole(f form, name string, v reflect.Value) kind {
 // dynamic writes what an interface holds.
 func (e *encoder) dynamic(name string, v reflect.Value, s *shape) kind {
 	switch {
-	case e.purpose == salvage && s.typ == errorType:
+	case e.purpose == storeError && s.typ == errorType:
 		return put(e, kindInner, name, strconv.Itoa(e.indexOf(v.Interface().(error))), 0)
-	case e.purpose == salvage:
+	case e.purpose == storeError:
 		return e.json(name, v)
 	}
 	held := shallowCopy(v.Elem())
@@ -251,7 +253,7 @@ func (e *encoder) reference(name string, v reflect.Value, s *shape) (k kind) {
 	case s.kind == reflect.Pointer:
 		k = e.pointer(name, v, s)
 	case e.purpose == identify && v.Len() == 0:
-		k = e.zero(name) // empty and nil are one request: decoders differ on which they produce
+		k = e.zero(name) // empty and nil count as the same request: decoders differ on which they produce
 	case s.kind == reflect.Map:
 		k = e.entries(name, v, s)
 	case s.isBytes():
@@ -291,17 +293,17 @@ func (e *encoder) structure(name string, v reflect.Value, s *shape) kind {
 	if e.purpose == identify {
 		return e.nonZeroFields(name, v, s)
 	}
-	if e.isSnapshot && s.equal != nil && s.isSealed() {
+	if e.isSnapshot && s.equal != nil && s.hasOnlyPrivateFields() {
 		e.places = append(e.places, place{offset: len(e.out), indivisible: true})
 	}
 	fields := s.fields
-	if e.purpose == salvage {
+	if e.purpose == storeError {
 		fields = slices.DeleteFunc(slices.Clone(fields), func(f field) bool {
-			return !salvage.allows(f.shape) || s.form == asMessage && !f.exported
+			return !storeError.allows(f.shape) || s.form == asMessage && !f.exported
 		})
 	}
 	// A struct that is not plain data may be a handle, such as a *sql.DB, whose
-	// insides other goroutines are changing.
+	// private fields other goroutines are changing.
 	isHandle := e.purpose == store && !store.allows(s) && !identify.allows(s)
 	put(e, kindStruct, name, "", len(fields))
 	for i := range fields {
@@ -322,12 +324,14 @@ func (e *encoder) nonZeroFields(name string, v reflect.Value, s *shape) kind {
 	end, count := len(e.out), 0
 	for i := range s.byName {
 		f, before := &s.byName[i], len(e.out)
-		switch {
-		case f.tagged && !e.withTagged:
+		if f.tagged && !e.withTagged {
 			e.tagged++
-		case e.value(f.name, f.of(v), f.shape) == kindZero:
+			continue
+		}
+		written := e.value(f.name, f.of(v), f.shape)
+		if written == kindZero {
 			e.out = e.out[:before]
-		default:
+		} else {
 			count++
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/lockgen/lockgen/runtime/internal/errtree"
 )
 
-// maxErrorLen leaves the rest of a record room for the results beside an error.
+// maxErrorLen leaves room in a record for the results.
 const maxErrorLen = driver.MaxResultLen / 2
 
 // encodeError never fails: it leaves out what does not fit.
 func encodeError(err error) []byte {
 	for _, d := range [...]detail{{maxErrorLen, true}, {briefTextLen, true}, {briefTextLen, false}} {
-		e := Codec{}.newEncoder(salvage, maxErrorLen)
+		e := Codec{}.newEncoder(storeError, maxErrorLen)
 		e.error(err, d)
 		nodes, failure := e.result()
 		e.recycle()
@@ -97,11 +97,11 @@ func takeApart(err error, withValue bool) (name, value string, inner []error, wr
 // encodeFields returns the nodes of an error's own value, or "" if it has none to store.
 func encodeFields(err error, indexOf func(error) int) string {
 	t := reflect.TypeOf(err)
-	if path := pointee(t).PkgPath(); path == "errors" || path == "fmt" || !salvage.allows(shapeOf(t)) {
-		return "" // the first two have nothing but a text and what they wrap
+	if path := pointee(t).PkgPath(); path == "errors" || path == "fmt" || !storeError.allows(shapeOf(t)) {
+		return "" // errors of the packages errors and fmt have nothing but a text and what they wrap
 	}
 	return errtree.Try(func() string {
-		e := Codec{}.newEncoder(salvage, maxErrorLen)
+		e := Codec{}.newEncoder(storeError, maxErrorLen)
 		defer e.recycle()
 		e.indexOf = indexOf
 		e.root(err)

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -32,7 +33,8 @@ func decodeJSON(stored string, v reflect.Value) error {
 		return err
 	}
 	var want, got any
-	if unmarshal(stored, &want) != nil || unmarshal(string(replayed), &got) != nil || !covers(got, want) {
+	err = errors.Join(unmarshal(stored, &want), unmarshal(string(replayed), &got))
+	if err != nil || !covers(got, want) {
 		return fmt.Errorf("type %s does not hold all of the stored JSON", v.Type())
 	}
 	return nil
@@ -63,8 +65,8 @@ func covers(got, want any) bool {
 	return got == want || want == nil || got == nil && (want == "" || want == false || want == json.Number("0"))
 }
 
-// A redactor goes through what encoding/json would. It also counts the least that
-// the JSON takes, since encoding/json has no limit of its own.
+// A redactor visits the values that encoding/json would write. It also counts the
+// smallest size that the JSON can have, since encoding/json has no limit of its own.
 type redactor struct {
 	output   // only for its count
 	pointers []reflect.Value
@@ -110,7 +112,7 @@ func (r *redactor) redactFields(v reflect.Value, s *shape, depth int) (_ reflect
 	for i := range s.byName {
 		f := &s.byName[i]
 		isShown := !f.notInJSON && (f.exported || f.embedded)
-		if !isShown && !f.tagged || f.isLock && !f.embedded || f.of(v).IsZero() {
+		if !isShown && !f.tagged || f.isMutex && !f.embedded || f.of(v).IsZero() {
 			continue
 		}
 		value, changed := reflect.Zero(f.typ), true

@@ -5,19 +5,19 @@ import (
 	"errors"
 )
 
-// A node is the head of a stored value: its kind, then its name and data, each led
-// by its length as a uvarint, and then the number of its kids. The kids follow.
+// A node is the head of a stored value: its kind, then its name and data, each preceded
+// by its length as a uvarint, and then the number of its children. The children follow.
 type node struct {
-	kind kind
-	name string // a field's name, a map's stored key, or in a patch an index
-	data string
-	kids int
+	kind     kind
+	name     string // a field's name, a map's stored key, or in a patch an index
+	data     string
+	children int
 }
 
 // minNodeLen is the size of a node without a name or data.
 const minNodeLen = 4
 
-// A kind is stored as it stands here.
+// A kind is stored as this byte, so the values must not change.
 type kind byte
 
 const (
@@ -38,7 +38,7 @@ const (
 	kindJSON    kind = 'j'
 
 	kindPatch   kind = '~' // changes within a value that stays in place; data for a byte slice
-	kindChange  kind = '!' // data is the digest of what was there, and the kid replaces it
+	kindChange  kind = '!' // data is the digest of what was there, and the child replaces it
 	kindDeleted kind = '-' // replaces an entry of a map
 
 	kindError kind = 'e' // see storedError
@@ -53,15 +53,15 @@ const maxDepth = 1000
 
 var errDamaged = errors.New("the stored result is damaged")
 
-func appendNode[T string | []byte](b []byte, k kind, name string, data T, kids int) []byte {
+func appendNode[T string | []byte](b []byte, k kind, name string, data T, children int) []byte {
 	b = append(b, byte(k))
 	b = append(binary.AppendUvarint(b, uint64(len(name))), name...)
 	b = append(binary.AppendUvarint(b, uint64(len(data))), data...)
-	return binary.AppendUvarint(b, uint64(kids))
+	return binary.AppendUvarint(b, uint64(children))
 }
 
-// A reader goes through stored nodes. Once it has met damage, it gives nodes of
-// no kind and without kids.
+// A reader goes through stored nodes. Once it has found damaged data, it gives nodes of
+// no kind and without children.
 type reader struct {
 	rest    string
 	damaged bool
@@ -75,21 +75,22 @@ func (r *reader) next() (n node) {
 	n.kind, r.rest = kind(r.rest[0]), r.rest[1:]
 	n.name = r.text()
 	n.data = r.text()
-	if n.kids = r.length(); r.damaged || n.kids > len(r.rest)/minNodeLen {
+	n.children = r.length()
+	if r.damaged || n.children > len(r.rest)/minNodeLen {
 		r.rest, r.damaged = "", true
 		return node{}
 	}
 	return n
 }
 
-// skip passes over the kids of n, the node that was read last.
+// skip passes over the children of n, the node that was read last.
 func (r *reader) skip(n node) {
-	for left := n.kids; left > 0 && !r.damaged; left-- {
-		left += r.next().kids
+	for left := n.children; left > 0 && !r.damaged; left-- {
+		left += r.next().children
 	}
 }
 
-// tree returns the next node with all its kids, as they are stored.
+// tree returns the next node with all its children, as they are stored.
 func (r *reader) tree() string {
 	start := r.rest
 	r.skip(r.next())

@@ -15,7 +15,7 @@ type patcher struct {
 // changes reads the patch of the list of arguments.
 func (d *decoder) changes(arguments []Argument) error {
 	d.lost = nil
-	for range d.next().kids {
+	for range d.next().children {
 		n := d.next()
 		i, err := strconv.Atoi(n.name)
 		if err != nil || i < 0 || i >= len(arguments) {
@@ -35,8 +35,8 @@ func (d *decoder) changes(arguments []Argument) error {
 	return nil
 }
 
-// apply passes over every change whose place v does not have, or has changed since:
-// later work is never undone.
+// apply repeats the changes in n on v. It skips a change if v has no such part, or
+// if that part differs from what the first call found: a replay must not undo later work.
 func (p patcher) apply(n node, v reflect.Value, s *shape) error {
 	if p.depth > maxDepth {
 		return errDamaged
@@ -44,18 +44,19 @@ func (p patcher) apply(n node, v reflect.Value, s *shape) error {
 	p.depth++
 	defer func() { p.depth-- }()
 	switch {
-	case n.kind != kindPatch || n.kids == 0:
-		if n, due := p.replacement(n, v, s); due {
+	case n.kind != kindPatch || n.children == 0:
+		n, applies := p.replacement(n, v, s)
+		if applies {
 			return p.replace(n, v, s)
 		}
 		return nil
-	case s.guarded, (s.kind == reflect.Pointer || s.kind == reflect.Map) && v.IsNil():
+	case s.hasMutex, (s.kind == reflect.Pointer || s.kind == reflect.Map) && v.IsNil():
 		p.skip(n)
 		return nil
 	case s.kind == reflect.Pointer:
 		return p.follow(n, v, s, p.apply)
 	}
-	for range n.kids {
+	for range n.children {
 		if err := p.applyToPart(p.next(), v, s); err != nil {
 			return err
 		}
@@ -80,7 +81,7 @@ func (p patcher) applyToPart(n node, v reflect.Value, s *shape) error {
 			return p.apply(n, v.Index(i), s.elem)
 		}
 	default:
-		return misfit(v)
+		return typeMismatch(v)
 	}
 	p.skip(n)
 	return nil
@@ -98,12 +99,16 @@ func (p patcher) applyToEntry(n node, v reflect.Value, s *shape) error {
 	}
 	if n.kind == kindPatch && current.IsValid() {
 		err = p.apply(n, value, s.elem)
-	} else if n, due := p.replacement(n, current, s.elem); !due {
-		return nil
-	} else if n.kind == kindDeleted {
-		value = reflect.Value{}
 	} else {
-		err = p.replace(n, value, s.elem)
+		n, applies := p.replacement(n, current, s.elem)
+		switch {
+		case !applies:
+			return nil
+		case n.kind == kindDeleted:
+			value = reflect.Value{}
+		default:
+			err = p.replace(n, value, s.elem)
+		}
 	}
 	if err == nil {
 		v.SetMapIndex(key, value)
@@ -113,7 +118,7 @@ func (p patcher) applyToEntry(n node, v reflect.Value, s *shape) error {
 
 // replacement returns the node that is to replace v. If v is not what the first call
 // found, it skips that node instead. v is invalid for an entry that a map lacks.
-func (p patcher) replacement(n node, v reflect.Value, s *shape) (_ node, due bool) {
+func (p patcher) replacement(n node, v reflect.Value, s *shape) (_ node, applies bool) {
 	current := digestAbsent
 	if v.IsValid() {
 		e := Codec{Messages: p.messages}.newEncoder(store, maxArgumentsLen)
@@ -127,14 +132,14 @@ func (p patcher) replacement(n node, v reflect.Value, s *shape) (_ node, due boo
 		current = digest(string(e.out))
 	}
 	if n.kind == kindChange {
-		due, n = current == n.data, p.next()
+		applies, n = current == n.data, p.next()
 	} else { // versionPlain does not say what was there
-		due = p.asFound != nil && p.asFound() || n.kind != kindPatch && (current == digestZero || current == digestAbsent)
+		applies = p.asFound != nil && p.asFound() || n.kind != kindPatch && (current == digestZero || current == digestAbsent)
 	}
-	if !due {
+	if !applies {
 		p.skip(n)
 	}
-	return n, due
+	return n, applies
 }
 
 func (p patcher) replace(n node, v reflect.Value, s *shape) error {
@@ -148,7 +153,7 @@ func (p patcher) replace(n node, v reflect.Value, s *shape) error {
 		return nil
 	}
 	if !s.isBytes() || v.Len() != len(n.data) {
-		return misfit(v)
+		return typeMismatch(v)
 	}
 	copy(v.Bytes(), n.data)
 	return nil

@@ -8,14 +8,14 @@ import (
 )
 
 // Go cannot find a type by its name, so a stored error gets its methods back only
-// if this process has met its type.
+// if this process has seen its type.
 var registry = struct {
 	sync.RWMutex
 	types   map[string]reflect.Type // registered, or stored by this process
 	samples map[string][]error      // registered
 }{types: map[string]reflect.Type{}, samples: map[string][]error{}}
 
-// Its Is method is what makes an error of the system match fs.ErrNotExist and the like.
+// The Is method of syscall.Errno is what makes a system error match fs.ErrNotExist and the like.
 func init() { noteType(reflect.TypeFor[syscall.Errno]()) }
 
 // RegisterError lets stored errors of sample's type come back as that type, and

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// fingerprintVersion heads every fingerprint.
+// fingerprintVersion is the first byte of every fingerprint.
 const fingerprintVersion = 1
 
 // maxDescriptionLen limits the values that a record keeps for their Equal methods.
@@ -36,7 +36,7 @@ func (c Codec) Request(values []any) (Request, error) {
 	r, e := Request{codec: c, values: values}, c.newEncoder(identify, maxArgumentsLen)
 	defer e.recycle()
 	fingerprint, err := r.hash(e)
-	r.Fingerprint, r.HasEqualMethods, r.hasTagged = fingerprint, e.metEqual, e.tagged > 0
+	r.Fingerprint, r.HasEqualMethods, r.hasTagged = fingerprint, e.foundEqual, e.tagged > 0
 	return r, err
 }
 
@@ -64,8 +64,8 @@ func (r Request) HasFingerprint(fingerprint []byte) bool {
 }
 
 // Describe returns what [Request.Matches] needs: a node whose name is the
-// fingerprint. Its kids are the values that have an Equal or Cmp method, which no
-// hash can stand for, and its data is a hash of all the rest.
+// fingerprint. Its children are the values that have an Equal or Cmp method, which cannot
+// be compared by a hash, and its data is a hash of all the rest.
 func (r Request) Describe() string {
 	if r.HasEqualMethods {
 		if description, err := r.describeWithValues(); err == nil {
@@ -110,7 +110,8 @@ func hidesText(v reflect.Value, s *shape, messages Messages) bool {
 	nodes := reader{rest: string(e.out)}
 	var texts []string
 	for r := nodes; r.rest != ""; {
-		if n := r.next(); n.kind == kindText || n.kind == kindMessage {
+		n := r.next()
+		if n.kind == kindText || n.kind == kindMessage {
 			texts = append(texts, strings.ToLower(n.data))
 		}
 	}
@@ -119,7 +120,7 @@ func hidesText(v reflect.Value, s *shape, messages Messages) bool {
 	}
 	// A copy is printed, since the fields of v that are tagged lock:"-" may be in use.
 	d, copied := decoder{reader: nodes, purpose: identify, messages: messages}, reflect.New(s.typ).Elem()
-	if d.value(d.next(), copied, s) != nil {
+	if err := d.value(d.next(), copied, s); err != nil {
 		return true
 	}
 	printed := strings.ToLower(show(copied))
@@ -138,17 +139,18 @@ func show(v reflect.Value) string {
 func (r Request) Matches(description string) (matches bool) {
 	d := decoder{reader: reader{rest: description}, purpose: store, messages: r.codec.Messages}
 	described := d.next()
-	if same := r.HasFingerprint([]byte(described.name)); same || described.kids == 0 {
+	if same := r.HasFingerprint([]byte(described.name)); same || described.children == 0 {
 		return same
 	}
 	rest, values, err := r.split()
-	if err != nil || string(rest) != described.data || len(values) != described.kids {
+	if err != nil || string(rest) != described.data || len(values) != described.children {
 		return false
 	}
-	defer recoverAs(&err) // as of a Cmp that is given another currency
+	defer recoverAs(&err) // a Cmp method may panic, for example on another currency
 	for _, v := range values {
 		s, first := shapeOf(v.Type()), reflect.New(v.Type()).Elem()
-		if d.value(d.next(), first, s) != nil || d.lost != nil || !s.equal(v, first) {
+		err := d.value(d.next(), first, s)
+		if err != nil || d.lost != nil || !s.equal(v, first) {
 			return false
 		}
 	}

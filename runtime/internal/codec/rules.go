@@ -10,25 +10,25 @@ import (
 type purpose uint8
 
 const (
-	store    purpose = iota // to be restored exactly
-	identify                // to be hashed
-	salvage                 // an error: to be restored without the fields that cannot be
+	store      purpose = iota // to be restored exactly
+	identify                  // to be hashed
+	storeError                // an error: to be restored without the fields that cannot be
 
 	purposes
 )
 
 // Storable returns an error, naming the field, unless every value of type t
 // can be stored and restored.
-func Storable(t reflect.Type) error { return shapeOf(t).verdicts[store]() }
+func Storable(t reflect.Type) error { return shapeOf(t).checks[store]() }
 
 // Comparable returns an error, naming the field, unless values of type t can
 // be fingerprinted. What an empty interface holds is only known from a value.
-func Comparable(t reflect.Type) error { return shapeOf(t).verdicts[identify]() }
+func Comparable(t reflect.Type) error { return shapeOf(t).checks[identify]() }
 
-func (why purpose) allows(s *shape) bool { return s.verdicts[why]() == nil }
+func (why purpose) allows(s *shape) bool { return s.checks[why]() == nil }
 
 func (why purpose) check(s *shape, path []string, seen map[*shape]bool) error {
-	if seen[s] || why.formOf(s) != byKind || why == salvage && s.keepsSomeFields() {
+	if seen[s] || why.formOf(s) != byKind || why == storeError && s.keepsSomeFields() {
 		return nil
 	}
 	seen[s] = true
@@ -48,9 +48,10 @@ func (why purpose) check(s *shape, path []string, seen map[*shape]bool) error {
 			return err
 		}
 	}
-	// A tag hides a mutex from a result, which is the body's own. An argument is shared.
+	// A result may have a tagged mutex, since only the body knows that value yet. An
+	// argument may not: other goroutines may be writing the fields that the mutex guards.
 	for _, f := range s.byName {
-		if !f.isLock || why == store {
+		if !f.isMutex || why == store {
 			continue
 		}
 		if err := why.check(f.shape, append(path, f.name), seen); err != nil {
@@ -60,11 +61,11 @@ func (why purpose) check(s *shape, path []string, seen map[*shape]bool) error {
 	return nil
 }
 
-// keepsSomeFields reports whether salvage takes those fields of a struct that it
+// keepsSomeFields reports whether storeError takes those fields of a struct that it
 // can. Any other struct is taken whole or not at all, which keeps the codec out of
 // a connection or a request that an error points to.
 func (s *shape) keepsSomeFields() bool {
-	return s.kind == reflect.Struct && !s.guarded && (s.form == asMessage || reflect.PointerTo(s.typ).Implements(errorType))
+	return s.kind == reflect.Struct && !s.hasMutex && (s.form == asMessage || reflect.PointerTo(s.typ).Implements(errorType))
 }
 
 // refuses looks at t alone, and not at the types that it contains.
@@ -73,13 +74,13 @@ func (why purpose) refuses(t reflect.Type) bool {
 	case reflect.Func, reflect.Chan, reflect.UnsafePointer:
 		return true
 	case reflect.Uintptr:
-		return why != salvage || !t.Implements(errorType) // as syscall.Errno does
+		return why != storeError || !t.Implements(errorType) // as syscall.Errno does
 	case reflect.Interface:
-		return why == store || t.NumMethod() > 0 && (why != salvage || t != errorType)
+		return why == store || t.NumMethod() > 0 && (why != storeError || t != errorType)
 	case reflect.Map:
 		return t.Key().Kind() == reflect.Pointer
 	case reflect.Struct:
-		// These mean something only where they are, or change under a reader.
+		// Values of these packages must not be copied, or change while they are read.
 		switch t.PkgPath() {
 		case "sync", "sync/atomic", "weak", "time":
 			return true
@@ -108,8 +109,8 @@ func unstorable(typeName string) error {
 func (why purpose) formOf(s *shape) form {
 	switch {
 	case s.form == asBinary && why == identify:
-		return byKind // a marshaler that left something out would make two requests one
-	case s.form == asMessage && why == salvage:
+		return byKind // a marshaler that left something out would give two requests one fingerprint
+	case s.form == asMessage && why == storeError:
 		return byKind // a method that returns a gRPC status need not link Messages
 	}
 	return s.form

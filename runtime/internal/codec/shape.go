@@ -16,15 +16,15 @@ type shape struct {
 	form      form
 	key, elem *shape
 
-	fields  []field // of a struct, as declared, without the blank and the tagged ones
-	byName  []field // sorted, with the tagged ones
-	guarded bool    // the struct has a mutex, so its fields are not the codec's to read
+	fields   []field // of a struct, as declared, without the blank and the tagged ones
+	byName   []field // sorted, with the tagged ones
+	hasMutex bool    // the struct has a mutex, so other goroutines may be writing its fields
 
 	// equal calls the type's own Equal or Cmp method, and is nil if it has none.
 	equal func(a, b reflect.Value) bool
 
-	refused  [purposes]bool         // for what the type is, whatever it contains
-	verdicts [purposes]func() error // on the type with all that it contains
+	refused [purposes]bool         // the type itself is refused, whatever it contains
+	checks  [purposes]func() error // why the type, or one that it contains, is refused
 }
 
 type field struct {
@@ -33,7 +33,7 @@ type field struct {
 	index              int
 	exported, embedded bool
 	tagged             bool // lock:"-"
-	isLock             bool
+	isMutex            bool
 	notInJSON          bool
 }
 
@@ -58,8 +58,8 @@ func (s *shape) field(name string) *field {
 
 func (s *shape) isBytes() bool { return s.kind == reflect.Slice && s.elem.kind == reflect.Uint8 }
 
-// isSealed reports whether a struct keeps all its fields to itself.
-func (s *shape) isSealed() bool {
+// hasOnlyPrivateFields reports whether a struct has no exported or embedded field.
+func (s *shape) hasOnlyPrivateFields() bool {
 	return !slices.ContainsFunc(s.byName, func(f field) bool { return f.exported || f.embedded })
 }
 
@@ -106,7 +106,7 @@ func draftShape(t reflect.Type, drafts map[reflect.Type]*shape) *shape {
 	}
 	for why := range purposes {
 		s.refused[why] = why.refuses(t)
-		s.verdicts[why] = sync.OnceValue(func() error { return why.check(s, nil, map[*shape]bool{}) })
+		s.checks[why] = sync.OnceValue(func() error { return why.check(s, nil, map[*shape]bool{}) })
 	}
 	return s
 }
@@ -121,9 +121,9 @@ func (s *shape) draftFields(drafts map[reflect.Type]*shape) {
 			shape: draftShape(declared.Type, drafts), name: declared.Name, index: i,
 			exported: declared.IsExported(), embedded: declared.Anonymous,
 			tagged: declared.Tag.Get("lock") == "-", notInJSON: declared.Tag.Get("json") == "-",
-			isLock: isLock(declared, nil),
+			isMutex: isMutex(declared, nil),
 		}
-		s.guarded = s.guarded || f.isLock
+		s.hasMutex = s.hasMutex || f.isMutex
 		s.byName = append(s.byName, f)
 		if !f.tagged {
 			s.fields = append(s.fields, f)
@@ -132,9 +132,9 @@ func (s *shape) draftFields(drafts map[reflect.Type]*shape) {
 	slices.SortFunc(s.byName, func(a, b field) int { return strings.Compare(a.name, b.name) })
 }
 
-// isLock reports whether a field is a mutex that may guard the fields beside it:
-// one of package sync, or a struct round one that is embedded or can be locked.
-func isLock(f reflect.StructField, enclosing []reflect.Type) bool {
+// isMutex reports whether a field is a mutex that may guard the fields beside it:
+// one of package sync, or a struct that contains one and is embedded or can be locked.
+func isMutex(f reflect.StructField, enclosing []reflect.Type) bool {
 	t := f.Type
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -148,7 +148,7 @@ func isLock(f reflect.StructField, enclosing []reflect.Type) bool {
 		return false
 	}
 	for i := range t.NumField() {
-		if isLock(t.Field(i), append(enclosing, t)) {
+		if isMutex(t.Field(i), append(enclosing, t)) {
 			return true
 		}
 	}
@@ -194,8 +194,8 @@ type binaryValue interface {
 	encoding.BinaryUnmarshaler
 }
 
-// structForm is wary of methods: one that is promoted from an embedded field
-// speaks for that field alone.
+// structForm does not go by methods alone: a method that is promoted from an
+// embedded field would marshal only that field.
 func (s *shape) structForm() form {
 	pointer := reflect.PointerTo(s.typ)
 	_, isMessage := pointer.MethodByName("ProtoReflect")
@@ -204,7 +204,7 @@ func (s *shape) structForm() form {
 		return asTime
 	case isMessage && s.field("sizeCache") != nil:
 		return asMessage
-	case s.isSealed() && pointer.Implements(reflect.TypeFor[binaryValue]()):
+	case s.hasOnlyPrivateFields() && pointer.Implements(reflect.TypeFor[binaryValue]()):
 		return asBinary
 	}
 	return byKind

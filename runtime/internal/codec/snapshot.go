@@ -51,14 +51,15 @@ func (s Snapshot) changes(c Codec) ([]byte, error) {
 func diff(before, after Snapshot) ([]byte, error) {
 	patch := appendDiff(nil, "", before.treeAt(0, before.nodes), after.treeAt(0, after.nodes))
 	for r := (reader{rest: string(patch)}); r.rest != ""; {
-		if n := r.next(); n.kind == kindOpaque {
+		n := r.next()
+		if n.kind == kindOpaque {
 			return nil, unstorable(n.data)
 		}
 	}
 	return patch, nil
 }
 
-// A tree is a node of a snapshot, with its kids.
+// A tree is a node of a snapshot, with its children.
 type tree struct {
 	node
 	place
@@ -75,9 +76,9 @@ func (s *Snapshot) treeAt(offset int, bytes string) tree {
 	return t
 }
 
-// eachKid returns a function that gives the next of t's kids, and after the last
+// eachChild returns a function that gives the next of t's children, and after the last
 // a tree without bytes.
-func (t tree) eachKid() func() tree {
+func (t tree) eachChild() func() tree {
 	r := reader{rest: t.bytes}
 	r.next()
 	return func() tree {
@@ -96,9 +97,9 @@ func appendDiff(b []byte, name string, before, after tree) []byte {
 	inPlace := before.kind == after.kind && before.at == after.at && !after.indivisible
 	switch {
 	case inPlace && (after.kind == kindMap || after.kind == kindStruct || after.kind == kindPointer),
-		inPlace && after.kind == kindList && before.kids == after.kids:
-		kids, count := diffKids(before, after)
-		return append(appendNode(b, kindPatch, name, "", count), kids...)
+		inPlace && after.kind == kindList && before.children == after.children:
+		children, count := diffChildren(before, after)
+		return append(appendNode(b, kindPatch, name, "", count), children...)
 	}
 	b = appendNode(b, kindChange, name, digest(before.bytes), 1)
 	switch {
@@ -110,19 +111,19 @@ func appendDiff(b []byte, name string, before, after tree) []byte {
 	return append(b, after.bytes...)
 }
 
-// diffKids pairs the entries of a map by name, and other kids by position.
-func diffKids(before, after tree) (patches []byte, count int) {
-	nextOld, nextNew := before.eachKid(), after.eachKid()
-	oldKid, newKid := nextOld(), nextNew()
-	for i := 0; oldKid.bytes != "" || newKid.bytes != ""; i++ {
-		from, to := oldKid, newKid
+// diffChildren pairs the entries of a map by name, and other children by position.
+func diffChildren(before, after tree) (patches []byte, count int) {
+	nextOld, nextNew := before.eachChild(), after.eachChild()
+	oldChild, newChild := nextOld(), nextNew()
+	for i := 0; oldChild.bytes != "" || newChild.bytes != ""; i++ {
+		from, to := oldChild, newChild
 		switch {
 		case after.kind != kindMap || from.name == to.name:
-			oldKid, newKid = nextOld(), nextNew()
+			oldChild, newChild = nextOld(), nextNew()
 		case to.bytes == "" || from.bytes != "" && from.name < to.name:
-			to, oldKid = tree{}, nextOld()
+			to, oldChild = tree{}, nextOld()
 		default:
-			from, newKid = tree{}, nextNew()
+			from, newChild = tree{}, nextNew()
 		}
 		if from.bytes == to.bytes {
 			continue
@@ -136,13 +137,13 @@ func diffKids(before, after tree) (patches []byte, count int) {
 	return patches, count
 }
 
-// The digests that are no hashes.
+// The digests that are not hashes.
 const (
 	digestZero   = ""
 	digestAbsent = "-" // of an entry that a map does not have
 )
 
-// digest stands for a value that a call overwrote, which may be a secret. Like a
+// digest is stored in place of a value that a call overwrote, which may be a secret. Like a
 // fingerprint, it ignores zero fields, time zones, and whether a list is nil or empty.
 func digest(nodes string) string {
 	if nodes == "" {
@@ -154,10 +155,11 @@ func digest(nodes string) string {
 
 func (r *reader) digest(n node) string {
 	var parts []string
-	for range n.kids {
-		kid := r.next()
-		if sum := r.digest(kid); sum != digestZero || n.kind != kindStruct {
-			parts = append(parts, string(appendNode(nil, kindZero, kid.name, sum, 0)))
+	for range n.children {
+		child := r.next()
+		sum := r.digest(child)
+		if sum != digestZero || n.kind != kindStruct {
+			parts = append(parts, string(appendNode(nil, kindZero, child.name, sum, 0)))
 		}
 	}
 	switch n.kind {

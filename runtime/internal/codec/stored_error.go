@@ -8,6 +8,7 @@ import (
 )
 
 // A storedError stands for an error that a body returned, perhaps in another process.
+// The comments here call that error the original.
 type storedError struct {
 	typeName, text string
 	value          string         // from encodeFields
@@ -21,20 +22,20 @@ func readError(r *reader, depth int) *storedError {
 		r.rest, r.damaged = "", true
 	}
 	e := &storedError{typeName: n.name, text: n.data, value: r.next().data}
-	e.wrapped = r.next().kids
+	e.wrapped = r.next().children
 	for range e.wrapped {
 		e.inner = append(e.inner, readError(r, depth+1))
 	}
-	for range r.next().kids {
+	for range r.next().children {
 		e.inner = append(e.inner, readError(r, depth+1))
 	}
 	return e
 }
 
-// outermost returns what the caller gets for e. That is a value of the first error's
+// outermost returns what the caller gets for e. That is a value of the original's
 // own type if the type is registered, since frameworks and gRPC look at the
 // outermost error without errors.As. For any other type e is the better answer:
-// unlike a new value, it matches the variable that the first error may have been.
+// unlike a new value, it matches the variable that the original may have been.
 func (e *storedError) outermost() error {
 	samples := registered(e.typeName)
 	if i := slices.IndexFunc(samples, e.standsFor); i >= 0 {
@@ -66,7 +67,7 @@ func (e *storedError) innerErrors(target error) []error {
 	return errs
 }
 
-// Is matches the variable that the first error was, and what its Is method matched.
+// Is matches the variable that the original was, and what its Is method matched.
 func (e *storedError) Is(target error) bool {
 	if e.standsFor(target) {
 		return true
@@ -75,7 +76,7 @@ func (e *storedError) Is(target error) bool {
 	return ok && errtree.Try(func() bool { return first.Is(target) })
 }
 
-// As gives a new value of the first error's type.
+// As gives a new value of the original's type.
 func (e *storedError) As(target any) bool {
 	v := reflect.ValueOf(target).Elem()
 	first := e.rebuild(e.findType(v.Type()), nil)
@@ -87,7 +88,7 @@ func (e *storedError) As(target any) bool {
 	return ok && errtree.Try(func() bool { return custom.As(target) })
 }
 
-// standsFor reports whether the first error had the type, text and fields of err.
+// standsFor reports whether the original had the type, text and fields of err.
 // Nothing else tells a variable of one process from that of another.
 func (e *storedError) standsFor(err error) bool {
 	if err == nil || typeName(reflect.TypeOf(err)) != e.typeName || errtree.Text(err) != e.text {
@@ -97,7 +98,7 @@ func (e *storedError) standsFor(err error) bool {
 	return first == nil || encodeFields(first, anyIndex) == encodeFields(err, anyIndex)
 }
 
-// findType returns the first error's type if it is hint or known to this process, or nil.
+// findType returns the original's type if it is hint or known to this process, or nil.
 func (e *storedError) findType(hint reflect.Type) reflect.Type {
 	if typeName(hint) == e.typeName {
 		return hint
@@ -105,15 +106,16 @@ func (e *storedError) findType(hint reflect.Type) reflect.Type {
 	return knownType(e.typeName)
 }
 
-// rebuild returns the first error as a value of type t, which may be nil. It returns
+// rebuild returns the original as a value of type t, which may be nil. It returns
 // nil unless the fields that were stored give the same text.
 func (e *storedError) rebuild(t reflect.Type, target error) error {
 	if t == nil || e.value == "" {
 		return nil
 	}
 	return errtree.Try(func() error {
-		d, v := decoder{reader: reader{rest: e.value}, purpose: salvage, inner: e.innerErrors(target)}, reflect.New(t).Elem()
-		if d.value(d.next(), v, shapeOf(t)) != nil || d.lost != nil || errtree.Text(v.Interface().(error)) != e.text {
+		d, v := decoder{reader: reader{rest: e.value}, purpose: storeError, inner: e.innerErrors(target)}, reflect.New(t).Elem()
+		err := d.value(d.next(), v, shapeOf(t))
+		if err != nil || d.lost != nil || errtree.Text(v.Interface().(error)) != e.text {
 			return nil
 		}
 		return v.Interface().(error)

@@ -15,7 +15,7 @@ func appendTime(b []byte, t time.Time) []byte {
 		b = append(strconv.AppendInt(b, n, 10), ' ')
 	}
 	if t.Location() == time.UTC {
-		return append(b, `"UTC"`...) // as every time in a fingerprint is; to quote is slow
+		return append(b, `"UTC"`...) // as every time in a fingerprint is; quoting is slow
 	}
 	return strconv.AppendQuote(b, t.Location().String())
 }
@@ -57,7 +57,7 @@ func parseTime(data string) (time.Time, error) {
 
 var locations sync.Map // name to *time.Location; only those that exist, which are few
 
-// loadLocation spares each stored time the reading of a file.
+// loadLocation caches locations, since time.LoadLocation reads a file.
 func loadLocation(name string) *time.Location {
 	if location, ok := locations.Load(name); ok {
 		return location.(*time.Location)
