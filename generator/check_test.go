@@ -132,7 +132,7 @@ var (
 )
 `
 	dir := newModule(t, map[string]string{
-		"bank/bank.go":    "package bank\n\nimport \"context\"\n\n//lock:key=\"a\" tx=true\nfunc Pay(context.Context) error { return nil }\n",
+		"bank/bank.go":    "package bank\n\nimport \"context\"\n\n//lock:key=\"a\" tx=true\nfunc Pay(ctx context.Context) error { return ctx.Err() }\n",
 		"api/main.go":     main + "func main() { store.DB() }",
 		"worker/main.go":  main + "func main() {}",
 		"migrate/main.go": "package main\n\nimport _ \"example.com/shop/bank\"\n\nfunc main() {}",

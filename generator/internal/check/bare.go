@@ -229,6 +229,9 @@ func (w *walk) finding() (analysis.Diagnostic, bool) {
 	if o.isWrappersField() {
 		subject, fix = "the bare "+name(o.from)+" inside the wrapper", "use the wrapper itself"
 	}
+	if w.inModule.IsValid() {
+		fix += " in its constructor (the decorator at " + o.Line(w.inModule) + " applies only within its fx.Module)"
+	}
 	if l.via.IsValid() {
 		subject += ", which passes through " + o.Line(l.via) + ","
 	}

@@ -99,21 +99,29 @@ func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
 	isLinked := func(s site) bool { return binary == nil || anyRunsIn(binary, s) }
 	providers := slices.DeleteFunc(slices.Clone(w.functionValues), func(s site) bool { return !s.isProvider() || !isLinked(s) })
 	// A provider that takes t and returns t gets the value first. If it wraps the value,
-	// all the others get the wrapper.
+	// the others get the wrapper: all of them, or those in its fx.Module if it has one.
 	decorating := slices.DeleteFunc(slices.Clone(providers), func(s site) bool {
 		signature, ok := s.value().typ().(*types.Signature)
 		isSupplied := func(given types.Type) bool { return given != nil && types.Identical(given, t) }
 		return !ok || !slices.ContainsFunc(append(s.value().providedAs(), typeAt(signature.Results(), 0)), isSupplied) || len(asksFor(signature, t)) == 0
 	})
-	if len(decorating) > 0 {
-		wrapped := w.followToConstructor(func(w *walk) { w.inject(decorating, t, p) })
-		if wrapped {
-			return
+	var modules []site
+	everywhere := false
+	for _, s := range decorating {
+		wraps := w.followToConstructor(func(w *walk) { w.inject([]site{s}, t, p) })
+		if module, limited := s.module(); wraps && limited {
+			modules, w.inModule = append(modules, module), s.pos()
+		} else if wraps {
+			everywhere = true
 		}
 	}
-	w.inject(providers, t, p)
+	if everywhere {
+		return
+	}
+	getsWrapper := func(s site) bool { return slices.ContainsFunc(modules, s.isIn) }
+	w.inject(slices.DeleteFunc(providers, getsWrapper), t, p)
 	for _, target := range w.populated {
-		if v := target.variable(target.expr()); v != nil && isLinked(target) && types.Identical(v.Type(), t) {
+		if v := target.variable(target.expr()); v != nil && isLinked(target) && !getsWrapper(target) && types.Identical(v.Type(), t) {
 			w.store(v, target, p)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"go/ast"
 	"go/types"
 	"slices"
-	"strings"
 
 	"golang.org/x/tools/go/analysis"
 
@@ -41,7 +40,8 @@ func (c *checker) checkNested(u *use) {
 	case held.Carrier < 0:
 		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because no parameter of %[2]s can take the lock's context: give it a context.Context parameter, and pass that", u.title(), caller)
 	case u.policy.Carrier >= 0 && u.policy.Carrier < len(u.call.Args):
-		own := u.body.ownContext(held)
+		f := c.declared[u.body.function]
+		own := f.contextAt(held.Carrier)
 		root := u.body.rootContext(u.call.Args[u.policy.Carrier])
 		if u.takesPlainContext() && u.body.isFrameworksContext(root, held) {
 			d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because %s does not carry the lock: pass %s", u.title(), caller, types.ExprString(root), own)
@@ -49,15 +49,20 @@ func (c *checker) checkNested(u *use) {
 			break
 		}
 		fresh, _ := root.(*ast.CallExpr)
-		if fresh == nil || !u.body.isContextCall(fresh) || len(fresh.Args) > 0 {
-			return
+		isFresh := fresh != nil && u.body.isContextCall(fresh) && len(fresh.Args) == 0
+		if !isFresh && f.usesContext(held.Carrier) {
+			return // root may be derived from the body's context
 		}
-		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because %s does not carry the lock: ", u.title(), caller, types.ExprString(fresh))
+		d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because %s does not carry the lock: ", u.title(), caller, types.ExprString(root))
 		if own == "" {
 			d.Message += "give " + caller + " a named context.Context parameter, and pass that"
 			break
 		}
-		d.Message += fmt.Sprintf("pass %s, or context.WithoutCancel(%[1]s)", own)
+		d.Message += "pass " + own
+		if !isFresh {
+			break
+		}
+		d.Message += ", or context.WithoutCancel(" + own + ")"
 		// The author chose a fresh context to avoid cancellation, so the fix keeps that.
 		if selector, ok := fresh.Fun.(*ast.SelectorExpr); ok {
 			d.SuggestedFixes = finding.Replace("Derive it from the body's context", selector.Sel.Pos(), fresh.End(), "WithoutCancel("+own+")")
@@ -66,37 +71,6 @@ func (c *checker) checkNested(u *use) {
 		return
 	}
 	c.reportUnlessWaived(u.cursor, d)
-}
-
-// rootContext follows calls of context.WithValue, WithTimeout and the like back to the
-// context that e is derived from.
-func (b *body) rootContext(e ast.Expr) ast.Expr {
-	if call, ok := b.resolve(e).(*ast.CallExpr); ok && b.isContextCall(call) && strings.HasPrefix(b.callee(call).Name(), "With") && len(call.Args) > 0 {
-		return b.rootContext(call.Args[0])
-	}
-	return b.resolve(e)
-}
-
-func (u *use) takesPlainContext() bool {
-	signature, ok := u.body.Info.TypeOf(u.call.Fun).(*types.Signature)
-	return ok && u.policy.Carrier < signature.Params().Len() && model.IsContext(signature.Params().At(u.policy.Carrier).Type())
-}
-
-// isFrameworksContext reports whether e is a web framework's own context, which does not
-// carry the lock: gin's c, or c.Context() in fiber 2.
-func (b *body) isFrameworksContext(e ast.Expr, held *model.Policy) bool {
-	v := b.function.Signature().Params().At(held.Carrier)
-	kind, term := model.CarrierKindOf(v.Type()), exprkey.VariableTerm(held.Carrier)
-	return kind.Getter() != "" && b.term(e).Equal(term) || kind == model.UserContext && b.term(e).Equal(term.Select("Context").Call())
-}
-
-// ownContext returns the expression for the context that carries the body's lock, or "".
-func (b *body) ownContext(held *model.Policy) string {
-	v := b.function.Signature().Params().At(held.Carrier)
-	if v.Name() == "" || v.Name() == "_" {
-		return ""
-	}
-	return model.CarrierKindOf(v.Type()).Context(v.Name())
 }
 
 // nesting is a call that waits for one kind of key while it holds another.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"go/ast"
 	"go/types"
 	"slices"
@@ -21,15 +22,12 @@ func isOfStore(object types.Object, name string) bool {
 	return slices.ContainsFunc(TxPackages, func(path string) bool { return gotype.IsObject(object, path, name) })
 }
 
-// checkTransactions reports each tx=true method that has no way to reach its transaction.
-// Its writes would be committed outside the transaction.
+// checkTransactions reports each tx=true method that has no way to reach its
+// transaction. Its writes would be committed outside the transaction.
 func (p *program) checkTransactions() {
-	handles := p.mentionsOf(func(function *types.Func) bool { return isOfStore(function, "DB") })
-	if p.hasOwnHandle() {
-		return
-	}
 	// A handle is a store's DB(), which runs statements in the context's transaction.
 	// Each binary that enables transactions needs its own.
+	handles := p.mentionsOf(func(function *types.Func) bool { return isOfStore(function, "DB") })
 	var withoutHandle []*types.Package
 	for _, s := range p.mentionsOf(func(function *types.Func) bool {
 		return gotype.IsObject(function, exprkey.LockPackage, "WithTransactions")
@@ -40,23 +38,37 @@ func (p *program) checkTransactions() {
 			}
 		}
 	}
+	ownHandle := p.hasOwnHandle()
 	for _, c := range p.checkers {
 		for _, annotated := range c.Annotated() {
-			lock := c.Locks[annotated]
-			if !lock.Is(directive.Tx, "true") || c.Waived(annotated.Pos()) {
+			if !c.Locks[annotated].Is(directive.Tx, "true") || c.Waived(annotated.Pos()) {
 				continue
 			}
 			constructions := p.mentions[c.Types.Scope().Lookup(model.ConstructorName(model.Owner(annotated)))]
-			if len(handles) > 0 && !slices.ContainsFunc(withoutHandle, func(binary *types.Package) bool { return anyRunsIn(binary, constructions...) }) {
-				continue // we cannot tell which statements use the handle, so assume that all do
-			}
-			for _, f := range p.bodiesOf(annotated) {
-				if !f.usesTx(map[function]bool{}) && !p.waivedAt(f.object.Pos()) {
-					p.report.At(lock.Setting(directive.Tx).Pos,
-						"%s never uses its transaction, so its writes are outside it: give your data layer the store's DB(), write through Tx(ctx) of sqlstore or pgxstore, or remove tx",
-						model.Title(f.object))
-				}
-			}
+			lacksHandle := len(handles) == 0 || slices.ContainsFunc(withoutHandle, func(binary *types.Package) bool { return anyRunsIn(binary, constructions...) })
+			c.checkTransaction(annotated, ownHandle || !lacksHandle)
+		}
+	}
+}
+
+// checkTransaction checks the bodies that run under one tx=true. We cannot tell which
+// statements go through a handle. So if there is one, a body only has to use its context.
+func (c *checker) checkTransaction(annotated *types.Func, hasHandle bool) {
+	lock, bodies := c.Locks[annotated], c.bodiesOf(annotated)
+	carrier := model.Position(annotated.Signature(), lock.Carrier)
+	// If one implementation passes, the others may be fakes with no database.
+	if slices.ContainsFunc(bodies, func(f function) bool { return hasHandle && f.usesContext(carrier) || f.usesTx(map[function]bool{}) }) {
+		return
+	}
+	for _, f := range bodies {
+		switch pos := lock.Setting(directive.Tx).Pos; {
+		case c.waivedAt(f.object.Pos()):
+		case hasHandle:
+			c.report.At(pos, "%s never uses the context that carries its transaction, so its writes are outside it: pass %s to each statement, or remove tx",
+				model.Title(f.object), cmp.Or(f.contextAt(carrier), "that context"))
+		default:
+			c.report.At(pos, "%s never uses its transaction, so its writes are outside it: give your data layer the store's DB(), write through Tx(ctx) of sqlstore or pgxstore, or remove tx",
+				model.Title(f.object))
 		}
 	}
 }
@@ -91,10 +103,6 @@ func (p *program) bodiesOf(annotated *types.Func) (found []function) {
 		}) {
 			found = append(found, p.declared[method])
 		}
-	}
-	// If one implementation uses the transaction, the others may be fakes with no database.
-	if slices.ContainsFunc(found, func(f function) bool { return f.usesTx(map[function]bool{}) }) {
-		return nil
 	}
 	return found
 }

@@ -26,10 +26,11 @@ type walk struct {
 	canBeInCache map[types.Type]bool // valid for the present decorators
 	frames       map[*types.Var]*frame
 
-	usedAs  types.Object // the first annotated interface that the value is used as
-	wrapped bool         // the value reaches a wrapper's constructor
-	leaks   []leak
-	trial   bool // the walk was started by followToConstructor
+	usedAs   types.Object // the first annotated interface that the value is used as
+	wrapped  bool         // the value reaches a wrapper's constructor
+	leaks    []leak
+	inModule token.Pos // an fx decorator that wraps the value for one module only
+	trial    bool      // the walk was started by followToConstructor
 }
 
 // leak is a place where the method is called on the bare value, or where a library gets
