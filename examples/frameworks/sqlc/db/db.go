@@ -10,7 +10,7 @@ import (
 )
 
 // DBTX is what sqlc asks of a database.
-type DBTX interface {
+type DBTX interface { //nolint:revive // sqlc chooses this name
 	Exec(context.Context, string, ...any) (pgconn.CommandTag, error)
 	Query(context.Context, string, ...any) (pgx.Rows, error)
 	QueryRow(context.Context, string, ...any) pgx.Row
