@@ -29,7 +29,9 @@ import (
 func Main(m *testing.M) {
 	flag.Parse()
 	value := func(name string) string { return flag.Lookup(name).Value.String() }
-	if strict() || os.Getenv(childVariable) != "" || runtime.GOOS == "windows" ||
+	isChild := os.Getenv(childVariable) != ""
+	_ = os.Setenv(childVariable, "1") // fails only on a malformed name
+	if strict() || isChild || runtime.GOOS == "windows" ||
 		value("test.failfast") == "true" || value("test.bench") != "" || value("test.count") != "1" {
 		os.Exit(m.Run())
 	}
@@ -39,8 +41,8 @@ func Main(m *testing.M) {
 	}))
 }
 
-// childVariable is set for the child process, and so for the copies of the test
-// binary that its tests start.
+// childVariable is set for Main's child process, and for each copy of the test binary
+// that a test starts. A test that signals its copy must reach the process that does the work.
 const childVariable = "LOCKGEN_TEST_CHILD"
 
 // A testRun is the result of one run of the test binary.
@@ -107,7 +109,6 @@ func runPattern(names []string) string {
 func runChild(flags ...string) testRun {
 	var output bytes.Buffer
 	child := exec.Command(os.Args[0], slices.Concat(os.Args[1:], flags)...)
-	child.Env = append(os.Environ(), childVariable+"=1")
 	child.Stdout = io.MultiWriter(os.Stdout, &output)
 	child.Stderr = child.Stdout
 	child.WaitDelay = time.Second // a process that a test left behind may keep the pipe open

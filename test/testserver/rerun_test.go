@@ -54,7 +54,7 @@ func TestStalledTestRunsAgainUnlessStrict(t *testing.T) {
 				check(t, os.Mkdir(filepath.Join(dir, "ran again"), 0o700))
 				return
 			}
-			if os.Getenv(childVariable) != "" { // so the parent is Main
+			if !strict() { // so the parent is Main
 				check(t, syscall.Kill(os.Getppid(), syscall.SIGSTOP))
 				time.Sleep(time.Second)
 				check(t, syscall.Kill(os.Getppid(), syscall.SIGCONT))
@@ -94,8 +94,8 @@ func TestEveryPackageWithServersCallsMain(t *testing.T) {
 	}
 	callers := packagesWith("testserver.Main(m)")
 	for _, dir := range packagesWith(`/test/testserver"`) {
-		// Plain go test leaves out test/interop, and runs no benchmark.
-		if !slices.Contains(callers, dir) && !strings.HasPrefix(dir, "test/interop/") && dir != "bench" {
+		// Plain go test leaves out test/interop.
+		if !slices.Contains(callers, dir) && !strings.HasPrefix(dir, "test/interop/") {
 			t.Errorf("%s needs a TestMain that calls testserver.Main", dir)
 		}
 	}
