@@ -70,6 +70,10 @@ func (p *process) ask(order workload.Order) (answer workload.Answer, err error) 
 	if err = errors.Join(err, p.output.SetReadDeadline(time.Now().Add(waitLimit))); err == nil {
 		err = p.answers.Decode(&answer)
 	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // so that it prints where it hangs
+		_ = p.cmd.Wait()
+	}
 	if answer.Error != "" {
 		err = errors.New(answer.Error)
 	}
