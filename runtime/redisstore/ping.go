@@ -27,7 +27,7 @@ func (n *node) ping(ctx context.Context) error {
 	defer cancel()
 	result, err := driver.Call(limited, func() (error, error) {
 		err := n.onOwnConnection(ctx, func(conn *ownConnection) error { return conn.Exists(ctx, n.store.scope.fence).Err() })
-		return pingResult(err, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, options.Addr) }), nil
+		return pingResult(err, options.TLSConfig != nil, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, options.Addr) }), nil
 	})
 	if err != nil {
 		return errors.New("it is too early to tell whether the sentinels are down or far away")
@@ -55,16 +55,16 @@ func (c *cluster) ping(ctx context.Context) error {
 		_ = conn.Close()
 		err = c.loadMap()
 	}
-	return pingResult(err, dial)
+	return pingResult(err, options.TLSConfig != nil, dial)
 }
 
 // pingResult puts an error in the terms of [driver.NewMonitor].
-func pingResult(err error, dial func() (net.Conn, error)) error {
+func pingResult(err error, usesTLS bool, dial func() (net.Conn, error)) error {
 	if kind, _ := redirection(err); err == nil || kind != "" {
 		return nil
 	}
 	if hungUp(err) {
-		if why := whyHungUp(dial); why != nil {
+		if why := whyHungUp(usesTLS, dial); why != nil {
 			return why
 		}
 	}
@@ -77,7 +77,7 @@ func pingResult(err error, dial func() (net.Conn, error)) error {
 
 // whyHungUp tells a server that turns this client away, and serves others, from a proxy
 // with nothing behind it, for which it returns nil. go-redis drops the server's reason.
-func whyHungUp(dial func() (net.Conn, error)) error {
+func whyHungUp(usesTLS bool, dial func() (net.Conn, error)) error {
 	try := func(talk func(net.Conn) error) error {
 		conn, err := dial()
 		if err != nil {
@@ -88,7 +88,15 @@ func whyHungUp(dial func() (net.Conn, error)) error {
 		return talk(conn)
 	}
 	var answer string
+	var connected bool // the TLS handshake, if any, is over
 	err := classify(try(func(conn net.Conn) (err error) {
+		if secure, ok := conn.(*tls.Conn); ok {
+			usesTLS = true
+			if err := secure.Handshake(); err != nil { // a custom dialer may leave it to the first write
+				return err
+			}
+		}
+		connected = true
 		_, _ = io.WriteString(conn, "*1\r\n$4\r\nPING\r\n") // it may have spoken and hung up already
 		answer, err = bufio.NewReader(conn).ReadString('\n')
 		return err
@@ -100,6 +108,10 @@ func whyHungUp(dial func() (net.Conn, error)) error {
 		return fmt.Errorf("a new connection to Redis is told %q", strings.Trim(answer, "-+\r\n"))
 	case !hungUp(err):
 		return nil
+	case usesTLS && !connected:
+		// A proxy with nothing behind it may do the same. But a full server has live
+		// holders, and a fallback must not run beside them.
+		return fmt.Errorf("the server closes new connections before the TLS handshake, as Redis does when it has reached maxclients: %w", err)
 	}
 	// No certificate has this name, so the handshake ends as soon as one is shown.
 	err = try(func(conn net.Conn) error { return tls.Client(conn, &tls.Config{ServerName: "invalid"}).Handshake() })

@@ -1,7 +1,9 @@
 package deployments
 
 import (
+	"context"
 	"crypto/tls"
+	"net"
 	"testing"
 	"time"
 
@@ -18,12 +20,12 @@ func wantNoFallback(t *testing.T, client redis.UniversalClient, kind error, word
 	t.Helper()
 	defer client.Close()
 	p := processOn(t, redisstore.New(client), time.Minute)
-	want(t, p.try(key), kind, words...)
 	hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Wait: slack, Lease: lock.Watchdog, Fallback: true})
 	if err == nil {
 		t.Fatalf("the call went ahead (without its lock: %v)", hold.Unlocked())
 	}
 	want(t, err, kind, words...)
+	want(t, p.try(key), kind, words...)
 }
 
 // takeNoMoreClients has a server turn new connections away until the test ends.
@@ -48,6 +50,36 @@ func TestServerWithTooManyClientsIsNotDown(t *testing.T) {
 			must(t, release(hold))
 		})
 	}
+}
+
+// On a TLS port the server gives no reason: it closes the connection before the handshake.
+func TestTLSServerWithTooManyClientsIsNotDown(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartRedis(t, testserver.RedisTLS())
+	hold := newProcess(t, redistest.Lone(server)).hold(key)
+	takeNoMoreClients(t, server)
+	dialWithoutHandshake := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return tls.Client(conn, server.TLS), nil
+	}
+	for name, client := range map[string]redis.UniversalClient{
+		"TLSConfig":      redis.NewClient(&redis.Options{Addr: server.TLSAddr, TLSConfig: server.TLS}),
+		"Dialer":         redis.NewClient(&redis.Options{Addr: server.TLSAddr, Dialer: dialWithoutHandshake}),
+		"cluster client": redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.TLSAddr}, TLSConfig: server.TLS}),
+	} {
+		t.Run(name, func(t *testing.T) { wantNoFallback(t, client, lock.ErrUnavailable, "maxclients") })
+	}
+	must(t, release(hold))
+
+	server.Kill(t)
+	client := redis.NewClient(&redis.Options{Addr: server.TLSAddr, TLSConfig: server.TLS})
+	defer client.Close()
+	hold, err := processOn(t, redisstore.New(client), time.Minute).Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+	must(t, err) // a closed port is still an outage
+	must(t, release(hold))
 }
 
 func TestClientThatCanNeverConnectIsRefused(t *testing.T) {
