@@ -110,6 +110,31 @@ func TestListTakesTwoRoundTrips(t *testing.T) {
 	}
 }
 
+// A waiter that starts on the notice alone has the short term of its place in the
+// queue. One that has had to ask again has its whole lease.
+func TestHandOffNeedsNoFurtherRoundTrip(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []driver.Mode{driver.Write, driver.Read, driver.Permit} {
+		t.Run(mode.String(), func(t *testing.T) {
+			store, ctx := redisstore.New(loneRedis(t).Client(t), redisstore.WithPrefix(t.Name())), t.Context()
+			for range 10 { // a heartbeat may come first
+				holder := store.Claim(driver.Request{Key: "k", Lease: time.Minute})
+				waiter := store.Claim(driver.Request{Key: "k", Lease: time.Minute, Mode: mode, Permits: 1})
+				_, err := holder.Acquire(ctx)
+				must(t, err)
+				released := make(chan error)
+				time.AfterFunc(100*time.Millisecond, func() { released <- holder.Release(ctx) })
+				grant, err := waiter.Acquire(ctx)
+				must(t, errors.Join(err, <-released, waiter.Release(ctx)))
+				if grant.Length < time.Minute {
+					return
+				}
+			}
+			t.Error("every waiter asked again for a key that it had been handed")
+		})
+	}
+}
+
 // A recorder is a hook that prints the arguments of commands, as redisotel does.
 type recorder struct {
 	mu   sync.Mutex

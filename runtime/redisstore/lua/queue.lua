@@ -88,12 +88,11 @@ local function serve(lock, queue, me)
       -- The waiter may be dead, so the grant lasts no longer than its place would have.
       dequeue(queue, head)
       grant(lock, queue, head, mode, math.min(left, tonumber(lease)), label)
+      notify(head, heartbeat, token)
       if mode == 'w' then
         reserve, token_used = true, true
-        notify(head, heartbeat, token)
         return false
       end
-      notify(head, heartbeat, 0)
     end
   end
 end
