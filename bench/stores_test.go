@@ -22,6 +22,7 @@ import (
 // its server is by default.
 func BenchmarkStores(b *testing.B) {
 	lone, replicated := testserver.StartRedis(b), testserver.StartReplicated(b, 2)
+	evicting := testserver.StartRedis(b, testserver.RedisConfig("maxmemory 500mb", "maxmemory-policy volatile-lru"))
 	postgres := testserver.StartPostgres(b, "fsync=on")
 	mariadb := testserver.StartMariaDB(b, "--innodb-flush-log-at-trx-commit=1")
 	zookeeper := testserver.StartZooKeeper(b, "forceSync=yes")
@@ -33,6 +34,7 @@ func BenchmarkStores(b *testing.B) {
 		standings := race(b, w, "", []contender{
 			inGo("memstore", false, func(testing.TB, string) instance { return onStore(memory, func() {}) }),
 			at("Redis", via(lone.Server), lockgen.open),
+			at("Redis that evicts", via(evicting.Server), lockgen.open),
 			at("Redis, two replicas", via(replicated.Primary.Server), lockgen.open),
 			at("PostgreSQL", strings.Replace(postgres.DSN("postgres"), postgres.Addr, via(postgres.Server), 1), openSQL("pgx", sqlstore.Postgres)),
 			at("MariaDB", strings.Replace(mariadbDSN, mariadb.Addr, via(mariadb.Server), 1), openSQL("mysql", sqlstore.MySQL)),
