@@ -236,11 +236,14 @@ func (b *batch) addLocks(ops []*op, doubt bool) {
 		b.keys = append(b.keys, &scope.ends, &scope.holders)
 	}
 	if b.info.declareKeys {
-		// Only where the server insists, since a free key has no use for them. A cluster
-		// must know every key to tell whether a migration has split them.
 		for _, o := range ops {
 			b.keys = append(b.keys, o.names.queue+waitersSuffix, o.names.queue+readersSuffix, o.names.queue+yieldSuffix)
 		}
+	}
+	if s.cluster != nil {
+		// While a slot migrates, a cluster runs only commands whose keys all exist. So this
+		// key holds the script back until a lock and its queue are on one node again.
+		b.keys = append(b.keys, &scope.unused)
 	}
 
 	flags := letterIf(s.cluster != nil, "c") + letterIf(b.info.guarded, "e") + letterIf(s.redisson, "j") + letterIf(doubt, "m") + letterIf(reserve, "s")

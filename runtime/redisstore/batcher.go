@@ -110,21 +110,24 @@ func (q *batcher) send() {
 	}
 }
 
-// sendInline carries out o on the caller's goroutine, if it may.
-func (q *batcher) sendInline(ctx context.Context, o *op) bool {
+// sendInline sends the ops of one call on the caller's goroutine, and reports whether
+// it was allowed to. They all acquire, all renew or all release.
+func (q *batcher) sendInline(ctx context.Context, ops []*op) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !q.quick || q.senders > 0 {
+	if !q.quick || q.senders > 0 || len(ops) > maxBatch {
 		return false
 	}
-	now, cached, timeout := time.Now(), &q.inline, inlineTimeout
+	o, now, cached, timeout := ops[0], time.Now(), &q.inline, inlineTimeout
 	if deadline, _ := ctx.Deadline(); o.finishes() && deadline.Sub(now) > inlineReleaseTimeout {
 		cached, timeout = &q.inlineRelease, inlineReleaseTimeout
 	} else if o.finishes() || q.node.info.Load().replicas > 0 || q.node.infoStale.Load() { // a WAIT may rightly take longer
 		return false
 	}
 	b, client, generation := newBatch(q.node, now), cached.get(q.node.client, timeout, now), q.generation
-	b.add(o)
+	for _, o := range ops {
+		b.add(o)
+	}
 	q.senders++
 	q.exchange(b, func() { _ = b.run(client.ctx, client.client) })
 	if generation == q.generation {

@@ -180,7 +180,9 @@ func (c *claim) released(r *runner, o *op, failure error) error {
 
 // Renew implements [driver.Store].
 func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
-	ops := newOps(len(renewals), func(i int) request {
+	runner := s.runner()
+	defer runner.recycle()
+	ops := runner.newOps(len(renewals), func(i int) request {
 		c := renewals[i].Claim.(*claim)
 		req := request{verb: renewWrite, names: &c.names, lease: milliseconds(renewals[i].Lease)}
 		if c.mode != driver.Write {
@@ -188,8 +190,6 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 		}
 		return req
 	})
-	runner := s.runner()
-	defer runner.recycle()
 	runner.run(ctx, time.Time{}, ops)
 	for i, o := range ops {
 		r := &renewals[i]

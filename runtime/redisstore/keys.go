@@ -88,12 +88,12 @@ func (k keyspace) userKey(name string) (string, bool) {
 
 func (k keyspace) record(key string) string { return k.prefix + helperMark + "record:" + key }
 func (k keyspace) note(tag string) string   { return k.prefix + helperMark + tag + "primary" }
-func (k keyspace) unused() string           { return k.prefix + helperMark + "unused" }
 
 // A scope has the names that are shared by all keys that one script call can
 // reach: those of a server, or on a cluster those of a slot.
 type scope struct {
 	fence, epoch            string
+	unused                  string // a key that never exists
 	ends, holders, expiries string // on a server that evicts; see guard.lua and records.lua
 	witness                 string // the channel that shows where this store listens to sentinels
 	wake                    string // the channel on which this store hears of its grants
@@ -103,7 +103,7 @@ func (k keyspace) scope(tag, id string) scope {
 	base := k.prefix + helperMark + tag
 	return scope{
 		fence: base + "fence", epoch: base + "epoch:" + id, wake: base + "wake:" + id, witness: base + "witness:" + id,
-		ends: base + "ends", holders: base + "holders", expiries: base + "expiries",
+		ends: base + "ends", holders: base + "holders", expiries: base + "expiries", unused: base + "unused",
 	}
 }
 

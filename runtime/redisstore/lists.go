@@ -12,9 +12,9 @@ import (
 
 // AcquireAll implements [driver.Batcher].
 func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
-	ops := newOps(len(claims), func(i int) request { return claims[i].(*claim).acquisition() })
 	r := s.runner()
 	defer r.recycle()
+	ops := r.newOps(len(claims), func(i int) request { return claims[i].(*claim).acquisition() })
 	err := r.runWithSwap(ctx, claims[0].(*claim).deadline, ops, swap)
 	if err == nil && swap != nil && r.doubt && !swap.Done() {
 		err = errors.New("a reply was lost") // so the caller frees what that request took
@@ -35,9 +35,9 @@ func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *dri
 	if swap == nil && !slices.ContainsFunc(claims, func(c driver.Claim) bool { return c.(*claim).reached }) {
 		return errs
 	}
-	ops := newOps(len(claims), func(i int) request { return claims[i].(*claim).release() })
 	r := s.runner()
 	defer r.recycle()
+	ops := r.newOps(len(claims), func(i int) request { return claims[i].(*claim).release() })
 	err := r.runWithSwap(ctx, time.Time{}, ops, swap)
 	if err == nil && swap != nil && !swap.Done() {
 		return errs
@@ -55,11 +55,10 @@ func (r *runner) runWithSwap(ctx context.Context, deadline time.Time, ops []*op,
 		r.run(ctx, deadline, ops)
 		return nil
 	}
-	s := r.store
-	record := s.newRecordRequest(swap)
-	record.locks = slices.Clone(ops)
+	record := r.newRecordRequest(swap)
+	record.locks = append(record.locks, ops...)
 	slices.SortStableFunc(record.locks, func(x, y *op) int { return int(x.verb) - int(y.verb) })
-	if len(ops) > maxBatch || s.cluster != nil && slices.ContainsFunc(ops, func(o *op) bool { return o.names.slot != record.names.slot }) {
+	if len(ops) > maxBatch || r.store.cluster != nil && slices.ContainsFunc(ops, func(o *op) bool { return o.names.slot != record.names.slot }) {
 		return errors.ErrUnsupported
 	}
 	o := r.runOne(ctx, deadline, request{verb: swapRecord, names: &record.names, record: record})

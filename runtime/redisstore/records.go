@@ -38,12 +38,17 @@ type opaque struct{ data []byte }
 func (o *opaque) MarshalBinary() ([]byte, error) { return o.data, nil }
 func (o *opaque) String() string                 { return "?" }
 
-func (s *Store) newRecordRequest(swap *driver.Swap) *recordRequest {
-	name := s.keys.record(swap.Next.Key)
-	return &recordRequest{
-		names: keyNames{lock: name, slot: slotOf(name)}, from: swap.From, next: swap.Next, keep: milliseconds(swap.Keep),
-		fingerprint: opaque{swap.Next.Fingerprint}, result: opaque{swap.Next.Result},
+// newRecordRequest returns a request that is valid until r is recycled.
+func (r *runner) newRecordRequest(swap *driver.Swap) *recordRequest {
+	if r.record == nil {
+		r.record = new(recordRequest)
 	}
+	name := r.store.keys.record(swap.Next.Key)
+	*r.record = recordRequest{
+		names: keyNames{lock: name, slot: slotOf(name)}, from: swap.From, next: swap.Next, keep: milliseconds(swap.Keep),
+		fingerprint: opaque{swap.Next.Fingerprint}, result: opaque{swap.Next.Result}, locks: r.record.locks[:0],
+	}
+	return r.record
 }
 
 func (r *recordRequest) endsAttempt() bool {
@@ -61,8 +66,9 @@ func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next drive
 }
 
 func (s *Store) runRecord(ctx context.Context, v verb, swap *driver.Swap) (driver.Record, error) {
-	r, record := s.runner(), s.newRecordRequest(swap)
+	r := s.runner()
 	defer r.recycle()
+	record := r.newRecordRequest(swap)
 	if o := r.runOne(ctx, time.Time{}, request{verb: v, names: &record.names, record: record}); o.failure != nil {
 		return driver.Record{}, o.failure
 	}

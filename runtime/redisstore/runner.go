@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,8 +17,13 @@ import (
 type runner struct {
 	store  *Store
 	done   chan *op
-	one    [1]op // room for the usual single op
 	waiter waiter
+
+	// Memory that the next call uses again.
+	one    op
+	many   []op
+	list   []*op // points into many
+	record *recordRequest
 
 	reached   bool // a request has left for Redis at all
 	doubt     bool // a request may have been, or may yet be, carried out without its reply being seen
@@ -42,17 +48,30 @@ func (s *Store) runner() *runner {
 }
 
 func (r *runner) recycle() {
-	if !r.abandoned {
-		r.one[0], r.doubt, r.reached = op{}, false, false
-		r.store.runners.Put(r)
+	if r.abandoned || len(r.many) > maxBatch {
+		return
 	}
+	r.one, r.many, r.list, r.doubt, r.reached = op{}, emptied(r.many), r.list[:0], false, false
+	if r.record != nil {
+		*r.record = recordRequest{locks: r.record.locks[:0]}
+	}
+	r.store.runners.Put(r)
+}
+
+// newOps returns an op for each of n requests. They are valid until r is recycled.
+func (r *runner) newOps(n int, requestAt func(int) request) []*op {
+	r.many, r.list = slices.Grow(r.many, n)[:n], slices.Grow(r.list, n)[:n]
+	for i := range n {
+		r.many[i].request, r.list[i] = requestAt(i), &r.many[i]
+	}
+	return r.list
 }
 
 // runOne runs one request. The runner takes no further one after a failure.
 func (r *runner) runOne(ctx context.Context, deadline time.Time, req request) *op {
-	r.one[0] = op{request: req}
-	r.run(ctx, deadline, []*op{&r.one[0]})
-	return &r.one[0]
+	r.one = op{request: req}
+	r.run(ctx, deadline, []*op{&r.one})
+	return &r.one
 }
 
 // run runs ops side by side.
@@ -104,23 +123,35 @@ func (r *runner) post(ctx context.Context, ops []*op) {
 		o.runner = r
 		r.route(o, nil)
 	}
-	if o := ops[0]; len(ops) == 1 && !o.settled && o.node.batcherFor(o).sendInline(ctx, o) {
-		if timedOut(o.err) {
-			r.review(<-r.done)
-			o.node.batcherFor(o).submit(o)
-		}
-		return
-	}
-	for len(ops) > 0 {
-		first, n := ops[0], 1
-		for n < len(ops) && ops[n].node == first.node {
+	for rest := ops; len(rest) > 0; {
+		first, n := rest[0], 1
+		for n < len(rest) && rest[n].node == first.node {
 			n++
 		}
-		if !first.settled {
-			first.node.batcherFor(first).submit(ops[:n]...)
+		switch {
+		case first.settled:
+		case n == len(ops):
+			r.sendToOneNode(ctx, ops)
+		default:
+			first.node.batcherFor(first).submit(rest[:n]...)
 		}
-		ops = ops[n:]
+		rest = rest[n:]
 	}
+}
+
+// sendToOneNode sends ops on this goroutine if the batcher allows it. Otherwise, or
+// if that times out, it leaves them to the batcher's senders.
+func (r *runner) sendToOneNode(ctx context.Context, ops []*op) {
+	q := ops[0].node.batcherFor(ops[0])
+	if sent := q.sendInline(ctx, ops); sent {
+		if !slices.ContainsFunc(ops, func(o *op) bool { return timedOut(o.err) }) {
+			return
+		}
+		for range ops {
+			r.review(<-r.done) // notes that the server may still carry it out
+		}
+	}
+	q.submit(ops...)
 }
 
 // route addresses o to a node: to, or else the one that has its key. If there is
@@ -187,13 +218,3 @@ func (r *runner) abandon(o *op, why error) {
 // shutOut moves the store past the epoch in which a request was sent. Once a
 // request with afterDoubt has arrived, Redis refuses acquisitions of older epochs.
 func (s *Store) shutOut(epoch int64) { s.epoch.CompareAndSwap(epoch, epoch+1) }
-
-// newOps returns an op for each request.
-func newOps(n int, requestAt func(int) request) []*op {
-	ops, pointers := make([]op, n), make([]*op, n)
-	for i := range ops {
-		ops[i].request = requestAt(i)
-		pointers[i] = &ops[i]
-	}
-	return pointers
-}

@@ -73,13 +73,16 @@ func (i *serverInfo) termOf(lease time.Duration) time.Duration {
 func (n *node) refresh(ctx context.Context, client *redis.Client) (info *serverInfo, err error) {
 	for range 3 {
 		pipe, s, noteKey := client.Pipeline(), n.store, n.store.keys.note("")
-		undeclared := redis.NewCmdResult(nil, redis.Nil)
 		if s.cluster != nil {
 			noteKey = n.noteKeyOnCluster(ctx, client)
 		} else {
 			// go-redis drops a connection to a demoted primary if its first command fails to write.
-			pipe.Del(ctx, s.keys.unused())
-			undeclared = pipe.Eval(ctx, "return redis.call('EXISTS', ARGV[1])", nil, s.keys.unused())
+			pipe.Del(ctx, s.scope.unused)
+		}
+		// Some servers let a script use only the keys that it has declared.
+		undeclared := redis.NewCmdResult(nil, redis.Nil)
+		if noteKey != "" {
+			undeclared = pipe.Eval(ctx, "return redis.call('EXISTS', KEYS[1] .. '-unused')", []string{noteKey})
 		}
 		read := n.askForInfo(ctx, pipe, noteKey)
 		execute(ctx, pipe)

@@ -6,7 +6,7 @@
 -- KEYS   the n locks; their n queues; the sender's epoch; the fencing counter; on
 --        a server that evicts, `ends` and `holders` of guard.lua.
 --        A queue's name plus "w", "r" or "y" names its waiters, readers and
---        yield. These may follow, only to be declared.
+--        yield. Any further keys are only there to be declared.
 -- ARGV   1 flags: "c" cluster, "e" the server evicts, "j" Redisson, "m" store the
 --        epoch, "s" reserve tokens;
 --        2 the sender's epoch; 3 the sender's "pid host"; 4 n; 5 r

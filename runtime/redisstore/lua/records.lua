@@ -20,23 +20,27 @@ local FIELDS, WIDTH = {'attempt', 'state', 'updated', 'name', 'fingerprint', 're
 local evicts, step, count = ARGV[#ARGV - 2] == 'e', ARGV[#ARGV - 1], ARGV[#ARGV] + 0
 local keys, args = #KEYS - count, #ARGV - 3 - count * WIDTH -- how many come before the first record's
 
-local function arguments(i)
-  return unpack(ARGV, args + (i - 1) * WIDTH + 1, args + i * WIDTH)
-end
+-- New records are the usual case, and one command can find that out for all of them.
+local all_new = count > 1 and step ~= 'read' and ARGV[args + 3] == '' and call('EXISTS', unpack(KEYS, keys + 1)) == 0
 
--- look returns what is to be done with a record, if anything.
-local function look(key, _, from_attempt, from_state, attempt, state)
-  local found = call('HMGET', key, 'attempt', 'state', 'expires')
-  local expired = found[3] and found[3] - now <= 0
-  local has_attempt, has_state = not expired and found[1] or '', not expired and found[2] or ''
-  if step ~= 'read' and has_attempt == from_attempt and has_state == from_state then
-    return found[2] and 'replace' or 'create'
+-- plan_for returns what is to be done with a record, if anything.
+local function plan_for(key, from_attempt, from_state, attempt, state)
+  local has_attempt, has_state, exists = '', '', false
+  if not all_new then
+    local found = call('HMGET', key, 'attempt', 'state', 'expires')
+    exists = found[2]
+    if exists and not (found[3] and found[3] - now <= 0) then
+      has_attempt, has_state = found[1] or '', found[2]
+    end
   end
-  return step ~= 'read' and state ~= '' and has_attempt == attempt and has_state == state and 'repeat'
+  if has_attempt == from_attempt and has_state == from_state then
+    return exists and 'replace' or 'create'
+  end
+  return state ~= '' and has_attempt == attempt and has_state == state and 'repeat'
 end
 
 local updated = string.format('%d', now)
-local function write(plan, key, _, from_attempt, from_state, attempt, state, keep, name, fingerprint, result)
+local function write(plan, key, from_attempt, from_state, attempt, state, keep, name, fingerprint, result)
   if plan == 'repeat' then
     -- A change that a full server allows, so that waiting for the replicas covers the first try.
     call('HDEL', key, 'state')
@@ -73,15 +77,18 @@ local function read(key)
   return values
 end
 
-local plans, record_of, skipped, wanted = {}, {}, nil, false -- the middle two by operation of locks.lua
+local plans, wanted = {}, false
+local record_of, skipped, ops = {}, nil, 0 -- the two tables go by operation of locks.lua
 for i = 1, count do
-  plans[i] = look(KEYS[keys + i], arguments(i))
-  wanted = wanted or plans[i]
-  for op = #record_of + 1, #record_of + arguments(i) do
-    record_of[op] = i
-    if not plans[i] then
+  local at = args + (i - 1) * WIDTH + 1
+  local plan = step ~= 'read' and plan_for(KEYS[keys + i], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4])
+  plans[i], wanted = plan, wanted or plan
+  for _ = 1, ARGV[at] do
+    ops = ops + 1
+    record_of[ops] = i
+    if not plan then
       skipped = skipped or {}
-      skipped[op] = true
+      skipped[ops] = true
     end
   end
 end
@@ -97,7 +104,8 @@ end
 
 local replies = {}
 for i = 1, count do
-  replies[i] = plans[i] and write(plans[i], KEYS[keys + i], arguments(i)) or read(KEYS[keys + i])
+  local key, last = KEYS[keys + i], args + i * WIDTH
+  replies[i] = plans[i] and write(plans[i], key, unpack(ARGV, last - WIDTH + 2, last)) or read(key)
 end
 replies[count + 1] = wanted and step == 'release' and locks(skipped) or of_locks
 return replies
