@@ -24,7 +24,7 @@ type batch struct {
 	sent   []*op // those of ops that the server may get
 	locks  []*op // that go with the records
 	calls  []scriptCall
-	loaded []*script // by an earlier call
+	loaded []*script // whose source an earlier call of this batch carries
 
 	keys, args []any // of the call that is being put together
 	commands   []any // of all calls; pointers, since boxing a value allocates
@@ -81,13 +81,15 @@ func (b *batch) takeFrom(queue []*op) []*op {
 func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
 	n, now := b.node, b.start
 	b.info = n.info.Load()
-	// A script is missing after a restart, and must not be loaded for the run before it.
-	if n.mustRefresh(b.info, now) || !b.info.blind && slices.ContainsFunc(b.ops, func(o *op) bool { return o.withSource }) {
+	// A missing script may mean that the server has restarted. If it were loaded without
+	// a new INFO, the server would grant keys whose holders it has forgotten.
+	if n.mustRefresh(b.info, now) || !b.info.noInfo && slices.ContainsFunc(b.ops, func(o *op) bool { return o.withSource }) {
 		b.info, err = n.refresh(ctx, client)
 		now = time.Now()
 	}
 	for _, o := range b.ops {
-		if o.info, o.err = nil, err; err == nil {
+		o.info, o.err = nil, err
+		if err == nil {
 			o.err = n.admit(o, b.info, now)
 		}
 		if o.err == nil {
@@ -100,13 +102,14 @@ func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
 
 	b.group()
 	unconfirmed := b.send(ctx, client, now)
-	if unconfirmed == nil && b.info.byWitness && !n.witness.vouches() {
+	if unconfirmed == nil && b.info.byQuorum && !n.quorum.confirms() {
 		unconfirmed = errServerChanged
 	}
 	for _, call := range b.calls {
 		call.distribute(n)
 	}
-	late := b.info.tenure.err() != nil || b.info.watched() && time.Since(now) > freshGrant
+	// A grant does not count if it may come from a server that has since lost it.
+	late := b.info.incarnation.err() != nil || b.info.mayForget() && time.Since(now) > freshGrant
 	for _, o := range b.sent {
 		switch {
 		case o.err != nil || !o.needsAcks():
@@ -115,21 +118,23 @@ func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
 		case late && o.acquires():
 			o.err = errServerChanged
 		default:
-			n.watch.confirm(now)
+			n.health.confirm(now)
 		}
 		err = cmp.Or(err, o.err)
 	}
-	if err = cmp.Or(err, unconfirmed); err != nil {
+	err = cmp.Or(err, unconfirmed)
+	if err != nil {
 		n.infoStale.Store(true) // the node may be another by now
 	}
 	return err
 }
 
-// send makes the round trip, and returns why its writes do not count.
+// send makes the round trip. It returns an error if the writes, though they may have
+// been made, must not be relied on.
 func (b *batch) send(ctx context.Context, client *redis.Client, now time.Time) error {
 	n := b.node
 	writes := n.confirmsWrites(b.info) && slices.ContainsFunc(b.sent, func(o *op) bool { return !o.verb.releases() && o.verb != readRecord })
-	refresh := !b.info.blind && now.Sub(b.info.taken) > infoEvery
+	refresh := !b.info.noInfo && now.Sub(b.info.taken) > infoEvery
 	if first := b.calls[0]; len(b.calls) == 1 && !refresh && !writes && !first.ops[0].asking {
 		_ = client.Process(ctx, first.cmd) // the command has the error
 		return nil
@@ -203,7 +208,7 @@ func (b *batch) addCall(ops []*op) {
 
 // addRenewals appends the keys and arguments of renew.lua.
 func (b *batch) addRenewals(ops []*op) {
-	b.args = append(b.args, letterIf(b.info.guarded, "e"))
+	b.args = append(b.args, letterIf(b.info.evicts, "e"))
 	for _, o := range ops {
 		var mode any = "w"
 		b.keys = append(b.keys, &o.names.lock)
@@ -212,17 +217,17 @@ func (b *batch) addRenewals(ops []*op) {
 		}
 		b.args = append(b.args, mode, &o.names.owner, &o.lease)
 	}
-	if scope := b.node.store.scopeOf(ops[0].names.slot); b.info.guarded {
+	if scope := b.node.store.scopeOf(ops[0].names.slot); b.info.evicts {
 		b.keys = append(b.keys, &scope.ends, &scope.holders)
 	}
 }
 
 // addLocks appends the keys and arguments of locks.lua.
-func (b *batch) addLocks(ops []*op, doubt bool) {
+func (b *batch) addLocks(ops []*op, inDoubt bool) {
 	s, reserve, releases := b.node.store, false, 0
 	for _, o := range ops {
 		b.keys = append(b.keys, &o.names.lock)
-		doubt, reserve = doubt || o.afterDoubt, reserve || o.reserve
+		inDoubt, reserve = inDoubt || o.afterDoubt, reserve || o.reserve
 		if o.verb == releaseWrite {
 			releases++
 		}
@@ -232,7 +237,7 @@ func (b *batch) addLocks(ops []*op, doubt bool) {
 	}
 	scope := s.scopeOf(ops[0].names.slot)
 	b.keys = append(b.keys, &scope.epoch, &scope.fence)
-	if b.info.guarded {
+	if b.info.evicts {
 		b.keys = append(b.keys, &scope.ends, &scope.holders)
 	}
 	if b.info.declareKeys {
@@ -246,7 +251,7 @@ func (b *batch) addLocks(ops []*op, doubt bool) {
 		b.keys = append(b.keys, &scope.unused)
 	}
 
-	flags := letterIf(s.cluster != nil, "c") + letterIf(b.info.guarded, "e") + letterIf(s.redisson, "j") + letterIf(doubt, "m") + letterIf(reserve, "s")
+	flags := letterIf(s.cluster != nil, "c") + letterIf(b.info.evicts, "e") + letterIf(s.redisson, "j") + letterIf(inDoubt, "m") + letterIf(reserve, "s")
 	b.args = append(b.args, flags, &b.epoch, &s.process, len(ops), releases)
 	for _, o := range ops {
 		b.args = append(b.args, &o.names.owner)
@@ -288,18 +293,18 @@ func (c scriptCall) distribute(n *node) {
 
 // distributeLines reads a reply of locks.lua or renew.lua.
 func distributeLines(ops []*op, result any) error {
-	token, allWell := result.(int64)
+	token, allDone := result.(int64)
 	text, _ := result.(string)
 	line, lines, _ := strings.Cut(text, "\n")
-	if !allWell {
+	if !allDone {
 		token, _ = strconv.ParseInt(line, 10, 64)
 	}
 	for _, o := range ops {
 		o.token = token
 		switch {
-		case allWell && o.verb == acquire:
+		case allDone && o.verb == acquire:
 			o.reply = string(replyGranted)
-		case allWell:
+		case allDone:
 			o.reply = string(replyOK)
 		case lines == "":
 			return fmt.Errorf("unexpected reply %q from a script", text)

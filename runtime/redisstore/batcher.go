@@ -9,16 +9,16 @@ import (
 )
 
 const (
-	maxBatch   = 128 // keeps a script call to about a millisecond
+	maxBatch   = 128 // ops; keeps a script call to about a millisecond
 	maxSenders = 3   // lets Redis work on one batch while the next is on the wire
 
-	// stallAfter is how long ops wait behind senders that get no answer.
+	// stallAfter is how long ops wait behind senders that get no answer. Then new senders start.
 	stallAfter = 50 * time.Millisecond
 
 	// Handing an op to a sender and back costs as much as a round trip on a fast
 	// network. So where the batcher is idle and the node has just been quick, the
 	// caller sends the op itself. It cannot be interrupted meanwhile, and therefore
-	// leaves the op to the senders after a timeout.
+	// leaves the op to the senders after inlineTimeout.
 	quickWithin   = 5 * time.Millisecond
 	inlineTimeout = 50 * time.Millisecond
 
@@ -28,21 +28,22 @@ const (
 
 // A batcher carries ops to one node. An op goes at once if a sender is free, and
 // otherwise in one batch with all that gather until one is. Senders are goroutines
-// of their own because go-redis does not let a context interrupt a read.
+// of their own because go-redis does not let a context interrupt a read. Releases
+// and outcomes go ahead of acquisitions, and renewals have a batcher of their own.
 type batcher struct {
 	node *node
 	run  func() // q.send, bound once
 
 	mu             sync.Mutex
-	urgent, normal []*op // calls that have their keys go ahead of those that want them
+	urgent, normal []*op // urgent ones serve calls that have their keys
 	senders        int   // of this generation
 	starting       int   // those of them that have yet to take a batch
-	generation     int   // rises when the senders are written off as stalled
+	generation     int   // rises when stalled senders stop counting against maxSenders
 	answered       int   // batches so far
-	watching       bool
-	quick          bool // the last batch was
+	stallTimerSet  bool
+	quick          bool // the last batch was answered within quickWithin
 
-	patient, inline, inlineRelease timedClient
+	background, inline, inlineRelease timedClient
 }
 
 // submit queues ops side by side, so that they share a batch if they fit.
@@ -51,7 +52,7 @@ func (q *batcher) submit(ops ...*op) {
 	defer q.mu.Unlock()
 	for _, o := range ops {
 		o.queued = true
-		if o.finishes() {
+		if o.servesHolder() {
 			q.urgent = append(q.urgent, o)
 		} else {
 			q.normal = append(q.normal, o)
@@ -60,21 +61,21 @@ func (q *batcher) submit(ops ...*op) {
 	q.dispatch()
 }
 
-// dispatch sees to it that what is queued gets sent. The caller holds q.mu.
+// dispatch starts a sender if the queued ops need one. The caller holds q.mu.
 func (q *batcher) dispatch() {
 	switch {
-	case len(q.urgent)+len(q.normal) <= q.starting*maxBatch:
+	case len(q.urgent)+len(q.normal) <= q.starting*maxBatch: // the senders that are starting will take them all
 	case q.senders < maxSenders:
 		q.senders++
 		q.starting++
 		go q.run()
-	case !q.watching:
-		q.watching = true
+	case !q.stallTimerSet:
+		q.stallTimerSet = true
 		answered := q.answered
 		time.AfterFunc(stallAfter, func() {
 			q.mu.Lock()
 			defer q.mu.Unlock()
-			q.watching = false
+			q.stallTimerSet = false
 			if q.answered == answered && q.starting == 0 {
 				q.generation++
 				q.senders = 0
@@ -85,12 +86,12 @@ func (q *batcher) dispatch() {
 }
 
 // withdraw keeps o from being sent. It reports whether it is too late for that,
-// and then in which epoch o left.
-func (q *batcher) withdraw(o *op) (left bool, epoch int64) {
+// and then in which epoch o was sent.
+func (q *batcher) withdraw(o *op) (sent bool, epoch int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	left, o.queued = !o.queued, false // senders skip it
-	return left, o.epoch
+	sent, o.queued = !o.queued, false // senders skip it
+	return sent, o.epoch
 }
 
 func (q *batcher) send() {
@@ -105,7 +106,7 @@ func (q *batcher) send() {
 		b := newBatch(q.node, time.Now())
 		q.urgent, q.normal = b.takeFrom(q.urgent), b.takeFrom(q.normal)
 		q.dispatch()
-		client := q.patient.get(q.node.client, driver.MaxReplyTimeout, b.start)
+		client := q.background.get(q.node.client, driver.MaxReplyTimeout, b.start)
 		q.exchange(b, func() { q.node.onFreeConnection(client, b.run) })
 	}
 }
@@ -119,9 +120,9 @@ func (q *batcher) sendInline(ctx context.Context, ops []*op) bool {
 		return false
 	}
 	o, now, cached, timeout := ops[0], time.Now(), &q.inline, inlineTimeout
-	if deadline, _ := ctx.Deadline(); o.finishes() && deadline.Sub(now) > inlineReleaseTimeout {
+	if deadline, _ := ctx.Deadline(); o.servesHolder() && deadline.Sub(now) > inlineReleaseTimeout {
 		cached, timeout = &q.inlineRelease, inlineReleaseTimeout
-	} else if o.finishes() || q.node.info.Load().replicas > 0 || q.node.infoStale.Load() { // a WAIT may rightly take longer
+	} else if o.servesHolder() || q.node.info.Load().replicas > 0 || q.node.infoStale.Load() { // a WAIT may rightly take longer
 		return false
 	}
 	b, client, generation := newBatch(q.node, now), cached.get(q.node.client, timeout, now), q.generation
@@ -137,7 +138,7 @@ func (q *batcher) sendInline(ctx context.Context, ops []*op) bool {
 	return true
 }
 
-// exchange lets go of q.mu while run sends b, and gives the ops back to their runners.
+// exchange unlocks q.mu while run sends b, and gives the ops back to their runners.
 func (q *batcher) exchange(b *batch, run func()) {
 	quick := q.quick
 	q.mu.Unlock()

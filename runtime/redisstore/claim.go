@@ -26,21 +26,21 @@ const (
 // A claim is one owner on one key. There is one for every held lock, so it
 // keeps of its request only what names does not have.
 type claim struct {
-	store      *Store
-	names      keyNames
-	serial     uint64
-	heartbeats int64
-	tenure     atomic.Pointer[tenure] // of its latest term
+	store       *Store
+	names       keyNames
+	serial      uint64
+	heartbeats  int64                       // sent so far
+	incarnation atomic.Pointer[incarnation] // of its latest term
 
 	lease    time.Duration
 	deadline time.Time
 	mode     driver.Mode
 	fixed    bool
-	reserved uint8
+	reserved uint8 // tokens
 
 	reached bool // Redis may have heard of it
 	granted bool
-	doubt   bool // one of its requests may still be under way
+	inDoubt bool // one of its requests may still be under way
 }
 
 // Claim implements [driver.Store].
@@ -56,7 +56,7 @@ func (s *Store) Claim(req driver.Request) driver.Claim {
 func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
 	r := c.store.runner()
 	defer r.recycle()
-	// Before the first request, since word of a grant can overtake the reply.
+	// Register before the first request, since the notice of a grant can overtake the reply.
 	w := &r.waiter
 	c.store.waiters.add(w, c)
 	defer c.store.waiters.remove(w)
@@ -91,12 +91,12 @@ func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
 }
 
 func (c *claim) acquisition() request {
-	return request{verb: acquire, names: &c.names, reserve: c.reserved > 0, afterDoubt: c.doubt}
+	return request{verb: acquire, names: &c.names, reserve: c.reserved > 0, afterDoubt: c.inDoubt}
 }
 
-// acquired notes what came of an acquisition, and returns its grant.
+// acquired records what came of an acquisition, and returns its grant.
 func (c *claim) acquired(r *runner, o *op, failure error) (driver.Grant, error) {
-	c.doubt, c.reached = c.doubt || r.doubt, c.reached || r.reached
+	c.inDoubt, c.reached = c.inDoubt || r.inDoubt, c.reached || r.reached
 	switch {
 	case failure != nil:
 		return driver.Grant{}, failure
@@ -108,16 +108,16 @@ func (c *claim) acquired(r *runner, o *op, failure error) (driver.Grant, error) 
 	return driver.Grant{}, driver.ErrBusy
 }
 
-// accepts reports whether n is proof enough of a grant that lasts for term from
-// the heartbeat o. If not, the next heartbeat finds out.
+// accepts reports whether the waiter may start on the notice n alone, as a grant that
+// lasts for term from the heartbeat o. If not, its next heartbeat finds the grant.
 func (c *claim) accepts(n notice, o *op, term time.Duration) bool {
 	return n.token > 0 &&
 		n.heartbeat == o.heartbeat && // a grant made on an earlier heartbeat may be over
-		!c.doubt && // as may one made on an earlier copy of this one
+		!c.inDoubt && // as may one made on an earlier copy of this one
 		!c.fixed &&
 		time.Since(o.start) < term/2 &&
-		o.info.rules == rules{} && // no replica, witness or guard has to know of it
-		(!o.info.watched() || time.Since(o.start) < freshGrant)
+		o.info.rules == rules{} && // the grant needs no acknowledgement, quorum or backup entry
+		(!o.info.mayForget() || time.Since(o.start) < freshGrant)
 }
 
 func (c *claim) grant(o *op, length time.Duration, token int64) driver.Grant {
@@ -128,8 +128,8 @@ func (c *claim) grant(o *op, length time.Duration, token int64) driver.Grant {
 // term returns what the answer to o promises.
 func (c *claim) term(o *op, lease time.Duration) driver.Term {
 	term := driver.Term{Start: o.start, Length: o.info.termOf(lease)}
-	c.tenure.Store(o.info.tenure)
-	o.info.tenure.until.advance(term.End())
+	c.incarnation.Store(o.info.incarnation)
+	o.info.incarnation.until.advance(term.End())
 	return term
 }
 
@@ -161,17 +161,17 @@ func (c *claim) Release(ctx context.Context) error {
 }
 
 func (c *claim) release() request {
-	if c.granted && !c.doubt && c.mode == driver.Write {
+	if c.granted && !c.inDoubt && c.mode == driver.Write {
 		return request{verb: releaseWrite, names: &c.names}
 	}
-	return request{verb: remove, names: &c.names, afterDoubt: c.doubt}
+	return request{verb: remove, names: &c.names, afterDoubt: c.inDoubt}
 }
 
-// released notes what came of a release, and returns its error.
+// released records what came of a release, and returns its error.
 func (c *claim) released(r *runner, o *op, failure error) error {
 	// After a try that may have freed the key, finding it gone means nothing.
-	lost := failure == nil && o.reply[0] == replyLost && c.granted && !r.doubt
-	c.granted = c.granted && failure != nil && !r.doubt
+	lost := failure == nil && o.reply[0] == replyLost && c.granted && !r.inDoubt
+	c.granted = c.granted && failure != nil && !r.inDoubt
 	if lost {
 		return driver.ErrLost
 	}
@@ -194,8 +194,10 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 	for i, o := range ops {
 		r := &renewals[i]
 		c := r.Claim.(*claim)
-		// A snapshot may bring back a key that has had another holder since.
-		if r.Err = cmp.Or(c.tenure.Load().err(), o.failure); r.Err == nil && o.reply[0] == replyOK {
+		// A server that restarts from a snapshot renews a key that may have had another
+		// holder since. So the end of the incarnation overrules the reply.
+		r.Err = cmp.Or(c.incarnation.Load().err(), o.failure)
+		if r.Err == nil && o.reply[0] == replyOK {
 			r.Term = c.term(o, r.Lease)
 		} else if r.Err == nil {
 			r.Err = driver.ErrLost

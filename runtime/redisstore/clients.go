@@ -14,8 +14,8 @@ import (
 )
 
 // A timedClient shares the pool and the hooks of a node's client, but has a
-// timeout of its own, and never sends a command twice. A repeated release finds
-// nothing, and only who knows of the repeat can tell that from a lost lock.
+// timeout of its own, and never sends a command twice. If go-redis repeated a
+// release, the second would find nothing, and the store would report a lost lock.
 type timedClient struct {
 	client *redis.Client
 	ctx    context.Context
@@ -23,6 +23,7 @@ type timedClient struct {
 	made   time.Time
 }
 
+// get returns a client and a context with the timeout. Calls that are close in time share them.
 func (t *timedClient) get(client *redis.Client, timeout time.Duration, now time.Time) timedClient {
 	const reuseFor = 50 * time.Millisecond
 	if now.Sub(t.made) > reuseFor {
@@ -61,8 +62,9 @@ type ownConnection struct {
 func (n *node) onFreeConnection(shared timedClient, use func(context.Context, *redis.Client) error) {
 	used := false
 	if pool := n.client.PoolStats(); pool.IdleConns == 0 && int(pool.TotalConns) >= n.client.Options().PoolSize {
-		if n.own.batches.Add(1) <= maxOwnConnections {
-			_ = n.onOwnConnection(shared.ctx, func(conn *ownConnection) error { // use has noted its error
+		underWay := n.own.batches.Add(1)
+		if underWay <= maxOwnConnections {
+			_ = n.onOwnConnection(shared.ctx, func(conn *ownConnection) error { // use keeps its own error
 				used = true
 				return use(shared.ctx, conn.Client)
 			})
@@ -84,14 +86,16 @@ func (n *node) onOwnConnection(ctx context.Context, use func(*ownConnection) err
 	}
 	own.mu.Unlock()
 	if conn == nil {
-		if conn, err = connect(ctx, n.client); err != nil {
+		conn, err = connect(ctx, n.client)
+		if err != nil {
 			return err
 		}
 	}
 
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = use(conn)
-	if open := stop(); err != nil || !open {
+	open := stop()
+	if err != nil || !open {
 		_ = conn.Close() // it may lead to a former primary
 		return err
 	}
@@ -109,8 +113,8 @@ func (n *node) onOwnConnection(ctx context.Context, use func(*ownConnection) err
 	return nil
 }
 
-// connect returns a client like shared, with one connection. It dials for the client,
-// which would keep a dial error to itself through several tries.
+// connect returns a client like shared, with one connection. It dials by itself, since
+// go-redis would try several times before it reports a dial error.
 func connect(ctx context.Context, shared *redis.Client) (*ownConnection, error) {
 	options := shared.WithTimeout(driver.MaxReplyTimeout).Options() // a copy
 	dial, dialed := options.Dialer, make(chan net.Conn, 1)

@@ -59,7 +59,8 @@ func (c *cluster) loadMap() error {
 
 // remap reloads the map of the slots in the background, unless that is under way.
 func (c *cluster) remap() {
-	if c.remapping.CompareAndSwap(false, true) {
+	running := c.remapping.Swap(true)
+	if !running {
 		go func() {
 			defer c.remapping.Store(false)
 			_, _ = c.store.primaries(context.Background()) // the next failure leads here again

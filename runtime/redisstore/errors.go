@@ -14,16 +14,17 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// The server's errors that pass by themselves. Before Redis 7, an error inside a
+// The server's errors that go away by themselves. Before Redis 7, an error inside a
 // script has its code in the middle.
 var (
 	servesNobody = regexp.MustCompile(`\b(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN)\b`)
-	passes       = regexp.MustCompile(servesNobody.String() + `|\b(READONLY|TRYAGAIN|NOREPLICAS|OOM|MISCONF|UNBLOCKED|NOSCRIPT|MOVED|ASK)\b` +
+	temporary    = regexp.MustCompile(servesNobody.String() + `|\b(READONLY|TRYAGAIN|NOREPLICAS|OOM|MISCONF|UNBLOCKED|NOSCRIPT|MOVED|ASK)\b` +
 		`|max number of clients|cannot be used with replica|Script killed|non local key`)
 )
 
-// noInfo tells a server that will not answer INFO from a connection that could not be set up.
-var noInfo = regexp.MustCompile(`(?i)\binfo\b|unknown command`)
+// infoDenied matches the errors of a server that will not answer INFO, but not those of a
+// connection that could not be set up.
+var infoDenied = regexp.MustCompile(`(?i)\binfo\b|unknown command`)
 
 // tlsMismatch has the failures of a handshake that are not about the server's certificate.
 var tlsMismatch = regexp.MustCompile(`remote error: tls: (.*certificate|handshake failure|protocol version)|does not look like a TLS handshake`)
@@ -43,7 +44,7 @@ var fixes = []struct {
 	{regexp.MustCompile(``), "locks need Redis 6 or later, or Valkey, with Lua scripts enabled"},
 }
 
-// classify refuses every error of the server that does not pass by itself.
+// classify refuses every error of the server that is not temporary.
 func classify(err error) error {
 	switch {
 	case err == nil || errors.Is(err, driver.ErrRefused):
@@ -52,7 +53,7 @@ func classify(err error) error {
 		return errors.New("no connection to Redis in time: " + err.Error()) // the deadline was not the caller's
 	case tlsMismatch.MatchString(err.Error()):
 		return driver.Refuse("the client's TLSConfig does not suit this Redis, which may want a client certificate or no TLS: %w", err)
-	case errors.As(err, new(redis.Error)) && !passes.MatchString(err.Error()):
+	case errors.As(err, new(redis.Error)) && !temporary.MatchString(err.Error()):
 		for _, f := range fixes {
 			if f.error.MatchString(err.Error()) {
 				return driver.Refuse("%s: %w", f.fix, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/redisstore"
 )
 
+// This example has no output to check, since a lock would need a running Redis.
 func ExampleNew() {
 	rdb := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
 	defer rdb.Close()

@@ -115,7 +115,7 @@ func (s *Store) describe(ctx context.Context, keys []string) ([]driver.Lock, err
 	return locks, nil
 }
 
-// evictedHolders reads the entries of guard.lua, which keep a key after the server has evicted it.
+// evictedHolders reads the entries of backup.lua, which keep a key after the server has evicted it.
 func (s *Store) evictedHolders(ctx context.Context, key string) (holders []driver.Holder, err error) {
 	names := s.keys.namesOf(key)
 	scope, start := s.scopeOf(names.slot), strconv.Itoa(len(names.lock))+":"+names.lock

@@ -24,8 +24,8 @@ const (
 	goWaitersSuffix = "g" // a channel
 )
 
-// permitsMark and its limit end the name of a permit. To the scripts of the first
-// release they are part of the name, and those hand a permit only a key that is absent.
+// permitsMark and the limit follow the name in a permit's request. The scripts of the
+// first release take them for part of the name, and hand such a waiter only a free key.
 const permitsMark = " permits="
 
 // A keyspace turns users' keys into the names of Redis keys.
@@ -86,23 +86,23 @@ func (k keyspace) userKey(name string) (string, bool) {
 	return key, true
 }
 
-func (k keyspace) record(key string) string { return k.prefix + helperMark + "record:" + key }
-func (k keyspace) note(tag string) string   { return k.prefix + helperMark + tag + "primary" }
+func (k keyspace) record(key string) string       { return k.prefix + helperMark + "record:" + key }
+func (k keyspace) replicaState(tag string) string { return k.prefix + helperMark + tag + "primary" }
 
 // A scope has the names that are shared by all keys that one script call can
 // reach: those of a server, or on a cluster those of a slot.
 type scope struct {
 	fence, epoch            string
 	unused                  string // a key that never exists
-	ends, holders, expiries string // on a server that evicts; see guard.lua and records.lua
-	witness                 string // the channel that shows where this store listens to sentinels
+	ends, holders, expiries string // on a server that evicts; see backup.lua and records.lua
+	quorum                  string // a channel that shows on which server this store listens to the sentinels
 	wake                    string // the channel on which this store hears of its grants
 }
 
 func (k keyspace) scope(tag, id string) scope {
 	base := k.prefix + helperMark + tag
 	return scope{
-		fence: base + "fence", epoch: base + "epoch:" + id, wake: base + "wake:" + id, witness: base + "witness:" + id,
+		fence: base + "fence", epoch: base + "epoch:" + id, wake: base + "wake:" + id, quorum: base + "quorum:" + id,
 		ends: base + "ends", holders: base + "holders", expiries: base + "expiries", unused: base + "unused",
 	}
 }

@@ -26,16 +26,17 @@ const (
 // there. Messages only save time: the waiters' heartbeats find every grant too.
 type listener struct {
 	node   *node
-	failed atomic.Bool // the last subscription did, so waiters should poll
+	failed atomic.Bool // the last subscription failed, so waiters should poll
 
 	mu      sync.Mutex
-	wanted  map[string]*interest // by channel
-	changed chan struct{}        // not nil while the listener runs
+	wanted  map[string]*subscription // by channel
+	changed chan struct{}            // not nil while the listener runs
 }
 
-type interest struct {
+// A subscription has the waiters on one channel.
+type subscription struct {
 	waiters   map[*waiter]bool
-	nudged    time.Time
+	woken     time.Time
 	idleSince time.Time
 }
 
@@ -43,20 +44,21 @@ func (l *listener) join(w *waiter, asked time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.changed == nil {
-		l.wanted, l.changed = map[string]*interest{}, make(chan struct{}, 1)
+		l.wanted, l.changed = map[string]*subscription{}, make(chan struct{}, 1)
 		go l.run(l.changed)
 	}
 	for _, channel := range w.channels {
 		if l.wanted[channel] == nil {
-			l.wanted[channel] = &interest{waiters: map[*waiter]bool{}}
+			l.wanted[channel] = &subscription{waiters: map[*waiter]bool{}}
 			select {
 			case l.changed <- struct{}{}:
 			default:
 			}
 		}
 		i := l.wanted[channel]
-		if i.waiters[w] = true; !i.nudged.Before(asked) {
-			w.notify(notice{}) // it missed that while its request was under way
+		i.waiters[w] = true
+		if !i.woken.Before(asked) {
+			w.notify(notice{}) // w missed a wake-up while its request was under way
 		}
 	}
 }
@@ -70,15 +72,15 @@ func (l *listener) leave(w *waiter) {
 	}
 }
 
-// nudge has the waiters on channel ask again, and reports whether it is wanted.
-func (l *listener) nudge(channel string) bool {
+// wake has the waiters on channel ask again, and reports whether it is wanted.
+func (l *listener) wake(channel string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	i := l.wanted[channel]
 	if i == nil {
 		return false
 	}
-	i.nudged = time.Now()
+	i.woken = time.Now()
 	for w := range i.waiters {
 		w.notify(notice{})
 	}
@@ -115,10 +117,11 @@ func (l *listener) run(changed <-chan struct{}) {
 		if stopped {
 			return
 		}
-		if failedBefore := l.failed.Swap(true); !failedBefore {
+		failedBefore := l.failed.Swap(true)
+		if !failedBefore {
 			failures = 0
 			for _, channel := range channels {
-				l.nudge(channel)
+				l.wake(channel)
 			}
 		}
 		time.Sleep(driver.Backoff(failures))
@@ -144,17 +147,20 @@ func (l *listener) subscribe(changed <-chan struct{}, tick <-chan time.Time) (st
 		}
 		// One channel a command, since a command cannot span slots.
 		for _, channel := range add {
-			if subscribed[channel] = true; subscribe(ctx, channel) != nil {
+			subscribed[channel] = true
+			if err := subscribe(ctx, channel); err != nil {
 				return false
 			}
 		}
 		for _, channel := range drop {
-			if delete(subscribed, channel); unsubscribe(ctx, channel) != nil {
+			delete(subscribed, channel)
+			if err := unsubscribe(ctx, channel); err != nil {
 				return false
 			}
 		}
 		if time.Since(pinged) > pingEvery {
-			if pinged = time.Now(); conn.Ping(ctx) != nil {
+			pinged = time.Now()
+			if err := conn.Ping(ctx); err != nil {
 				return false
 			}
 		}
@@ -184,15 +190,15 @@ func (l *listener) receive(conn *redis.PubSub, broken chan<- struct{}) {
 			if strings.HasSuffix(m.Channel, s.id) {
 				s.waiters.deliver(m.Payload)
 			} else if m.Payload != "" {
-				l.nudge(m.Channel) // Redisson's
+				l.wake(m.Channel) // Redisson's
 			}
 		case *redis.Subscription:
 			// What was published before this moment is lost.
-			wanted := l.nudge(m.Channel)
+			wanted := l.wake(m.Channel)
 			if !strings.HasSuffix(m.Kind, "unsubscribe") {
 				l.failed.Store(false)
 			} else if wanted {
-				return // the server's doing: the slot has been assigned anew
+				return // the server has ended it, because the slot has moved
 			}
 		}
 	}

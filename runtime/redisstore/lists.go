@@ -16,13 +16,14 @@ func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *dri
 	defer r.recycle()
 	ops := r.newOps(len(claims), func(i int) request { return claims[i].(*claim).acquisition() })
 	err := r.runWithSwap(ctx, claims[0].(*claim).deadline, ops, swap)
-	if err == nil && swap != nil && r.doubt && !swap.Done() {
+	if err == nil && swap != nil && r.inDoubt && !swap.Done() {
 		err = errors.New("a reply was lost") // so the caller frees what that request took
 	}
 	grants, failure := make([]driver.Grant, len(claims)), err
 	for i, o := range ops {
 		grant, err := claims[i].(*claim).acquired(r, o, cmp.Or(err, o.failure))
-		if grants[i] = grant; !errors.Is(err, driver.ErrBusy) {
+		grants[i] = grant
+		if !errors.Is(err, driver.ErrBusy) {
 			failure = cmp.Or(failure, err)
 		}
 	}
@@ -49,7 +50,7 @@ func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *dri
 }
 
 // runWithSwap runs ops, and with a swap does so in the swap's own script call. On
-// a cluster that takes one slot. After an error no op may be read.
+// a cluster they must then all be in one slot. After an error no op may be read.
 func (r *runner) runWithSwap(ctx context.Context, deadline time.Time, ops []*op, swap *driver.Swap) error {
 	if swap == nil {
 		r.run(ctx, deadline, ops)

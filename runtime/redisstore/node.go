@@ -17,13 +17,13 @@ type node struct {
 	own      ownConnections
 	monitor  *driver.Monitor
 	calls    batcher
-	renewals batcher // apart, so that a large round of them holds up no call
+	renewals batcher // separate, so that many renewals hold up no call
 	listener listener
-	witness  witness
-	watch    watch
+	quorum   quorum
+	health   health
 	sweeping atomic.Bool
 
-	firstPing func() time.Time
+	firstPing func() time.Time // returns the time of its first call
 
 	info      atomic.Pointer[serverInfo]
 	infoStale atomic.Bool // the node may be another by now
@@ -35,8 +35,8 @@ func newNode(s *Store, client *redis.Client) *node {
 	for _, q := range []*batcher{&n.calls, &n.renewals} {
 		q.node, q.run = n, q.send
 	}
-	n.monitor, n.listener.node, n.witness.node = driver.NewMonitor(n.ping), n, n
-	n.info.Store(&serverInfo{scripts: commonScripts, tenure: new(tenure)})
+	n.monitor, n.listener.node, n.quorum.node = driver.NewMonitor(n.ping), n, n
+	n.info.Store(&serverInfo{scripts: commonScripts, incarnation: new(incarnation)})
 	n.infoStale.Store(true)
 	return n
 }

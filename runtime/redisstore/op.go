@@ -11,13 +11,13 @@ type request struct {
 	reserve   bool  // tokens for local hand-offs
 	record    *recordRequest
 
-	// afterDoubt says that an earlier request of the same claim may still be
-	// under way, and must be shut out.
+	// afterDoubt says that an earlier request of the same claim may still be under
+	// way. The script then stores the epoch, so that the earlier one takes no key.
 	afterDoubt bool
 }
 
-// An op is one request on its way to Redis and back. Its runner owns it except
-// while it is with a batcher, which is for good once the runner has given up.
+// An op is one request on its way to Redis and back. Its runner owns it, except
+// while a batcher has it. A runner that gives up on an op never gets it back.
 type op struct {
 	request
 	runner     *runner
@@ -25,8 +25,8 @@ type op struct {
 	asking     bool // the slot is migrating to node
 	withSource bool // node does not have the script
 
-	queued bool  // guarded by the batcher
-	epoch  int64 // in which it was sent; guarded by the batcher
+	queued bool  // evicts by the batcher
+	epoch  int64 // in which it was sent; evicts by the batcher
 
 	start time.Time   // no later than it was sent
 	info  *serverInfo // under which it was sent; nil if it was not
@@ -35,9 +35,9 @@ type op struct {
 	err   error
 
 	// Only the runner uses these. Unless failure is nil, nothing else may be read.
-	tries   int
-	settled bool
-	failure error
+	tries    int
+	finished bool
+	failure  error
 }
 
 type verb uint8
@@ -64,8 +64,9 @@ const (
 	replyClash   = 'c'
 )
 
-// finishes reports whether r serves a call that has its keys already.
-func (r *request) finishes() bool {
+// servesHolder reports whether r serves a call that has its keys already. Such a request
+// is sent first, and also to a server that must not grant.
+func (r *request) servesHolder() bool {
 	return r.verb.releases() || r.verb.renews() || r.verb == swapRecord && r.record.endsAttempt()
 }
 

@@ -36,7 +36,7 @@ func (n *node) ping(ctx context.Context) error {
 }
 
 // ping stands in for that of the nodes until they are known. It dials first, since
-// the client would keep a dial error to itself through several tries.
+// go-redis would try several times before it reports a dial error.
 func (c *cluster) ping(ctx context.Context) error {
 	options := c.client.Options()
 	dialer := options.Dialer
@@ -75,8 +75,9 @@ func pingResult(err error, usesTLS bool, dial func() (net.Conn, error)) error {
 	return driver.Down(err)
 }
 
-// whyHungUp tells a server that turns this client away, and serves others, from a proxy
-// with nothing behind it, for which it returns nil. go-redis drops the server's reason.
+// whyHungUp finds out why a server has closed a new connection, since go-redis drops
+// the reason. It returns an error if the server turns this client away and may serve
+// others, and nil for what looks like a proxy with nothing behind it.
 func whyHungUp(usesTLS bool, dial func() (net.Conn, error)) error {
 	try := func(talk func(net.Conn) error) error {
 		conn, err := dial()

@@ -26,17 +26,17 @@ type recordRequest struct {
 	from                driver.Revision
 	next                driver.Record
 	keep                int64
-	fingerprint, result opaque
+	fingerprint, result redacted
 	locks               []*op // all to acquire, or all to release
 
 	current driver.Record
 }
 
-// An opaque argument goes to Redis as it is, but not into a hook's traces and logs.
-type opaque struct{ data []byte }
+// A redacted argument goes to Redis as it is, but not into a hook's traces and logs.
+type redacted struct{ data []byte }
 
-func (o *opaque) MarshalBinary() ([]byte, error) { return o.data, nil }
-func (o *opaque) String() string                 { return "?" }
+func (o *redacted) MarshalBinary() ([]byte, error) { return o.data, nil }
+func (o *redacted) String() string                 { return "?" }
 
 // newRecordRequest returns a request that is valid until r is recycled.
 func (r *runner) newRecordRequest(swap *driver.Swap) *recordRequest {
@@ -46,7 +46,7 @@ func (r *runner) newRecordRequest(swap *driver.Swap) *recordRequest {
 	name := r.store.keys.record(swap.Next.Key)
 	*r.record = recordRequest{
 		names: keyNames{lock: name, slot: slotOf(name)}, from: swap.From, next: swap.Next, keep: milliseconds(swap.Keep),
-		fingerprint: opaque{swap.Next.Fingerprint}, result: opaque{swap.Next.Result}, locks: r.record.locks[:0],
+		fingerprint: redacted{swap.Next.Fingerprint}, result: redacted{swap.Next.Result}, locks: r.record.locks[:0],
 	}
 	return r.record
 }
@@ -76,7 +76,8 @@ func (s *Store) runRecord(ctx context.Context, v verb, swap *driver.Swap) (drive
 }
 
 // kind orders the ops of a batch. Records share a script call only with their own kind,
-// which a full server either takes or refuses as a whole.
+// because a server that is out of memory takes or refuses a script call as a whole, and
+// must take outcomes while it refuses new attempts.
 func (o *op) kind() int {
 	kind, r := int(o.verb)<<8, o.record
 	if r != nil && (r.endsAttempt() || r.next.State == driver.Absent) {
@@ -93,7 +94,8 @@ func (o *op) canJoin(others []*op) bool {
 	locks := o.record.locks
 	count := len(locks)
 	for _, other := range others {
-		if count += len(other.record.locks); other.names.slot == o.names.slot && other.names.lock == o.names.lock {
+		count += len(other.record.locks)
+		if other.names.slot == o.names.slot && other.names.lock == o.names.lock {
 			return false
 		}
 	}
@@ -103,12 +105,12 @@ func (o *op) canJoin(others []*op) bool {
 
 // addRecords appends the keys and arguments of records.lua, and returns the ops of locks.lua.
 func (b *batch) addRecords(ops []*op) (locks []*op) {
-	doubt, start := false, len(b.locks)
+	inDoubt, start := false, len(b.locks)
 	for _, o := range ops {
 		for _, lock := range o.record.locks {
 			lock.runner, b.locks = o.runner, append(b.locks, lock)
 		}
-		doubt = doubt || o.afterDoubt
+		inDoubt = inDoubt || o.afterDoubt
 	}
 	first, locks := ops[0], b.locks[start:]
 	var step any = "swap"
@@ -121,9 +123,9 @@ func (b *batch) addRecords(ops []*op) (locks []*op) {
 		step = "release"
 	}
 	if len(locks) > 0 {
-		b.addLocks(locks, doubt)
+		b.addLocks(locks, inDoubt)
 	}
-	if b.info.guarded {
+	if b.info.evicts {
 		b.keys = append(b.keys, &b.node.store.scopeOf(first.names.slot).expiries)
 		b.node.sweep(first.names.slot)
 	}
@@ -133,7 +135,7 @@ func (b *batch) addRecords(ops []*op) (locks []*op) {
 		b.args = append(b.args, len(r.locks), &r.from.Attempt, (*string)(&r.from.State), &r.next.Attempt, (*string)(&r.next.State),
 			&r.keep, &r.next.Name, &r.fingerprint, &r.result)
 	}
-	b.args = append(b.args, letterIf(b.info.guarded, "e"), step, len(ops))
+	b.args = append(b.args, letterIf(b.info.evicts, "e"), step, len(ops))
 	return locks
 }
 

@@ -6,6 +6,16 @@
 // Deadlines and cancellation hold whatever the client's own timeouts are.
 package redisstore
 
+// The way of a request: a claim makes an op (op.go), a runner routes the op to the
+// node that has its key (runner.go), and that node's batcher sends it in a batch
+// (batcher.go, batch.go) to a script (lua/). A waiter hears of its grant through the
+// node's listener.
+//
+// The rest keeps a restart or a failover from giving a key to a second holder:
+// serverinfo.go decides whether a node may grant, replicas.go and replicastate.go how
+// many replicas must acknowledge, quorum.go whether a primary may do without them,
+// and health.go when holders must stop.
+
 import (
 	"context"
 	"crypto/rand"
@@ -35,8 +45,8 @@ type Store struct {
 	id      string // names this store among all others, in owners and channels
 	process string // "pid host"
 	serial  atomic.Uint64
-	epoch   atomic.Int64 // rises when a request is given up on; see shutOut
-	revoked moment       // when a tenure last ended
+	epoch   atomic.Int64 // rises when a request is given up on; see advanceEpoch
+	revoked atomicTime   // when an incarnation last ended
 
 	single   *node // unless there is a cluster
 	cluster  *cluster
@@ -70,7 +80,7 @@ func WithRedisson() Option {
 }
 
 // WithEvictionRisk accepts a server with an allkeys-* eviction policy, which can
-// drop a held lock or a record without a word. The volatile-* policies need no option.
+// drop a held lock or a record without notice. The volatile-* policies need no option.
 func WithEvictionRisk() Option {
 	return func(s *Store) { s.allowEviction = true }
 }
@@ -82,7 +92,7 @@ func WithFailoverRisk() Option {
 }
 
 // WithManagedFailover lets a primary that has lost its replica go on alone, where
-// there is no Sentinel or cluster to vouch for it. It is safe if whoever promotes
+// there is no Sentinel or cluster to confirm its role. It is safe if whoever promotes
 // a replica stops the old primary first.
 func WithManagedFailover() Option {
 	return func(s *Store) { s.managedFailover = true }

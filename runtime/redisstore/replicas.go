@@ -16,14 +16,15 @@ import (
 const replicaTimeout = 300 * time.Millisecond
 
 // askToConfirm adds to pipe a WAIT, and an INFO that shows whether the rules still
-// hold. It returns what says why the writes before them do not count.
+// hold. The function that it returns reads their replies, and fails if the
+// writes before them must not be relied on.
 func (n *node) askToConfirm(ctx context.Context, pipe redis.Pipeliner, info *serverInfo, writes, refresh bool) func(*redis.Client) error {
 	check := func(*redis.Client) error { return nil }
 	if refresh {
-		read := n.askForInfo(ctx, pipe, info.noteKey)
+		read := n.askForInfo(ctx, pipe, info.stateKey)
 		check = func(client *redis.Client) error {
 			next, err := read(client, info.declareKeys)
-			if err == nil && (next.rules != info.rules || next.runID != info.runID || next.fault != nil && info.fault == nil || next.note.GrantsFrom != info.note.GrantsFrom) {
+			if err == nil && (next.rules != info.rules || next.runID != info.runID || next.fault != nil && info.fault == nil || next.state.GrantsFrom != info.state.GrantsFrom) {
 				return errServerChanged
 			}
 			return err
@@ -33,8 +34,8 @@ func (n *node) askToConfirm(ctx context.Context, pipe redis.Pipeliner, info *ser
 		// come to have connections to both the old primary and the new.
 		reply := pipe.Info(ctx, "replication")
 		check = func(*redis.Client) error {
-			r := parseInfo(reply.Val()).replication().withJoining(info.note.Joining)
-			if reply.Err() == nil && (r.inStep > info.replicas || r.history != info.history || r.role != info.role) {
+			r := parseInfo(reply.Val()).replication().withJoining(info.state.Joining)
+			if reply.Err() == nil && (r.inStep > info.replicas || r.replID != info.replID || r.role != info.role) {
 				return errServerChanged
 			}
 			return reply.Err()
@@ -63,82 +64,83 @@ func (n *node) confirmsWrites(info *serverInfo) bool {
 }
 
 func (n *node) unacknowledged(got int, info *serverInfo) error {
-	advice := "calls go on once the sentinels or the cluster vouch for this primary"
+	advice := "calls go on once the sentinels or the cluster confirm that this is still the primary"
 	switch {
-	case info.hidden && info.note.Seen == 0:
+	case info.hidden && info.state.Seen == 0:
 		advice = "this server does not list its replicas; if it has none, use redisstore.WithFailoverRisk"
 	case got > 0 || n.store.managedFailover:
 		advice = "calls go on in a few seconds without a replica that is gone"
-	case info.note.Sentinels == 0 && !info.cluster:
+	case info.state.Sentinels == 0 && !info.cluster:
 		advice = "a primary that had a replica needs one, as it may have been replaced; if your provider stops the old primary before it promotes a replica, use redisstore.WithManagedFailover"
 	}
 	return fmt.Errorf("%d of %d replicas acknowledged the write within %v, so a failover could lose it (%s)", got, info.replicas, replicaTimeout, advice)
 }
 
-// noteReplies are the answers that a note is made from, beside INFO.
-type noteReplies struct {
+// replicaReplies are what an observation needs beside INFO.
+type replicaReplies struct {
 	time        *redis.TimeCmd
-	note        *redis.StringCmd
+	state       *redis.StringCmd
 	subscribers *redis.MapStringIntCmd
 }
 
-func (n *node) askForNote(ctx context.Context, pipe redis.Pipeliner, noteKey string) noteReplies {
-	r := noteReplies{pipe.Time(ctx), new(redis.StringCmd), new(redis.MapStringIntCmd)}
-	if noteKey != "" {
-		r.note = pipe.Get(ctx, noteKey)
+func (n *node) askAboutReplicas(ctx context.Context, pipe redis.Pipeliner, stateKey string) replicaReplies {
+	r := replicaReplies{pipe.Time(ctx), new(redis.StringCmd), new(redis.MapStringIntCmd)}
+	if stateKey != "" {
+		r.state = pipe.Get(ctx, stateKey)
 	}
 	if n.store.cluster == nil {
-		r.subscribers = pipe.PubSubNumSub(ctx, helloChannel, n.store.scope.witness) // none, if it is denied
+		r.subscribers = pipe.PubSubNumSub(ctx, helloChannel, n.store.scope.quorum) // none, if it is denied
 	}
 	return r
 }
 
-// applyNote brings the node's note up to date, and sets the rules that follow from it.
-func (n *node) applyNote(ctx context.Context, client *redis.Client, info, last *serverInfo, r noteReplies) error {
-	s, err := n.store, r.note.Err()
+// applyReplicaState brings the node's replica state up to date, and sets the rules that follow from it.
+func (n *node) applyReplicaState(ctx context.Context, client *redis.Client, info, last *serverInfo, r replicaReplies) error {
+	s, err := n.store, r.state.Err()
 	if moved, _ := redirection(err); moved != "" {
-		info.noteKey = "" // its slot is migrating
-	} else if err = cmp.Or(r.time.Err(), err); err != nil && !errors.Is(err, redis.Nil) {
+		info.stateKey = "" // its slot is migrating
+	} else if err := cmp.Or(r.time.Err(), err); err != nil && !errors.Is(err, redis.Nil) {
 		return err
 	}
-	// What this process remembers counts if a restart has lost the stored note, or if it cannot be written.
-	info.storedNote = r.note.Val()
-	before := parseNote(info.storedNote)
-	if sameRun := info.runID == last.runID; sameRun && info.storedNote == last.storedNote || info.storedNote == "" && (!sameRun || info.noteKey == "") {
-		before = last.note
+	// What this process remembers counts if a restart has lost the stored state, or if it cannot be written.
+	info.storedState = r.state.Val()
+	before := parseReplicaState(info.storedState)
+	if sameRun := info.runID == last.runID; sameRun && info.storedState == last.storedState || info.storedState == "" && (!sameRun || info.stateKey == "") {
+		before = last.state
 	}
 
 	info.serverTime, info.replication = r.time.Val().UnixMilli(), info.withJoining(before.Joining)
 	if info.hidden {
-		if info.inStep, err = n.countHidden(ctx, client, last); err != nil {
+		info.inStep, err = n.countHidden(ctx, client, last)
+		if err != nil {
 			return err
 		}
 	}
 	o := observation{
-		facts: info.facts, now: info.serverTime,
-		sentinels: int(r.subscribers.Val()[helloChannel]), witnessed: s.managedFailover || s.cluster != nil,
+		serverStatus: info.serverStatus, now: info.serverTime,
+		sentinels: int(r.subscribers.Val()[helloChannel]), mayRunAlone: s.managedFailover || s.cluster != nil,
 		justStarted: info.runID != last.runID || last.taken.Before(last.startGrace),
 	}
 	if !before.Needed && info.backlog && info.inStep == 0 {
 		// The backlog outlives the last replica by repl-backlog-ttl. A backup leaves one too, but is no PSYNC.
 		o.lostReplica = numberAfter("calls=", parseInfo(client.Info(ctx, "commandstats").Val())["cmdstat_psync"]) > info.syncing
 	}
-	info.note = before.update(o)
-	if err := n.storeNote(ctx, client, info); err != nil {
+	info.state = before.update(o)
+	if err := n.storeReplicaState(ctx, client, info); err != nil {
 		return err
 	}
 
-	if wait := time.Duration(info.note.GrantsFrom-o.now) * time.Millisecond; wait > max(time.Until(info.grantsFrom), 0) {
+	if wait := time.Duration(info.state.GrantsFrom-o.now) * time.Millisecond; wait > max(time.Until(info.grantsFrom), 0) {
 		info.grantsFrom = time.Now().Add(wait)
 	}
-	info.replicas = info.note.awaited(info.facts)
+	info.replicas = info.state.awaited(info.serverStatus)
 	if info.replicas > 0 && info.inStep == 0 {
-		vouched := s.managedFailover || n.witness.ask(info, r.subscribers.Val()[s.scope.witness] > 0)
-		if vouched && info.note.shortFor(replicaGrace, o.now) {
-			info.replicas, info.byWitness = 0, !s.managedFailover
+		confirmed := s.managedFailover || n.quorum.ask(info, r.subscribers.Val()[s.scope.quorum] > 0)
+		if confirmed && info.state.shortFor(replicaGrace, o.now) {
+			info.replicas, info.byQuorum = 0, !s.managedFailover
 		}
 	}
-	info.alone = info.replicas == 0 && info.note.Needed
+	info.alone = info.replicas == 0 && info.state.Needed
 	return nil
 }
 
@@ -154,28 +156,32 @@ func (n *node) countHidden(ctx context.Context, client *redis.Client, last *serv
 	return min(got, 1), err
 }
 
-// storeNote writes the note, ahead of any grant that relies on it.
-func (n *node) storeNote(ctx context.Context, client *redis.Client, info *serverInfo) error {
-	key, from, to := info.noteKey, info.storedNote, info.note.String()
+// storeReplicaState writes the state, ahead of any grant that relies on it.
+func (n *node) storeReplicaState(ctx context.Context, client *redis.Client, info *serverInfo) error {
+	key, from, to := info.stateKey, info.storedState, info.state.String()
 	if key == "" || from == to {
 		return nil
 	}
-	unchanged := parseNote(from)
-	if unchanged.Seen > 0 {
-		unchanged.Seen = info.note.Seen
+	swap := func(ctx context.Context, client *redis.Client) (bool, error) {
+		return client.Eval(ctx, replicaStateSource, []string{key}, from, to).Bool()
 	}
-	if unchanged == info.note {
+	// If only the time has changed, no grant has to wait for the write.
+	unchanged := parseReplicaState(from)
+	if unchanged.Seen > 0 {
+		unchanged.Seen = info.state.Seen
+	}
+	if unchanged == info.state {
 		go func() {
 			ctx, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
 			defer cancel()
-			_, _ = swapNote(ctx, n.client.WithTimeout(driver.MaxReplyTimeout), key, from, to) // an older time is on the safe side
+			_, _ = swap(ctx, n.client.WithTimeout(driver.MaxReplyTimeout)) // an older time is on the safe side
 		}()
 		return nil
 	}
-	swapped, err := swapNote(ctx, client, key, from, to)
+	swapped, err := swap(ctx, client)
 	switch {
 	case swapped:
-		info.storedNote = to
+		info.storedState = to
 	case err == nil:
 		return errServerChanged
 	case !errors.As(err, new(redis.Error)):

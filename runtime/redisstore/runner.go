@@ -25,8 +25,8 @@ type runner struct {
 	list   []*op // points into many
 	record *recordRequest
 
-	reached   bool // a request has left for Redis at all
-	doubt     bool // a request may have been, or may yet be, carried out without its reply being seen
+	reached   bool // some request has been sent
+	inDoubt   bool // a request may have been, or may yet be, carried out without its reply being seen
 	abandoned bool // a batcher still has one of its ops, so it cannot be reused
 }
 
@@ -51,7 +51,7 @@ func (r *runner) recycle() {
 	if r.abandoned || len(r.many) > maxBatch {
 		return
 	}
-	r.one, r.many, r.list, r.doubt, r.reached = op{}, emptied(r.many), r.list[:0], false, false
+	r.one, r.many, r.list, r.inDoubt, r.reached = op{}, emptied(r.many), r.list[:0], false, false
 	if r.record != nil {
 		*r.record = recordRequest{locks: r.record.locks[:0]}
 	}
@@ -85,17 +85,18 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 	}
 	var resendUntil time.Time
 	for open := ops; len(open) > 0 && err == nil; {
-		if open[0].settled {
+		if open[0].finished {
 			open = open[1:]
 			continue
 		}
 		var o *op
 		monitor := open[0].node.monitor
-		if o, err = driver.Await(ctx, monitor, deadline, monitor, r.done); err != nil {
+		o, err = driver.Await(ctx, monitor, deadline, monitor, r.done)
+		if err != nil {
 			break
 		}
 		again, to := r.review(o)
-		if later, held := o.err.(*notYetError); held { //nolint:errorlint // admit does not wrap it
+		if later, early := o.err.(*notYetError); early { //nolint:errorlint // admit does not wrap it
 			pause := time.Until(later.until)
 			again = (pause <= maxPause || deadline.IsZero() || later.until.Before(deadline)) && driver.Sleep(ctx, pause) == nil
 		} else if again {
@@ -105,13 +106,16 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 				time.Now().Before(resendUntil) && driver.Sleep(ctx, time.Until(o.start.Add(driver.Backoff(o.tries-promptResends)))) == nil
 		}
 		if !again {
-			o.settled, o.failure = true, explain(ctx, o.node.monitor, o.err)
-		} else if r.route(o, to) {
+			o.finished, o.failure = true, explain(ctx, o.node.monitor, o.err)
+			continue
+		}
+		r.route(o, to)
+		if !o.finished {
 			o.node.batcherFor(o).submit(o)
 		}
 	}
 	for _, o := range ops {
-		if !o.settled {
+		if !o.finished {
 			r.abandon(o, err)
 		}
 	}
@@ -129,7 +133,7 @@ func (r *runner) post(ctx context.Context, ops []*op) {
 			n++
 		}
 		switch {
-		case first.settled:
+		case first.finished:
 		case n == len(ops):
 			r.sendToOneNode(ctx, ops)
 		default:
@@ -143,26 +147,27 @@ func (r *runner) post(ctx context.Context, ops []*op) {
 // if that times out, it leaves them to the batcher's senders.
 func (r *runner) sendToOneNode(ctx context.Context, ops []*op) {
 	q := ops[0].node.batcherFor(ops[0])
-	if sent := q.sendInline(ctx, ops); sent {
+	sent := q.sendInline(ctx, ops)
+	if sent {
 		if !slices.ContainsFunc(ops, func(o *op) bool { return timedOut(o.err) }) {
 			return
 		}
 		for range ops {
-			r.review(<-r.done) // notes that the server may still carry it out
+			r.review(<-r.done) // records that the server may still carry it out
 		}
 	}
 	q.submit(ops...)
 }
 
 // route addresses o to a node: to, or else the one that has its key. If there is
-// none, it fails o and reports false.
-func (r *runner) route(o *op, to *node) bool {
-	if o.node = to; to == nil {
+// none, o fails.
+func (r *runner) route(o *op, to *node) {
+	o.node = to
+	if to == nil {
 		o.asking = false
 		o.node, o.failure = r.store.nodeFor(o.names.lock)
 	}
-	o.settled = o.failure != nil
-	return !o.settled
+	o.finished = o.failure != nil
 }
 
 // review says whether the answer to o calls for sending it again, and perhaps to which node.
@@ -177,7 +182,7 @@ func (r *runner) review(o *op) (again bool, to *node) {
 	case err == nil, errors.Is(err, driver.ErrRefused), errors.As(err, new(*notYetError)):
 		return false, nil
 	case errors.Is(err, errServerChanged):
-		r.doubt = r.doubt || sent && o.finishes() // a repeat finds the keys released
+		r.inDoubt = r.inDoubt || sent && o.servesHolder() // a repeat finds the keys released
 		return true, nil
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		o.withSource = true
@@ -196,8 +201,8 @@ func (r *runner) review(o *op) (again bool, to *node) {
 		}
 	}
 	if sent && !errors.As(err, new(redis.Error)) {
-		r.doubt, o.afterDoubt = true, true
-		r.store.shutOut(o.epoch)
+		r.inDoubt, o.afterDoubt = true, true
+		r.store.advanceEpoch(o.epoch)
 	}
 	return false, nil
 }
@@ -209,12 +214,13 @@ func (r *runner) abandon(o *op, why error) {
 		return
 	}
 	r.abandoned = true
-	if left, epoch := o.node.batcherFor(o).withdraw(o); left {
-		r.doubt, r.reached = true, true
-		r.store.shutOut(epoch)
+	sent, epoch := o.node.batcherFor(o).withdraw(o)
+	if sent {
+		r.inDoubt, r.reached = true, true
+		r.store.advanceEpoch(epoch)
 	}
 }
 
-// shutOut moves the store past the epoch in which a request was sent. Once a
+// advanceEpoch moves the store past the epoch in which a request was sent. Once a
 // request with afterDoubt has arrived, Redis refuses acquisitions of older epochs.
-func (s *Store) shutOut(epoch int64) { s.epoch.CompareAndSwap(epoch, epoch+1) }
+func (s *Store) advanceEpoch(epoch int64) { s.epoch.CompareAndSwap(epoch, epoch+1) }

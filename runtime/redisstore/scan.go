@@ -25,7 +25,8 @@ func scan[T any](ctx context.Context, s *Store, prefix string, read func(names [
 				if err != nil {
 					return nil, err
 				}
-				if cursor = next; cursor == 0 {
+				cursor = next
+				if cursor == 0 {
 					nodes = nodes[1:]
 				}
 				return read(slices.DeleteFunc(names, seen.add))

@@ -11,8 +11,8 @@ import (
 var luaFiles embed.FS
 
 var (
-	noteSource, sweepSource = lua("note"), lua("sweep")
-	commonScripts           = newScripts("")
+	replicaStateSource, sweepSource = lua("replicastate"), lua("sweep")
+	commonScripts                   = newScripts("")
 )
 
 type script struct{ source, sha string }
@@ -20,16 +20,16 @@ type script struct{ source, sha string }
 // scripts are those that run in batches.
 type scripts struct{ locks, renew, records script }
 
-// newScripts ends each script with a comment, which changes nothing but its hash.
+// newScripts ends each script with the comment, which changes nothing but its hash.
 func newScripts(comment string) *scripts {
 	compile := func(parts ...string) script {
 		source := "local call, KEYS, ARGV, skipped = redis.call, KEYS, ARGV, nil\n" + strings.Join(parts, "") + comment
 		return script{source, redis.NewScript(source).Hash()}
 	}
-	grants := lua("grant", "readers", "guard", "queue")
+	grants := lua("grant", "readers", "backup", "queue")
 	return &scripts{
 		locks:   compile(lua("locks", "clock"), grants),
-		renew:   compile(lua("clock", "readers", "guard", "renew")),
+		renew:   compile(lua("clock", "readers", "backup", "renew")),
 		records: compile(lua("clock"), "local function locks(skipped)\n", lua("locks"), grants, "end\n", lua("records")),
 	}
 }

@@ -17,7 +17,8 @@ const sweepPause = 100 * time.Millisecond
 // evicts and so they have no TTL. A script of its own does that, because scripts
 // must name their keys, and because a full server refuses the one that adds records.
 func (n *node) sweep(slot uint16) {
-	if !n.sweeping.CompareAndSwap(false, true) {
+	running := n.sweeping.Swap(true)
+	if running {
 		return
 	}
 	go func() {
@@ -27,7 +28,8 @@ func (n *node) sweep(slot uint16) {
 		expired := &redis.ZRangeBy{Min: "-inf", Max: strconv.FormatInt(now.UnixMilli(), 10), Count: maxBatch}
 		for more := true; more && err == nil; { // after an error the next sweep goes on
 			var names []string
-			if names, err = client.ZRangeByScore(ctx, index, expired).Result(); len(names) > 0 {
+			names, err = client.ZRangeByScore(ctx, index, expired).Result()
+			if len(names) > 0 {
 				err = client.Eval(ctx, sweepSource, append(names, index), expired.Max).Err()
 			}
 			more = len(names) == maxBatch

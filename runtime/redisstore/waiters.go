@@ -18,7 +18,7 @@ type notice struct {
 type waiter struct {
 	claim   *claim
 	timer   *time.Timer
-	notices chan notice // holds one; whichever it is, the waiter ends up asking
+	notices chan notice // holds one; if a grant is dropped for it, the next heartbeat finds that
 
 	node     *node // on which it listens
 	channels []string
@@ -72,7 +72,7 @@ func (w *waiter) notify(n notice) {
 	}
 }
 
-// clear drops a notice that the coming request makes moot.
+// clear drops a notice that the coming request makes needless.
 func (w *waiter) clear() {
 	select {
 	case <-w.notices:

@@ -33,7 +33,7 @@ type edit struct {
 var bugs = []bug{
 	{"no owner check on release", startVolatileRedis, check.Exclusion, "", []edit{
 		{"redisstore/lua/locks.lua", "redis.pcall('HDEL', KEYS[done + 1], ARGV[done + 6])", "call('DEL', KEYS[done + 1])"},
-		{"redisstore/lua/queue.lua", "redis.pcall('HDEL', lock, owner)", "thorough and redis.pcall('HDEL', lock, owner) or call('DEL', lock)"},
+		{"redisstore/lua/queue.lua", "redis.pcall('HDEL', lock, owner)", "any_trace and redis.pcall('HDEL', lock, owner) or call('DEL', lock)"},
 	}},
 	// Fixed leases keep theirs, or no fault would be needed to show it.
 	{"no local deadline", startRedis, check.Exclusion, "", []edit{
@@ -43,7 +43,7 @@ var bugs = []bug{
 		{"redisstore/replicas.go", "if writes && info.replicas > 0 {", "if false {"},
 	}},
 	{"no guard against eviction", startRedis, check.Exclusion, "evict every key with a TTL, ten times", []edit{
-		{"redisstore/lua/queue.lua", "not (guarded and has_rivals(", "not (false and has_rivals("},
+		{"redisstore/lua/queue.lua", "not (evicts and has_rivals(", "not (false and has_rivals("},
 	}},
 	{"no grace after a restart", startVolatileRedis, check.Exclusion, "crash the server back to its last snapshot", []edit{
 		{"redisstore/serverinfo.go", "i.grantsFrom = i.startGrace", ""},

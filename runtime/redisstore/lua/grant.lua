@@ -19,6 +19,14 @@ local function grant_write(lock, owner, lease, holder)
 end
 
 local reserve = flags ~= '' and string.find(flags, 's')
+local function store_token(for_ever)
+  local last = string.format('%d', reserve and token + RESERVED or token)
+  if for_ever then
+    return call('SET', fence_key, last)
+  end
+  call('SET', fence_key, last, 'PX', FENCE_TTL)
+end
+
 if uncontended and done == releases and not late then
   local taken, request, lease, holder = n > 1 and {}, nil, nil, nil
   for i = releases + 1, n do
@@ -38,7 +46,7 @@ if uncontended and done == releases and not late then
     end
   end
   if done == n then
-    call('SET', fence_key, string.format('%d', reserve and token + RESERVED or token), 'PX', FENCE_TTL)
+    store_token()
     return token
   end
 end

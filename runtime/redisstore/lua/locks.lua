@@ -1,10 +1,10 @@
 -- Acquires and releases a batch of keys. This part and grant.lua return early if no
--- operation meets anybody. They make few functions, since Lua makes each anew for
--- every call. readers.lua, guard.lua and queue.lua follow for the rest.
+-- operation meets a holder or a waiter. They define few functions, since Lua makes
+-- each anew for every call. readers.lua, backup.lua and queue.lua follow for the rest.
 -- docs/maintainers/handoff.md explains the protocol.
 --
 -- KEYS   the n locks; their n queues; the sender's epoch; the fencing counter; on
---        a server that evicts, `ends` and `holders` of guard.lua.
+--        a server that evicts, `ends` and `holders` of backup.lua.
 --        A queue's name plus "w", "r" or "y" names its waiters, readers and
 --        yield. Any further keys are only there to be declared.
 -- ARGV   1 flags: "c" cluster, "e" the server evicts, "j" Redisson, "m" store the

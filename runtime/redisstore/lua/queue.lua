@@ -1,5 +1,5 @@
 -- The operations of locks.lua that meet a holder or a queue. Follows locks.lua,
--- which describes the keys, arguments and reply, grant.lua, readers.lua and guard.lua.
+-- which describes the keys, arguments and reply, grant.lua, readers.lua and backup.lua.
 
 local WAITER_TTL = 2500   -- ms that a waiter lasts after its heartbeat
 local ABSENT, ENDLESS = -2, -1 -- answers of PTTL
@@ -11,7 +11,7 @@ local function flag(letter)
 end
 
 local token_used = done > releases
-local redisson, guarded = flag('j'), flag('e')
+local redisson, evicts = flag('j'), flag('e')
 local ends, holders = KEYS[2 * n + 3], KEYS[2 * n + 4]
 
 local function grant(lock, queue, owner, mode, lease, label)
@@ -22,7 +22,7 @@ local function grant(lock, queue, owner, mode, lease, label)
   if call('HSET', lock, SHARED, 'v1') == 1 then
     call('DEL', readers)
   end
-  -- Each reader clears out more dead ones than it can become.
+  -- Each new reader removes up to two expired ones, so that they cannot pile up.
   for _, dead in ipairs(call('ZRANGEBYSCORE', readers, '-inf', now, 'LIMIT', 0, 2)) do
     call('ZREM', readers, dead)
     call('HDEL', lock, dead)
@@ -43,7 +43,7 @@ local function admits(lock, queue, mode, owner, label)
   else
     open = not redisson or call('EXISTS', queue .. 'y') == 0
   end
-  return open and not (guarded and has_rivals(ends, holders, lock, owner, limit))
+  return open and not (evicts and has_rivals(ends, holders, lock, owner, limit))
 end
 
 -- The queue. A server without pub/sub still grants; its waiters poll.
@@ -52,6 +52,7 @@ local function publish(channel, message)
   return tonumber(redis.pcall(flag('c') and 'SPUBLISH' or 'PUBLISH', channel, message)) or 0
 end
 
+-- A token of 0 only tells the waiter to ask again.
 local function notify(owner, heartbeat, with_token)
   local process, serial = string.match(owner, '^(.*):(.*)$')
   local scope = string.sub(fence_key, 1, -#'fence' - 1)
@@ -108,19 +109,20 @@ end
 
 -- The operations.
 
-local function release(lock, queue, owner, thorough)
+-- With any_trace, the owner may also be a reader or a waiter.
+local function release(lock, queue, owner, any_trace)
   local held = redis.pcall('HDEL', lock, owner)
   if type(held) == 'table' and not string.find(held.err, 'WRONGTYPE', 1, true) then
     call('HDEL', lock, owner) -- raises the error
   end
-  if thorough then
+  if any_trace then
     dequeue(queue, owner)
     if held == 1 and has_field(lock, SHARED) then
       call('ZREM', queue .. 'r', owner)
       expire_with_last_reader(lock, queue .. 'r')
     end
   end
-  local evicted = guarded and (take_entry(ends, holders, lock, 'w', owner) or thorough and take_entry(ends, holders, lock, 'r', owner))
+  local evicted = evicts and (take_entry(ends, holders, lock, 'w', owner) or any_trace and take_entry(ends, holders, lock, 'r', owner))
   if redisson and held == 1 and call('EXISTS', lock) == 0 then
     wake_java(lock, queue)
   end
@@ -138,7 +140,7 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     return 'ca ' .. call('TYPE', lock).ok
   end
   -- After an eviction, a script may hand over a key that has its holders already.
-  if mine == 1 and guarded and not entry_lasts(ends, entry_of(lock, mode, owner))
+  if mine == 1 and evicts and not entry_lasts(ends, entry_of(lock, mode, owner))
     and has_rivals(ends, holders, lock, owner, limit_of(mode, label)) then
     release(lock, queue, owner, true)
     mine, busy_for = 0, call('PTTL', lock)
@@ -179,7 +181,8 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     call('HSET', queue .. 'w', owner, string.format('%s %d %s %s ', mode, now + WAITER_TTL, lease, heartbeat) .. label)
     call('PEXPIRE', queue, WAITER_TTL)
     call('PEXPIRE', queue .. 'w', WAITER_TTL)
-  elseif call('ZSCORE', queue, owner) and dequeue(queue, owner) then -- no needless write, after which a full server takes any
+  elseif call('ZSCORE', queue, owner) then -- a read, since after any write a full server lets the script add data
+    dequeue(queue, owner)
     serve(lock, queue) -- it may have held readers back
   end
   return string.format('b%d', busy_for)
@@ -201,7 +204,7 @@ for i = 1, n do
     local mode, lease, name = string.match(request, '^(%a) (%d+)( .*)')
     replies[i] = acquire(lock, queue, mode, owner, lease, heartbeat == '+' and '0' or heartbeat, ARGV[3] .. name)
     token_used = token_used or replies[i] == 'g'
-    if guarded and replies[i] == 'g' then
+    if evicts and replies[i] == 'g' then
       add_entry(ends, holders, lock, mode, owner, lease) -- a key that was handed over counts only from here
     end
   end
@@ -212,11 +215,8 @@ if flag('m') and not late then
   call('SET', epoch_key, ARGV[2], 'PX', EPOCH_TTL)
 end
 
-local last_token = string.format('%d', reserve and token + RESERVED or token)
-if token_used and guarded then
-  call('SET', fence_key, last_token)
-elseif token_used then
-  call('SET', fence_key, last_token, 'PX', FENCE_TTL)
+if token_used then
+  store_token(evicts)
 end
 
 return string.format('%d\n', token) .. table.concat(replies, '\n')

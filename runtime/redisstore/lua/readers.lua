@@ -1,5 +1,5 @@
 -- A read lock is the lock's hash with a field per reader and one that marks it.
--- The holder of a permit is a reader who came in under a limit.
+-- The holder of a permit is a reader that was let in under a limit.
 -- The sorted set `readers` has the end of each reader's lease, in ms. Both keys
 -- expire with the last of these.
 

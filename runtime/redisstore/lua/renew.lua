@@ -1,12 +1,12 @@
--- Restarts leases. Follows readers.lua and guard.lua.
+-- Restarts leases. Follows readers.lua and backup.lua.
 --
 -- KEYS   per claim: the lock, and for a reader its `readers` too. A writer names one
 --        key only, so it can renew while its slot migrates. On a server that evicts,
---        `ends` and `holders` of guard.lua come last.
+--        `ends` and `holders` of backup.lua come last.
 -- ARGV   1 "e" if the server evicts; per claim: "w" or "r", the owner, the lease in ms.
 -- Reply  lines: "0", then per claim "o" (renewed) or "l" (lost).
 
-local guarded, ends, holders = ARGV[1] == 'e', KEYS[#KEYS - 1], KEYS[#KEYS]
+local evicts, ends, holders = ARGV[1] == 'e', KEYS[#KEYS - 1], KEYS[#KEYS]
 
 -- restore puts back a holder whose key was evicted.
 local function restore(lock, mode, owner)
@@ -25,13 +25,13 @@ local replies, k = {'0'}, 1
 for a = 2, #ARGV, 3 do
   local lock, readers, mode, owner, lease = KEYS[k], KEYS[k + 1], ARGV[a], ARGV[a + 1], ARGV[a + 2]
   local held = mode == 'w' and has_field(lock, owner) or mode == 'r' and is_reading(lock, readers, owner)
-  held = held or guarded and restore(lock, mode, owner)
+  held = held or evicts and restore(lock, mode, owner)
   if held then
     call('PEXPIRE', lock, lease) -- first: a full server refuses a script whose first write adds data
     if mode == 'r' then
       set_reader_lease(lock, readers, owner, lease)
     end
-    if guarded then
+    if evicts then
       add_entry(ends, holders, lock, mode, owner, lease)
     end
   end

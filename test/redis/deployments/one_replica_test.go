@@ -77,7 +77,7 @@ type watchedShard struct {
 	voters           []*testserver.Redis // other than the primary
 }
 
-func forEachWitness(t *testing.T, test func(*testing.T, watchedShard)) {
+func forEachQuorum(t *testing.T, test func(*testing.T, watchedShard)) {
 	t.Run("sentinels", func(t *testing.T) {
 		t.Parallel()
 		s := testserver.StartSentinel(t, 1, time.Minute)
@@ -99,9 +99,9 @@ func forEachWitness(t *testing.T, test func(*testing.T, watchedShard)) {
 	})
 }
 
-func TestPrimaryGoesOnAloneWhileAMajorityVouches(t *testing.T) {
+func TestPrimaryGoesOnAloneWhileAMajorityConfirms(t *testing.T) {
 	t.Parallel()
-	forEachWitness(t, func(t *testing.T, s watchedShard) {
+	forEachQuorum(t, func(t *testing.T, s watchedShard) {
 		a, b := newProcess(t, s.Deployment), newProcess(t, s.Deployment)
 		across := a.hold("{hot}across")
 		must(t, b.try("{hot}free"))
@@ -118,16 +118,16 @@ func TestPrimaryGoesOnAloneWhileAMajorityVouches(t *testing.T) {
 		}
 		select {
 		case <-alone.Context().Done():
-			want(t, release(alone), lock.ErrLost, "nothing vouches")
+			want(t, release(alone), lock.ErrLost, "no quorum confirms")
 		case <-time.After(3*time.Second + 2*slack):
-			t.Error("a hold goes on though nobody vouches for its primary")
+			t.Error("a hold goes on though no quorum confirms its primary")
 		}
 		want(t, b.try("{hot}free"), lock.ErrUnavailable)
 	})
 }
 
 // The old primary is not told, and has a client that knows no better.
-func TestPrimaryWhoseReplicaWasPromotedIsNotVouchedFor(t *testing.T) {
+func TestPrimaryWhoseReplicaWasPromotedIsNotConfirmed(t *testing.T) {
 	t.Parallel()
 	s := testserver.StartSentinel(t, 1, time.Minute)
 	do(t, s.Primary, "ACL", "SETUSER", "default", "-slaveof", "-replicaof") // so the sentinels cannot demote it

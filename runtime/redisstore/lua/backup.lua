@@ -1,7 +1,7 @@
 -- Keeps a key from a second holder on a server that evicts keys with a TTL. A lock
 -- needs its TTL, since Redisson waits without end for a key that has none. So each
--- holder also has an entry in two sorted sets without a TTL: `ends` has the end of
--- its lease in ms, and `holders` finds the entries of a lock by their common start.
+-- holder also has a backup entry in two sorted sets without a TTL: `ends` has the end
+-- of its lease in ms, and `holders` finds the entries of a lock by their common start.
 
 local function entries_of(lock)
   return #lock .. ':' .. lock
@@ -24,14 +24,14 @@ local function add_entry(ends, holders, lock, mode, owner, lease)
   local entry = entry_of(lock, mode, owner)
   call('ZADD', ends, now + lease + 1, entry)
   if call('ZADD', holders, 0, entry) == 1 then
-    -- Each holder clears out more dead ones than it can become.
+    -- Each new entry removes up to two expired ones, so that they cannot pile up.
     for _, dead in ipairs(call('ZRANGEBYSCORE', ends, '-inf', now, 'LIMIT', 0, 2)) do
       drop_entry(ends, holders, dead)
     end
   end
 end
 
--- take_entry removes an owner's entry, and reports whether it was good.
+-- take_entry removes an owner's entry, and reports whether its lease was still running.
 local function take_entry(ends, holders, lock, mode, owner)
   local entry = entry_of(lock, mode, owner)
   local lasts = entry_lasts(ends, entry)

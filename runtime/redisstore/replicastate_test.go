@@ -10,12 +10,12 @@ import (
 const second = 1000
 
 // primary describes a server that has been up for a day, with so many replicas in step.
-func primary(run, history string, inStep int, now int64) observation {
-	return observation{facts: facts{runID: run, uptime: 86400, replication: replication{history: history, backlog: true, inStep: inStep}}, now: now}
+func primary(run, replID string, inStep int, now int64) observation {
+	return observation{serverStatus: serverStatus{runID: run, uptime: 86400, replication: replication{replID: replID, backlog: true, inStep: inStep}}, now: now}
 }
 
 func TestReplicaIsWaitedForUntilItsGraceIsOver(t *testing.T) {
-	var n note
+	var n replicaState
 	for _, step := range []struct {
 		at                       int64
 		inStep, syncing, awaited int
@@ -34,16 +34,16 @@ func TestReplicaIsWaitedForUntilItsGraceIsOver(t *testing.T) {
 	} {
 		o := primary("p", "h", step.inStep, step.at*second)
 		o.syncing = step.syncing
-		if n = n.update(o); n.awaited(o.facts) != step.awaited {
-			t.Errorf("at %+v, %d replicas are awaited: %v", step, n.awaited(o.facts), n)
+		if n = n.update(o); n.awaited(o.serverStatus) != step.awaited {
+			t.Errorf("at %+v, %d replicas are awaited: %v", step, n.awaited(o.serverStatus), n)
 		}
 	}
 }
 
 func TestTakeOver(t *testing.T) {
 	const written = 1_000_000 * second
-	promote := func(o *observation) { o.formerID = "h" }
-	restart := func(o *observation) { o.formerID, o.uptime = "h", 0 }
+	promote := func(o *observation) { o.formerReplID = "h" }
+	restart := func(o *observation) { o.formerReplID, o.uptime = "h", 0 }
 	for name, c := range map[string]struct {
 		replicas, sentinels int
 		after               int64
@@ -52,10 +52,10 @@ func TestTakeOver(t *testing.T) {
 		pause               int64
 	}{
 		"sole replica":                          {1, 0, 60, promote, 0, 0},
-		"sole replica with a fresh note":        {1, 3, 2, promote, 0, 0},
+		"sole replica with a fresh state":       {1, 3, 2, promote, 0, 0},
 		"its primary may have gone on alone":    {1, 3, 60, promote, 0, 2},
 		"one of two":                            {2, 0, 2, promote, 1, 0},
-		"sole replica of another primary":       {1, 0, 2, func(o *observation) { o.formerID = "x" }, 1, 0},
+		"sole replica of another primary":       {1, 0, 2, func(o *observation) { o.formerReplID = "x" }, 1, 0},
 		"young replica":                         {1, 0, 1, func(o *observation) { restart(o); o.wasReplica = true }, 0, 0},
 		"primary restarted from its snapshot":   {1, 0, 1, restart, 1, 31},
 		"primary restarted with an append-only": {1, 0, 1, func(o *observation) { o.uptime, o.appendOnly = 0, true }, 1, 0},
@@ -64,9 +64,9 @@ func TestTakeOver(t *testing.T) {
 		before.sentinels = c.sentinels
 		o := primary("r", "next", 0, written+c.after*second)
 		c.edit(&o)
-		n := parseNote(note{}.update(before).String()).update(o)
-		if pause := max(n.GrantsFrom-o.now, 0) / second; n.awaited(o.facts) != c.awaited || pause != c.pause {
-			t.Errorf("%s: %d replicas are awaited after a pause of %d s, want %d and %d", name, n.awaited(o.facts), pause, c.awaited, c.pause)
+		n := parseReplicaState(replicaState{}.update(before).String()).update(o)
+		if pause := max(n.GrantsFrom-o.now, 0) / second; n.awaited(o.serverStatus) != c.awaited || pause != c.pause {
+			t.Errorf("%s: %d replicas are awaited after a pause of %d s, want %d and %d", name, n.awaited(o.serverStatus), pause, c.awaited, c.pause)
 		}
 	}
 }

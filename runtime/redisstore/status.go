@@ -14,9 +14,9 @@ const (
 	maxBehind     = 256 << 10 // the bytes that a replica makes up for in a few ms
 )
 
-// facts are what a server says of itself in INFO. Hosted services leave some out,
-// and each then has the value that is safe.
-type facts struct {
+// A serverStatus is what a server says of itself in INFO. Hosted services leave some
+// fields out, which then get the value that is safe.
+type serverStatus struct {
 	replication
 	runID      string
 	uptime     int64 // in whole seconds; -1 if unknown
@@ -25,20 +25,20 @@ type facts struct {
 	eviction   string // the policy, if there is a limit on memory; "unknown" if INFO does not say
 
 	wasReplica     bool // in this run
-	refusedResyncs int  // how often a replica came with a history that this server lacks
+	refusedResyncs int  // how often a replica asked to go on from data that this server lacks
 	syncs          int  // how often it has begun to feed a replica
 }
 
-// replication is the section of that name.
+// replication is that section of INFO.
 type replication struct {
-	role              string
-	history, formerID string // the replication id, and the one before a promotion
-	backlog           bool
+	role                 string
+	replID, formerReplID string // the replication id, and the one before a promotion
+	backlog              bool
 
 	hidden  bool // the replicas are not listed, so only WAIT can tell of them
-	inStep  int
-	syncing int // connected, but still fetching or loading the data
-	behind  int // those of inStep that are far behind another
+	inStep  int  // replicas that have the data, and acknowledge writes
+	syncing int  // connected, but still fetching or loading the data
+	behind  int  // those of inStep that are far behind another
 }
 
 type infoFields map[string]string
@@ -55,7 +55,7 @@ func parseInfo(info string) infoFields {
 
 func (f infoFields) positive(name string) bool { return f[name] != "" && f[name] != "0" }
 
-func (f infoFields) facts() facts {
+func (f infoFields) status() serverStatus {
 	uptime, err := strconv.ParseInt(f["uptime_in_seconds"], 10, 64)
 	if err != nil {
 		uptime = -1
@@ -68,8 +68,8 @@ func (f infoFields) facts() facts {
 	}
 	// Before Redis 7 there is no such counter, and a restarted primary has no former id.
 	r := f.replication()
-	wasReplica := f.positive("total_net_repl_input_bytes") || r.formerID != "" && strings.HasPrefix(f["redis_version"], "6.")
-	return facts{
+	wasReplica := f.positive("total_net_repl_input_bytes") || r.formerReplID != "" && strings.HasPrefix(f["redis_version"], "6.")
+	return serverStatus{
 		replication: r, runID: f["run_id"], uptime: uptime, eviction: eviction,
 		cluster: f.positive("cluster_enabled"), appendOnly: f.positive("aof_enabled"),
 		wasReplica: wasReplica, refusedResyncs: numberAfter("", f["sync_partial_err"]),
@@ -78,9 +78,9 @@ func (f infoFields) facts() facts {
 }
 
 func (f infoFields) replication() replication {
-	r := replication{role: f["role"], history: f["master_replid"], backlog: f.positive("repl_backlog_active")}
+	r := replication{role: f["role"], replID: f["master_replid"], backlog: f.positive("repl_backlog_active")}
 	if strings.Trim(f["master_replid2"], "0") != "" {
-		r.formerID = f["master_replid2"]
+		r.formerReplID = f["master_replid2"]
 	}
 	connected, err := strconv.Atoi(f["connected_slaves"])
 	r.hidden = err != nil
@@ -110,7 +110,7 @@ func (f infoFields) replication() replication {
 
 // withJoining counts replicas as syncing until they have caught up with what was
 // written while they loaded. joining is how many were syncing when last seen. Any
-// other that falls behind is still waited for.
+// other replica that falls behind is still waited for.
 func (r replication) withJoining(joining int) replication {
 	catchingUp := min(r.behind, max(joining-r.syncing, 0))
 	r.inStep, r.syncing = r.inStep-catchingUp, r.syncing+catchingUp
@@ -125,8 +125,8 @@ func numberAfter(name, list string) int {
 	return n
 }
 
-// faultIn returns why a server must not grant, if so.
-func (s *Store) faultIn(f facts, wasPrimary bool) error {
+// faultIn returns why a server must not grant, or nil if it may.
+func (s *Store) faultIn(f serverStatus, wasPrimary bool) error {
 	switch {
 	case f.cluster && s.cluster == nil:
 		return driver.Refuse("this Redis is part of a cluster, so use redis.NewClusterClient")

@@ -18,63 +18,65 @@ import (
 const (
 	startGrace = 1700 * time.Millisecond
 
-	// giveUpAfter leaves room for one tick of the watch, and for a late timer.
+	// giveUpAfter leaves room for one round of Watch, and for a late timer.
 	giveUpAfter = startGrace - driver.WatchEvery - 200*time.Millisecond
 
-	// firstCheck is the time that the server gets when a watch begins, or when the
+	// firstCheck is the time that the server gets when the checks begin, or when the
 	// process runs again after a pause. A grant that took longer than freshGrant to
 	// arrive would leave too little of startGrace for that, and is asked for again.
 	firstCheck = 450 * time.Millisecond
 	freshGrant = 750 * time.Millisecond
 
-	// revokeFor is how long after the end of a tenure its holds are looked for. One
-	// may have been on its way to the manager.
+	// revokeFor is how long after the end of an incarnation its holds are looked for.
+	// A grant may have been on its way to the manager.
 	revokeFor = 2 * time.Second
 
-	unvouched = "Redis has no replica, and nothing vouches that it is still the primary"
+	noQuorum = "Redis has no replica, and no quorum confirms that it is still the primary"
 )
 
-// A tenure is the time in which a node's grants can be relied on.
-type tenure struct {
+// An incarnation is the time in which a node is known to be one and the same primary.
+// When it ends, the node may have forgotten its grants, and so they are all lost.
+type incarnation struct {
 	ended atomic.Pointer[error]
-	until moment // the end of the latest term
+	until atomicTime // the end of the latest term
 }
 
-func (t *tenure) err() error {
-	if t != nil && t.ended.Load() != nil {
-		return *t.ended.Load()
+func (i *incarnation) err() error {
+	if i != nil && i.ended.Load() != nil {
+		return *i.ended.Load()
 	}
 	return nil
 }
 
-// A moment is a time that only moves forward, and is safe for concurrent use.
-type moment struct{ sinceLoad atomic.Int64 }
+// An atomicTime is a time that only moves forward, and is safe for concurrent use.
+type atomicTime struct{ sinceLoad atomic.Int64 }
 
 var loaded = time.Now().Add(-time.Hour) // so that the zero moment is long ago
 
-func (m *moment) get() time.Time { return loaded.Add(time.Duration(m.sinceLoad.Load())) }
+func (t *atomicTime) get() time.Time { return loaded.Add(time.Duration(t.sinceLoad.Load())) }
 
-func (m *moment) advance(to time.Time) {
-	for next, last := int64(to.Sub(loaded)), m.sinceLoad.Load(); next > last && !m.sinceLoad.CompareAndSwap(last, next); {
-		last = m.sinceLoad.Load()
+func (t *atomicTime) advance(to time.Time) {
+	for next, last := int64(to.Sub(loaded)), t.sinceLoad.Load(); next > last && !t.sinceLoad.CompareAndSwap(last, next); {
+		last = t.sinceLoad.Load()
 	}
 }
 
-// A watch is what a node's holders know of whether it is still the same server.
-type watch struct {
-	confirmed moment // when the latest request was sent that it answered
+// health says how recently a node has shown that it is still the same server.
+type health struct {
+	confirmed atomicTime // when the latest request was sent that it answered
 
 	mu       sync.Mutex
 	ticked   time.Time
-	allowed  time.Time // stands for confirmed when the watch begins
-	accepted time.Time // when it was dialed for a check that has not failed
+	allowed  time.Time // takes the place of confirmed when the checks begin
+	accepted time.Time // when it took a connection for a check that has not failed
 }
 
-func (w *watch) confirm(asked time.Time) { w.confirmed.advance(asked) }
+func (h *health) confirm(asked time.Time) { h.confirmed.advance(asked) }
 
-func (n *node) revoke(t *tenure, why string) {
-	err := fmt.Errorf("%w: %s", driver.ErrLost, why)
-	if t.ended.CompareAndSwap(nil, &err) {
+func (n *node) revoke(i *incarnation, why string) {
+	err := fmt.Errorf("%h: %s", driver.ErrLost, why)
+	first := i.ended.CompareAndSwap(nil, &err)
+	if first {
 		n.store.revoked.advance(time.Now())
 	}
 }
@@ -85,7 +87,7 @@ func (s *Store) Watch(revoke func(lost func(driver.Claim) error)) {
 		if time.Since(s.revoked.get()) < revokeFor {
 			revoke(func(c driver.Claim) error {
 				if c, ok := c.(*claim); ok {
-					return c.tenure.Load().err()
+					return c.incarnation.Load().err()
 				}
 				return nil
 			})
@@ -96,34 +98,34 @@ func (s *Store) Watch(revoke func(lost func(driver.Claim) error)) {
 		nodes = s.cluster.known()
 	}
 	for _, n := range nodes {
-		if info := n.info.Load(); info.watched() && info.tenure.err() == nil && time.Now().Before(info.tenure.until.get()) {
+		if info := n.info.Load(); info.mayForget() && info.incarnation.err() == nil && time.Now().Before(info.incarnation.until.get()) {
 			n.tick(info, report)
 		}
 	}
 	report()
 }
 
-// tick ends the tenure if the server has been out of reach for too long, and
-// otherwise sees to it that the server is asked.
+// tick ends the incarnation if the server has been out of reach for too long, and
+// otherwise starts a check if one is due.
 func (n *node) tick(info *serverInfo, report func()) {
-	w, now := &n.watch, time.Now()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	sinceTick := now.Sub(w.ticked)
+	h, now := &n.health, time.Now()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	sinceTick := now.Sub(h.ticked)
 	if sinceTick > 2*driver.WatchEvery {
-		w.allowed = now.Add(firstCheck - giveUpAfter)
+		h.allowed = now.Add(firstCheck - giveUpAfter)
 	}
 	recent := func(t time.Time) bool { return now.Sub(t) <= giveUpAfter }
 	// A server that takes connections and says nothing is stalled, and grants to
-	// nobody else either. That is no comfort if a replica can take its place.
-	stalled := !info.alone && recent(w.accepted)
-	switch confirmed := w.confirmed.get(); {
-	case info.byWitness && !n.witness.vouches():
-		n.revoke(info.tenure, unvouched)
-	case !recent(confirmed) && !recent(w.allowed) && !stalled:
-		n.revoke(info.tenure, "Redis cannot be reached, and may have lost the key: it has neither an append-only file nor a replica that is in step")
+	// nobody else either. Its holders may go on, unless a replica can take its place.
+	stalled := !info.alone && recent(h.accepted)
+	switch confirmed := h.confirmed.get(); {
+	case info.byQuorum && !n.quorum.confirms():
+		n.revoke(info.incarnation, noQuorum)
+	case !recent(confirmed) && !recent(h.allowed) && !stalled:
+		n.revoke(info.incarnation, "Redis cannot be reached, and may have lost the key: it has neither an append-only file nor a replica that is in step")
 	case sinceTick > driver.WatchEvery*3/4:
-		w.ticked = now
+		h.ticked = now
 		if now.Sub(confirmed) > driver.WatchEvery/2 {
 			go func() {
 				n.check(info, now)
@@ -148,9 +150,9 @@ func (n *node) check(info *serverInfo, began time.Time) {
 	ctx, cancel := context.WithTimeout(context.Background(), startGrace)
 	defer cancel()
 	setAccepted := func(t time.Time) {
-		n.watch.mu.Lock()
-		defer n.watch.mu.Unlock()
-		n.watch.accepted = t
+		n.health.mu.Lock()
+		defer n.health.mu.Unlock()
+		n.health.accepted = t
 	}
 	err := n.onOwnConnection(ctx, func(conn *ownConnection) error {
 		if conn.dialed.After(began) {

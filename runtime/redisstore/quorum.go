@@ -15,11 +15,12 @@ import (
 )
 
 const (
-	// Every 2 s each sentinel publishes on this channel of the primary whom it takes for the primary.
+	// Every 2 s each sentinel publishes the primary's address on this channel of the
+	// primary. Such a hello counts as a vote for helloCounts.
 	helloChannel = "__sentinel__:hello"
 	helloCounts  = 3 * time.Second
 
-	// The primaries of a cluster are asked.
+	// The primaries of a cluster have to be asked, and an answer counts for answerCounts.
 	askClusterEvery = 500 * time.Millisecond
 	answerCounts    = 1500 * time.Millisecond
 
@@ -27,13 +28,13 @@ const (
 	// was frozen first reads the hellos from before its replacement.
 	settleFor = 300 * time.Millisecond
 
-	witnessLingers = 30 * time.Second // after the last question, which outlasts the pause between renewals
+	quorumLingers = 30 * time.Second // after the last call of ask; longer than the pause between renewals
 )
 
-// A witness says whether those who could replace a primary still stand by it: a
-// majority of the sentinels, or of the cluster's primaries. Without one, a primary
+// A quorum collects the votes of those who could replace a primary: the sentinels, or
+// the cluster's primaries. Unless a majority confirms that it is still the primary, it
 // cannot tell a replica that has died from one that has been promoted.
-type witness struct {
+type quorum struct {
 	node *node
 
 	mu       sync.Mutex
@@ -42,90 +43,90 @@ type witness struct {
 	voters   int
 	votes    map[string]time.Time // until when each counts
 	majority time.Time            // since when there is one
-	vetoed   time.Time            // until when a voter's word for another primary counts
+	vetoed   time.Time            // until when a vote for another primary counts
 }
 
-// ask starts to collect votes if need be, and reports whether they vouch for the
+// ask starts to collect votes if need be, and reports whether they confirm the
 // server of info. listening says that the subscription to hellos is on that server.
-func (w *witness) ask(info *serverInfo, listening bool) bool {
-	collect := w.listenToSentinels
-	if w.node.store.cluster != nil {
-		collect, listening = w.askCluster, true
-	} else if info.note.Sentinels == 0 {
+func (q *quorum) ask(info *serverInfo, listening bool) bool {
+	collect := q.listenToSentinels
+	if q.node.store.cluster != nil {
+		collect, listening = q.askCluster, true
+	} else if info.state.Sentinels == 0 {
 		return false
 	}
-	w.mu.Lock()
-	w.voters, w.asked = max(w.voters, info.note.Sentinels), time.Now()
-	if w.started.IsZero() {
-		w.started, w.votes, w.majority = w.asked, map[string]time.Time{}, time.Time{}
+	q.mu.Lock()
+	q.voters, q.asked = max(q.voters, info.state.Sentinels), time.Now()
+	if q.started.IsZero() {
+		q.started, q.votes, q.majority = q.asked, map[string]time.Time{}, time.Time{}
 		go func() {
-			for w.wanted() {
+			for q.wanted() {
 				collect()
 				time.Sleep(askClusterEvery)
 			}
 		}()
 	}
-	w.mu.Unlock()
-	return listening && w.vouches()
+	q.mu.Unlock()
+	return listening && q.confirms()
 }
 
-// wanted reports whether to go on. If not, the witness counts as stopped from here on.
-func (w *witness) wanted() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if info := w.node.info.Load(); time.Since(w.asked) > witnessLingers || info.inStep > 0 && info.taken.After(w.asked) {
-		w.started, w.votes = time.Time{}, nil
+// wanted reports whether to go on. If not, the quorum counts as stopped from here on.
+func (q *quorum) wanted() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if info := q.node.info.Load(); time.Since(q.asked) > quorumLingers || info.inStep > 0 && info.taken.After(q.asked) {
+		q.started, q.votes = time.Time{}, nil
 	}
-	return !w.started.IsZero()
+	return !q.started.IsZero()
 }
 
-func (w *witness) vouches() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (q *quorum) confirms() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	now := time.Now()
-	return w.hasMajority(now) && now.Sub(w.majority) > settleFor
+	return q.hasMajority(now) && now.Sub(q.majority) > settleFor
 }
 
 // undecided reports that the votes have had too little time to come in.
-func (w *witness) undecided() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return time.Since(w.started) < helloCounts
+func (q *quorum) undecided() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return time.Since(q.started) < helloCounts
 }
 
-// The caller holds w.mu.
-func (w *witness) hasMajority(now time.Time) bool {
+// The caller holds q.mu.
+func (q *quorum) hasMajority(now time.Time) bool {
 	count := 0
-	for _, until := range w.votes {
+	for _, until := range q.votes {
 		if now.Before(until) {
 			count++
 		}
 	}
-	return 2*count > max(w.voters, len(w.votes)) && now.After(w.vetoed)
+	return 2*count > max(q.voters, len(q.votes)) && now.After(q.vetoed)
 }
 
-// vote notes what one of so many voters says.
-func (w *witness) vote(voter string, voters int, inFavour bool, until time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.votes == nil {
+// vote records what one of so many voters says.
+func (q *quorum) vote(voter string, voters int, inFavour bool, until time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.votes == nil {
 		return
 	}
-	if now := time.Now(); !w.hasMajority(now) {
-		w.majority = now
+	if now := time.Now(); !q.hasMajority(now) {
+		q.majority = now
 	}
-	w.voters, w.votes[voter] = max(w.voters, voters), until
+	q.voters, q.votes[voter] = max(q.voters, voters), until
 	if !inFavour {
-		w.vetoed = until
+		q.vetoed = until
 	}
 }
 
 // listenToSentinels collects votes until its connection fails. They come through the
 // primary, so it needs neither the addresses of the sentinels nor their passwords.
-func (w *witness) listenToSentinels() {
+func (q *quorum) listenToSentinels() {
 	ctx, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
 	defer cancel()
-	n := w.node
+	n := q.node
 	client, err := connect(ctx, n.client)
 	if err != nil {
 		return
@@ -134,21 +135,21 @@ func (w *witness) listenToSentinels() {
 	// By pattern, so as not to be counted as a sentinel. The second channel shows which server this is.
 	conn := client.PSubscribe(ctx, helloChannel)
 	defer func() { _ = conn.Close() }()
-	for err = conn.Subscribe(ctx, n.store.scope.witness); err == nil && w.wanted(); {
+	for err = conn.Subscribe(ctx, n.store.scope.quorum); err == nil && q.wanted(); {
 		var received any
 		received, err = conn.ReceiveTimeout(context.Background(), helloCounts)
 		if m, ok := received.(*redis.Message); ok {
 			// The sentinel's address, port, id and epoch; the primary's name, address, port and epoch.
 			if hello := strings.Split(m.Payload, ","); len(hello) == 8 {
 				until := time.Now().Add(helloCounts)
-				w.vote(hello[2], 0, names(hello[5], hello[6], client.remote), until)
+				q.vote(hello[2], 0, isAddressOf(hello[5], hello[6], client.remote), until)
 			}
 		}
 	}
 }
 
-// names reports whether a host and a port stand for addr.
-func names(host, port string, addr net.Addr) bool {
+// isAddressOf reports whether a host and a port stand for addr.
+func isAddressOf(host, port string, addr net.Addr) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	ips, _ := net.DefaultResolver.LookupHost(ctx, host) // a sentinel may announce a name; an unknown one is no match
@@ -156,20 +157,20 @@ func names(host, port string, addr net.Addr) bool {
 }
 
 // askCluster collects one round of votes.
-func (w *witness) askCluster() {
+func (q *quorum) askCluster() {
 	ask := func(client *redis.Client) []clusterNode {
 		ctx, cancel := context.WithTimeout(context.Background(), answerCounts)
 		defer cancel()
 		return primariesIn(client.WithTimeout(answerCounts).ClusterNodes(ctx).Val())
 	}
-	primaries := ask(w.node.client)
+	primaries := ask(q.node.client)
 	self := slices.IndexFunc(primaries, func(p clusterNode) bool { return p.has("myself") })
 	if self < 0 {
 		return
 	}
-	voters := w.node.store.cluster.known()
+	voters := q.node.store.cluster.known()
 	if len(voters) < len(primaries) {
-		w.node.store.cluster.remap()
+		q.node.store.cluster.remap()
 	}
 	for _, voter := range voters {
 		go func() {
@@ -178,7 +179,7 @@ func (w *witness) askCluster() {
 				inFavour := slices.ContainsFunc(view, func(p clusterNode) bool {
 					return p.id == primaries[self].id && !p.has("fail") && !p.has("fail?")
 				})
-				w.vote(view[i].id, max(len(view), len(primaries)), inFavour, until)
+				q.vote(view[i].id, max(len(view), len(primaries)), inFavour, until)
 			}
 		}()
 	}
@@ -206,15 +207,15 @@ func primariesIn(reply string) (primaries []clusterNode) {
 	return primaries
 }
 
-// noteKeyOnCluster names a key in the node's first slot, or none if it does not tell.
-func (n *node) noteKeyOnCluster(ctx context.Context, client *redis.Client) string {
+// stateKeyOnCluster names a key in the node's first slot, or none if it does not tell.
+func (n *node) stateKeyOnCluster(ctx context.Context, client *redis.Client) string {
 	if n.store.skipReplicas {
 		return ""
 	}
 	for _, p := range primariesIn(client.ClusterNodes(ctx).Val()) {
 		if p.has("myself") {
 			n.monitor.Answered()
-			return n.store.keys.note(string(appendTag(nil, p.firstSlot)))
+			return n.store.keys.replicaState(string(appendTag(nil, p.firstSlot)))
 		}
 	}
 	return ""

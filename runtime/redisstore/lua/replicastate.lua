@@ -1,7 +1,7 @@
--- Replaces the note on a primary's replicas, unless another process has.
+-- Replaces the replicaState of replicastate.go, unless another process has changed it.
 --
--- KEYS   1 the note
--- ARGV   1 what it must hold; 2 what it is to hold. "" stands for no note.
+-- KEYS   1 the state
+-- ARGV   1 what it must hold; 2 what it is to hold. "" stands for no state.
 -- Reply  1 if it was replaced, else 0.
 
 if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then
