@@ -120,7 +120,7 @@ func (q *batcher) sendInline(ctx context.Context, ops []*op) bool {
 		return false
 	}
 	o, now, cached, timeout := ops[0], time.Now(), &q.inline, inlineTimeout
-	if deadline, _ := ctx.Deadline(); o.servesHolder() && deadline.Sub(now) > inlineReleaseTimeout {
+	if deadline, _ := ctx.Deadline(); o.servesHolder() && !o.verb.renews() && deadline.Sub(now) > inlineReleaseTimeout {
 		cached, timeout = &q.inlineRelease, inlineReleaseTimeout
 	} else if o.servesHolder() || q.node.info.Load().replicas > 0 || q.node.infoStale.Load() { // a WAIT may rightly take longer
 		return false

@@ -83,7 +83,7 @@ for i = 1, count do
   local at = args + (i - 1) * WIDTH + 1
   local plan = step ~= 'read' and plan_for(KEYS[keys + i], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4])
   plans[i], wanted = plan, wanted or plan
-  for _ = 1, ARGV[at] do
+  for _ = 1, tonumber(ARGV[at]) do
     ops = ops + 1
     record_of[ops] = i
     if not plan then

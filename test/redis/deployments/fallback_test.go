@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"sync"
 	"testing"
 	"time"
 
@@ -65,13 +66,18 @@ func TestTLSServerWithTooManyClientsIsNotDown(t *testing.T) {
 		}
 		return tls.Client(conn, server.TLS), nil
 	}
-	for name, client := range map[string]redis.UniversalClient{
+	clients := map[string]redis.UniversalClient{
 		"TLSConfig":      redis.NewClient(&redis.Options{Addr: server.TLSAddr, TLSConfig: server.TLS}),
 		"Dialer":         redis.NewClient(&redis.Options{Addr: server.TLSAddr, Dialer: dialWithoutHandshake}),
 		"cluster client": redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.TLSAddr}, TLSConfig: server.TLS}),
-	} {
-		t.Run(name, func(t *testing.T) { wantNoFallback(t, client, lock.ErrUnavailable, "maxclients") })
 	}
+	var calls sync.WaitGroup
+	for name, client := range clients {
+		calls.Go(func() {
+			t.Run(name, func(t *testing.T) { wantNoFallback(t, client, lock.ErrUnavailable, "maxclients") })
+		})
+	}
+	calls.Wait()
 	must(t, release(hold))
 
 	server.Kill(t)
