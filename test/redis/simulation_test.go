@@ -23,9 +23,11 @@ var seeds = flag.Uint64("seeds", 8, "how many seeds TestSimulation runs")
 // TestSimulation runs the real manager, store and scripts on a simulated clock,
 // over a network that loses, delays and repeats requests, replies and messages.
 func TestSimulation(t *testing.T) {
-	server := serveScripts(t, testserver.StartRedis(t).Client(t))
+	client := testserver.StartRedis(t, testserver.RedisVolatile()).Client(t)
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			t.Parallel()
+			server := serveScripts(t, client)
 			synctest.Test(t, func(t *testing.T) { simulate(t, seed, server) })
 		})
 	}
