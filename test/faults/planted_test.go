@@ -37,7 +37,7 @@ var bugs = []bug{
 	}},
 	// Fixed leases keep theirs, or no fault would be needed to show it.
 	{"no local deadline", startRedis, check.Exclusion, "", []edit{
-		{"lock/lease.go", "min(end.add(-headStart(length)), ", "min(never, "},
+		{"lock/lease.go", "min(end.add(-safetyMargin(length)), ", "min(never, "},
 	}},
 	{"no replica check", startSentinel, check.Once, "crash a primary that is ahead of its replicas", []edit{
 		{"redisstore/replicas.go", "if writes && info.replicas > 0 {", "if false {"},
