@@ -92,8 +92,8 @@ func Await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 		return reply, nil
 	default:
 	}
-	if l := limitOf(ctx, deadline); l != nil {
-		deadline = l.deadline
+	if l := limitOf(ctx); l != nil {
+		deadline = cmp.Or(deadline, l.deadline)
 		l.pause()
 		defer l.resume()
 	}

@@ -47,11 +47,17 @@ func (l *limit) Value(key any) any {
 	return l.Context.Value(key)
 }
 
-// limitOf returns the limit that applies to a wait with this context and deadline, or nil.
-func limitOf(ctx context.Context, deadline time.Time) *limit {
-	if !deadline.IsZero() {
-		return nil
+// DeadlineOf returns the deadline that ctx has from [WithDeadline], or zero. [Await]
+// finds it by itself. A store needs it if it limits anything else by a deadline, such
+// as how long the wait for a full pool counts as progress.
+func DeadlineOf(ctx context.Context) time.Time {
+	if l := limitOf(ctx); l != nil {
+		return l.deadline
 	}
+	return time.Time{}
+}
+
+func limitOf(ctx context.Context) *limit {
 	l, _ := ctx.Value(limitKey{}).(*limit)
 	return l
 }

@@ -190,7 +190,7 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 		}
 		return req
 	})
-	runner.run(ctx, time.Time{}, ops)
+	runner.run(ctx, driver.DeadlineOf(ctx), ops)
 	for i, o := range ops {
 		r := &renewals[i]
 		c := r.Claim.(*claim)

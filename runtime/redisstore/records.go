@@ -69,7 +69,7 @@ func (s *Store) runRecord(ctx context.Context, v verb, swap *driver.Swap) (drive
 	r := s.runner()
 	defer r.recycle()
 	record := r.newRecordRequest(swap)
-	if o := r.runOne(ctx, time.Time{}, request{verb: v, names: &record.names, record: record}); o.failure != nil {
+	if o := r.runOne(ctx, driver.DeadlineOf(ctx), request{verb: v, names: &record.names, record: record}); o.failure != nil {
 		return driver.Record{}, o.failure
 	}
 	return record.current, nil

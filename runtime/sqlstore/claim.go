@@ -172,7 +172,7 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 	ops := make([]*operation, len(renewals))
 	for i, r := range renewals {
 		ops[i] = r.Claim.(*claim).operation(renewing)
-		ops[i].lease, ops[i].last = r.Lease, r.Last
+		ops[i].lease, ops[i].last, ops[i].deadline = r.Lease, r.Last, driver.DeadlineOf(ctx)
 	}
 	s.dispatcher.submit(ops...)
 	for i, op := range ops {

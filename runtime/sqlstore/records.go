@@ -17,7 +17,7 @@ func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
 			return readRecord(ctx, q, s.sql["record_select_in_tx"], key)
 		})
 	}
-	return withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (driver.Record, error) {
+	return withConn(ctx, s, driver.DeadlineOf(ctx), func(ctx context.Context, q querier) (driver.Record, error) {
 		return readRecord(ctx, q, s.sql["record_select"], key)
 	})
 }
@@ -33,7 +33,7 @@ func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next drive
 		return driver.Record{}, ctx.Err()
 	}
 	defer s.fileWriter.Release()
-	return withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (driver.Record, error) {
+	return withConn(ctx, s, driver.DeadlineOf(ctx), func(ctx context.Context, q querier) (driver.Record, error) {
 		return s.swapRecord(ctx, q, s.sql["record_select"], from, next, keep)
 	})
 }

@@ -4,6 +4,7 @@ package storetest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"runtime"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/storetest/faultnet"
 )
@@ -73,6 +75,43 @@ func fullPoolRunsNoFallback(w *world) {
 	err := a.wantNoFallback(key)
 	if !errors.Is(err, lock.ErrBusy) && (!errors.Is(err, lock.ErrUnavailable) || !strings.Contains(err.Error(), "pool")) {
 		w.Errorf("got error %v, want an answer or an error that names the pool", err)
+	}
+}
+
+func fullPoolDoesNotStretchAWait(w *world) {
+	if w.backend.FillPool == nil {
+		w.Skip("the store shares no pool with the application")
+	}
+	p := w.process()
+	claim := p.opened.Claim(driver.Request{Key: key, Name: "test", Lease: longLease})
+	if _, err := claim.Acquire(p.ctx); err != nil {
+		w.Fatal(err)
+	}
+	defer func() { _ = claim.Release(p.ctx) }() // the check for leftovers reports a failure
+	defer w.backend.FillPool(w.T, p.opened)()
+
+	requests := map[string]func(context.Context) error{"Renew": func(ctx context.Context) error {
+		renewals := []driver.Renewal{{Claim: claim, Lease: longLease}}
+		p.opened.Renew(ctx, renewals)
+		return renewals[0].Err
+	}}
+	if records, ok := p.opened.(driver.Records); ok {
+		requests["Record"] = func(ctx context.Context) error {
+			_, err := records.Record(ctx, key)
+			return err
+		}
+		requests["SwapRecord"] = func(ctx context.Context) error {
+			_, err := records.SwapRecord(ctx, driver.Revision{}, driver.Record{Key: key}, 0)
+			return err
+		}
+	}
+	for name, request := range requests {
+		ctx, cancel := context.WithTimeout(p.ctx, 2*driver.MaxReplyTimeout)
+		err := driver.WithDeadline(ctx, time.Now(), request)
+		if ctx.Err() != nil {
+			w.Errorf("%s, for a call that does not wait, lasted until its context ended: %v", name, err)
+		}
+		cancel()
 	}
 }
 

@@ -187,6 +187,7 @@ var timedCases = []testCase{
 	{"CancelInterruptsSilence", cancelInterruptsSilence},
 	{"FarStoreRunsNoFallback", farStoreRunsNoFallback},
 	{"FullPoolRunsNoFallback", fullPoolRunsNoFallback},
+	{"FullPoolDoesNotStretchAWait", fullPoolDoesNotStretchAWait},
 	{"MisconfigurationIsRefused", misconfigurationIsRefused},
 	{"ClosedPortNamesTheDialError", closedPortNamesTheDialError},
 	{"StaleConnectionIsReplaced", staleConnectionIsReplaced},
