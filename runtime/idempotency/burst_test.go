@@ -94,3 +94,33 @@ func TestSilentStoreOfRecordsFailsSoonAfterTheWait(t *testing.T) {
 		}
 	})
 }
+
+func TestIssueGivesUpOnASilentStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, began := lock.NewManager(memstore.New(), quiet, lock.WithRecords(newQueuedRecords(time.Hour))), time.Now()
+		_, err := idempotency.Issue(t.Context(), m, time.Hour)
+		if took := time.Since(began); !errors.Is(err, lock.ErrUnavailable) || took != driver.MaxReplyTimeout {
+			t.Errorf("got %v after %v", err, took)
+		}
+	})
+}
+
+func TestCallerCanLeaveWhileItsTicketIsQueued(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		records := newQueuedRecords(time.Hour)
+		go func() { // the queue moves, but the ticket's turn does not come
+			for driver.Sleep(t.Context(), 100*time.Millisecond) == nil {
+				records.monitor.Answered()
+			}
+		}()
+		call := payCall()
+		call.Key, call.NeedsTicket, call.Ticket = "", true, "ticket"
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		err := idempotency.Do(ctx, lock.NewManager(memstore.New(), quiet, lock.WithRecords(records)), call, succeed)
+		if took := time.Since(began); !errors.Is(err, context.DeadlineExceeded) || took != time.Second+driver.MaxReplyTimeout {
+			t.Errorf("got %v after %v", err, took)
+		}
+	})
+}

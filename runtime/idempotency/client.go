@@ -31,13 +31,17 @@ type recordClient struct {
 	inTx     bool      // the record belongs in the context's transaction
 }
 
+// defaultWait is the wait of [Issue] and of an operator's requests. With the grace
+// after it, they give up on a silent store after one reply timeout.
+const defaultWait = driver.MaxReplyTimeout - driver.DeadlineGrace
+
 // newRecordClient returns a client that has no key and no store yet.
 func newRecordClient(ctx context.Context, m *lock.Manager, name string) (recordClient, error) {
 	prefix, err := core.Lock.KeyPrefix(ctx, m)
 	if err != nil {
 		return recordClient{}, core.Lock.Fail(ctx, m, lock.ErrBadKey, name, "", err)
 	}
-	return recordClient{m: m, name: name, prefix: prefix}, nil
+	return recordClient{m: m, name: name, prefix: prefix, deadline: time.Now().Add(defaultWait)}, nil
 }
 
 // setKey checks a user's key, and makes it the client's.
@@ -79,7 +83,7 @@ func (c *recordClient) waitLeft() time.Duration {
 }
 
 func (c *recordClient) read(ctx context.Context, key string) (record driver.Record, err error) {
-	err = c.retry(ctx, c.retryLimit(), func(ctx context.Context) (err error) {
+	err = c.retry(ctx, c.deadline, c.retryLimit(), func(ctx context.Context) (err error) {
 		record, err = c.store.Record(ctx, key)
 		return err
 	})
@@ -88,7 +92,7 @@ func (c *recordClient) read(ctx context.Context, key string) (record driver.Reco
 
 // swap writes a record that expires after keep, or never if that is zero.
 func (c *recordClient) swap(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
-	err = c.retry(ctx, c.retryLimit(), func(ctx context.Context) (err error) {
+	err = c.retry(ctx, c.deadline, c.retryLimit(), func(ctx context.Context) (err error) {
 		current, err = c.store.SwapRecord(ctx, from, next, keep)
 		return err
 	})
@@ -103,12 +107,12 @@ func (c *recordClient) retryLimit() time.Duration {
 	return driver.RetryLimit
 }
 
-// retry makes a request within the call's wait, and repeats it as a lock's request is
-// repeated. It returns the first failure: in a transaction, the later ones only say
-// that the transaction has ended.
-func (c *recordClient) retry(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
+// retry makes a request within the call's wait, and repeats it as [driver.Retry] does with
+// the deadline until. It returns the first failure: in a transaction, the later ones only
+// say that the transaction has ended.
+func (c *recordClient) retry(ctx context.Context, until time.Time, limit time.Duration, request func(context.Context) error) error {
 	var first error
-	err := driver.Retry(ctx, c.deadline, limit, func() error {
+	err := driver.Retry(ctx, until, limit, func() error {
 		err := driver.WithDeadline(c.scope(ctx), c.deadline, request)
 		first = cmp.Or(first, err)
 		return err

@@ -35,6 +35,7 @@ func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(con
 	}
 	o.records = records
 	o.records.inTx = call.Lock.Tx
+	o.records.deadline = time.Time{}
 	if call.Lock.Wait != lock.Forever {
 		o.records.deadline = time.Now().Add(call.Lock.Wait)
 	}

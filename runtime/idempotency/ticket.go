@@ -64,9 +64,13 @@ func (a *attempt) spendTicket(ctx context.Context) error {
 		// The spent ticket expires before the record does, so it cannot run the body again afterwards.
 		spent.Fingerprint, keep = owner[:], a.Keep
 	}
-	// The caller cannot cancel this, or the ticket could be spent on a body that never starts.
+	// A try without an answer may have spent the ticket, on a body that would never start if
+	// the call gave up now. So the tries go on for a while after the wait or ctx has ended.
+	lasting, cancel := outlast(ctx, driver.MaxReplyTimeout)
+	defer cancel()
+	until := time.Now().Add(driver.ReplyTimeout(a.records.deadline))
 	var current driver.Record
-	err := a.records.retry(context.WithoutCancel(ctx), driver.MaxReplyTimeout, func(ctx context.Context) (err error) {
+	err := a.records.retry(lasting, until, driver.MaxReplyTimeout, func(ctx context.Context) (err error) {
 		current, err = tickets.SwapRecord(ctx, issued, spent, keep)
 		return err
 	})
@@ -77,4 +81,11 @@ func (a *attempt) spendTicket(ctx context.Context) error {
 		return nil
 	}
 	return a.records.fail(ctx, lock.ErrBadTicket, nil)
+}
+
+// outlast returns a context that ends d after ctx does.
+func outlast(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(d, cancel) })
+	return lasting, func() { stop(); cancel() }
 }

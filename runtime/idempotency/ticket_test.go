@@ -90,3 +90,20 @@ func TestCallerThatLeavesWhileTheTicketIsSpentCanRetry(t *testing.T) {
 		f.expect(call, succeed, 1, nil)
 	})
 }
+
+// The first try spends the ticket, so a call that gave up would leave it spent without a body.
+func TestTicketSurvivesABriefOutageAfterTheWait(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		call := f.withTicket("")
+		call.Lock.Wait = 0
+		backAt := time.Now().Add(driver.DeadlineGrace / 2)
+		f.inject(func(_ context.Context, _ driver.Record, swap func()) error {
+			swap()
+			if time.Now().Before(backAt) {
+				return errDown
+			}
+			return nil
+		})
+		f.expect(call, succeed, 1, nil)
+	})
+}
