@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
-	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -32,9 +29,6 @@ const (
 	// Servers and goroutines do not keep requests in order. For each request that was
 	// ahead of another, this many replies may come before the other's.
 	maxOvertaking = 8
-
-	// pingGrace is how long PingAll waits for a server that serves, once another has given an unclear answer.
-	pingGrace = 200 * time.Millisecond
 )
 
 var errStarved = errors.New("this process gets too little CPU time to hear from the store")
@@ -171,44 +165,6 @@ func progressOf(request Progresser) uint64 {
 // stretch lengthens d by the delay that the other waiters may cause.
 func (m *Monitor) stretch(d time.Duration) time.Duration {
 	return min(d+time.Duration(max(m.waiters.Load()-1, 0))*delayPerWaiter, MaxReplyTimeout)
-}
-
-// PingAll is the ping of a [Monitor] whose store is a quorum of servers. It asks all
-// of them at once. The store serves if any of them does, and is down only if each is.
-func PingAll(ctx context.Context, addrs []string, ping func(ctx context.Context, addr string) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	results := make(chan error, len(addrs))
-	for _, addr := range addrs {
-		go func() { results <- ping(ctx, addr) }()
-	}
-	var down, unclear error
-	var graceOver <-chan time.Time
-	for range addrs {
-		select {
-		case <-graceOver:
-			return unclear
-		case err := <-results:
-			switch {
-			case err == nil:
-				return nil
-			case errors.Is(err, ErrDown) && !isOutOfSockets(err):
-				down = errors.Join(down, err)
-			case unclear == nil:
-				// To wait for a dead host would make the monitor take the silence for an outage.
-				unclear, graceOver = err, time.After(pingGrace)
-			}
-		}
-	}
-	return cmp.Or(unclear, down)
-}
-
-// isOutOfSockets reports whether err says that this machine cannot open another
-// connection. It goes by the text, since gRPC keeps nothing else of the error.
-func isOutOfSockets(err error) bool {
-	return err != nil && slices.ContainsFunc([]error{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL}, func(cause error) bool {
-		return errors.Is(err, cause) || strings.Contains(err.Error(), cause.Error())
-	})
 }
 
 // Call runs work on a goroutine of its own, so as to return when ctx ends even if

@@ -28,7 +28,8 @@ func WithDeadline(ctx context.Context, deadline time.Time, request func(context.
 	return err
 }
 
-// A limit is the context of [WithDeadline]. Its timer stands still during [Await].
+// A limit is the context of [WithDeadline]. Its timer is stopped while any [Await]
+// waits, and starts again from the beginning when the last of them has returned.
 type limit struct {
 	context.Context
 	deadline time.Time

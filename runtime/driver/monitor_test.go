@@ -133,3 +133,16 @@ func TestVerdictDoesNotOutliveItsOutage(t *testing.T) {
 		})
 	}
 }
+
+func TestAnswerEndsAVerdictOfSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := driver.NewMonitor(pingAfter(time.Hour, nil))
+		if err := m.Check(t.Context()); !errors.Is(err, driver.ErrDown) {
+			t.Fatal(err)
+		}
+		time.AfterFunc(100*time.Millisecond, m.Answered)
+		if err := m.Check(t.Context()); err != nil {
+			t.Errorf("after a request was answered: %v", err)
+		}
+	})
+}

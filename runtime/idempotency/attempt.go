@@ -36,8 +36,8 @@ type attempt struct {
 	current   *driver.Record // what the record is then, if the attempt has found out
 }
 
-// newAttempt prepares to run the body in place of the previous record. If that is nil,
-// the attempt goes ahead only if it can lock and mark at once.
+// newAttempt prepares an attempt whose record will replace previous. Nil says that the record
+// has not been read. The attempt then goes ahead only if it can lock and mark in one exchange.
 func (o *operation) newAttempt(previous *driver.Record) *attempt {
 	a := &attempt{operation: o, id: newAttemptID(core.Lock.WatchdogLease(o.records.m)), unread: previous == nil}
 	if previous != nil {

@@ -176,6 +176,29 @@ func TestListWithAFixedLeaseRidesOutABlip(t *testing.T) {
 	})
 }
 
+// queuedRenewals is a store whose renewals wait for a minute in a queue that moves.
+type queuedRenewals struct{ driver.Store }
+
+func (queuedRenewals) Progress() uint64 { return uint64(time.Now().UnixNano()) }
+
+func (s queuedRenewals) Renew(ctx context.Context, renewals []driver.Renewal) {
+	_, err := driver.Await(ctx, s.Monitor(""), time.Time{}, s, time.After(time.Minute))
+	if err != nil {
+		for i := range renewals {
+			renewals[i].Err = err
+		}
+		return
+	}
+	s.Store.Renew(ctx, renewals)
+}
+
+func TestListWithAFixedLeaseOutlastsAQueueThatMoves(t *testing.T) {
+	withRig(t, func(r *rig) {
+		m := lock.NewManager(queuedRenewals{r.store})
+		r.want(m.Do(r.Context(), "a", nothing, lock.AlsoKeys("b"), lock.Lease(time.Hour), lock.Wait(0)), nil)
+	})
+}
+
 func TestAnothersLossAsTheCauseOfCancellation(t *testing.T) {
 	withRig(t, func(r *rig) {
 		holder := holdFor(r.Context(), r.other(), "b", 3*time.Second)

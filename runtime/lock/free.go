@@ -22,7 +22,7 @@ const (
 type release struct {
 	m      *Manager
 	leases []*lease                    // those that the store may still have
-	undo   func(context.Context) error // of a mark, which must succeed first
+	undo   func(context.Context) error // takes back a mark; the keys are freed only after that
 	brief  bool                        // the caller waits only for one short try, whose timeout is not reported
 	tried  bool                        // an earlier try may have freed the leases, so ErrLost does not prove a loss
 	gone   []*lease                    // those that the store no longer had

@@ -71,7 +71,7 @@ func safetyMargin(lease time.Duration) time.Duration {
 	return min(lease/10, 50*time.Millisecond) + lease/100
 }
 
-// wanted is how long the store should keep l from now.
+// wanted is how long from now the store should keep l.
 func (l *lease) wanted(now instant) time.Duration {
 	return max(min(l.length, l.fixedEnd.since(now)), l.keepUntil.since(now), time.Millisecond)
 }
