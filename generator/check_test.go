@@ -144,3 +144,73 @@ var (
 		}
 	}
 }
+
+// Each of these programs may be correct, for a reason that the checker cannot see.
+func TestUncertainFindingsDoNotFailGeneration(t *testing.T) {
+	t.Parallel()
+	const stock = `
+
+type Stock interface {
+	//lock:key="stock"
+	Reserve(ctx context.Context) error
+}
+
+type table struct{}
+
+func (table) Reserve(context.Context) error { return nil }
+
+func wrap(s Stock) Stock { return NewLockedStock(s, nil) }
+
+func use(s Stock) { s.Reserve(context.TODO()) }
+`
+	dir := newModule(t, map[string]string{
+		"fx/fx.go": "package fx\n\nfunc Module(...any) any { return nil }\n\nfunc Decorate(any) any { return nil }\n",
+		"app/module/main.go": `package main
+
+import ("context"; "example.com/shop/fx")
+
+func main() { fx.Module(func() Stock { return table{} }, fx.Module(fx.Decorate(wrap)), use) }` + stock,
+		"app/copy/main.go": `package main
+
+import "context"
+
+type app struct{ stock Stock }
+
+func (a app) lock() { a.stock = wrap(a.stock) }
+
+func main() { a := &app{table{}}; a.lock(); use(a.stock) }` + stock,
+		"app/stored/main.go": `package main
+
+import "context"
+
+var stored context.Context // a caller that holds the key may have set it
+
+//lock:key="stock"
+func buy(_ context.Context, s Stock) error { return s.Reserve(stored) }
+
+func main() { lockedBuy(nil)(stored, wrap(table{})) }` + stock,
+		"app/gin/main.go": `package main
+
+import ("context"; "net/http")
+
+// With ContextWithFallback, gin's context has the values of its request's context.
+type ginContext struct {
+	context.Context
+	Request *http.Request
+}
+
+//lock:key="stock"
+func buy(c *ginContext, s Stock) error { return s.Reserve(c) }
+
+func main() { lockedBuy(nil)(nil, wrap(table{})) }` + stock,
+	})
+	config := Config{Dir: dir, Patterns: []string{"./app/..."}}
+	if findings, err := Generate(t.Context(), config); err != nil || len(findings) > 0 {
+		t.Fatal(findings, err)
+	}
+	findings, err := Check(t.Context(), config)
+	want := []string{"app/copy/main.go", "app/gin/main.go", "app/module/main.go", "app/stored/main.go"}
+	if got := filesWith(t, dir, "", findings, err); !slices.Equal(got, want) {
+		t.Errorf("got %v", findings)
+	}
+}

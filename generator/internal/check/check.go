@@ -39,7 +39,8 @@ type Depth int
 const (
 	// Local checks how a package uses its own directives. Generation runs this check.
 	Local Depth = iota
-	// Full also checks how it uses the directives of other packages.
+	// Full also checks how it uses the directives of other packages, and reports code that
+	// is very likely wrong but may be correct.
 	Full
 )
 
@@ -63,6 +64,10 @@ type program struct {
 	implementations map[*types.Func][]implementation
 	bareCalls       map[site]bool // each x.M where x is an interface that may contain a bare value
 }
+
+// reportsUncertain reports whether a rule that a correct program can break applies. Such a
+// rule must not stop generation.
+func (p *program) reportsUncertain() bool { return p.depth == Full }
 
 // checker is one package of a program.
 type checker struct {

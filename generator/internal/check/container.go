@@ -109,8 +109,8 @@ func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
 	everywhere := false
 	for _, s := range decorating {
 		wraps := w.followToConstructor(func(w *walk) { w.inject([]site{s}, t, p) })
-		if module, limited := s.module(); wraps && limited {
-			modules, w.inModule = append(modules, module), s.pos()
+		if limits := s.decoratedModules(); wraps && len(limits) > 0 && w.reportsUncertain() {
+			modules, w.inModule = append(modules, limits...), s.pos()
 		} else if wraps {
 			everywhere = true
 		}
@@ -118,7 +118,9 @@ func (w *walk) supplyIn(binary *types.Package, t types.Type, p path) {
 	if everywhere {
 		return
 	}
-	getsWrapper := func(s site) bool { return slices.ContainsFunc(modules, s.isIn) }
+	getsWrapper := func(s site) bool {
+		return len(modules) > 0 && slices.ContainsFunc(s.modules(true), func(module site) bool { return slices.Contains(modules, module) })
+	}
 	w.inject(slices.DeleteFunc(providers, getsWrapper), t, p)
 	for _, target := range w.populated {
 		if v := target.variable(target.expr()); v != nil && isLinked(target) && !getsWrapper(target) && types.Identical(v.Type(), t) {

@@ -61,6 +61,12 @@ func (f function) usesContext(carrier int) bool {
 			return member == nil || member.Name() == getter || use.hasSource(member.Pkg())
 		}
 		destination := use.value().destination()
-		return destination == nil || !model.IsContext(destination)
+		return destination == nil || !model.IsContext(destination) || use.unpacksContexts()
 	})
+}
+
+// unpacksContexts reports whether the program asserts the type of a context anywhere. A
+// helper can get at the request's context that way, as in ctx.(*gin.Context).Request.
+func (x *index) unpacksContexts() bool {
+	return slices.ContainsFunc(x.assertions, func(operand site) bool { return model.IsContext(operand.value().typ()) })
 }

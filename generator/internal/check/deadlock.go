@@ -13,7 +13,7 @@ import (
 	"github.com/lockgen/lockgen/generator/internal/model"
 )
 
-// checkNested reports a call through a wrapper that must deadlock or fail, because its
+// checkNested reports a call through a wrapper that would deadlock or fail, because its
 // caller holds the same key.
 func (c *checker) checkNested(u *use) {
 	if !u.synchronous() || u.body.heldPolicy() == nil {
@@ -43,13 +43,16 @@ func (c *checker) checkNested(u *use) {
 		f := c.declared[u.body.function]
 		own := f.contextAt(held.Carrier)
 		root := u.body.rootContext(u.call.Args[u.policy.Carrier])
+		fresh, _ := root.(*ast.CallExpr)
+		isFresh := fresh != nil && u.body.isContextCall(fresh) && len(fresh.Args) == 0
+		if !isFresh && !c.reportsUncertain() {
+			return // a caller may have stored a context with the lock, or set gin's ContextWithFallback
+		}
 		if u.takesPlainContext() && u.body.isFrameworksContext(root, held) {
 			d.Message = fmt.Sprintf("%s would wait for the key that its caller %s holds, because %s does not carry the lock: pass %s", u.title(), caller, types.ExprString(root), own)
 			d.SuggestedFixes = finding.Replace("Pass the request's context", root.Pos(), root.End(), own)
 			break
 		}
-		fresh, _ := root.(*ast.CallExpr)
-		isFresh := fresh != nil && u.body.isContextCall(fresh) && len(fresh.Args) == 0
 		if !isFresh && f.usesContext(held.Carrier) {
 			return // root may be derived from the body's context
 		}

@@ -25,7 +25,7 @@ func (w *walk) reachReaders(v *types.Var, at site, p path) {
 			continue
 		}
 		rewrites = append(rewrites, use)
-		if local := use.discardedCopy(v, at); local != nil {
+		if local := use.discardedCopy(v, at); local != nil && w.reportsUncertain() {
 			copies = append(copies, local)
 		} else {
 			lasting = append(lasting, use)
@@ -91,10 +91,13 @@ func (s site) passesOn(field, local *types.Var) bool {
 	for s.ParentEdgeKind() == edge.SelectorExpr_X && s.variable(s.parent().expr()) != nil {
 		s = s.parent()
 	}
+	isReturned := s.ParentEdgeKind() == edge.ReturnStmt_Results
 	switch v := s.value(); {
+	case s.variable(s.expr()) == field && isReturned:
+		return slices.ContainsFunc(s.calls(s.enclosingFunction(), true), func(call site) bool { return call.storedIn() == field })
 	case !hasField(v.typ(), field):
 		return s.variable(s.expr()) == field && s.storedIn() == field && s.structVariable(v.target()) != local
-	case s.ParentEdgeKind() == edge.ReturnStmt_Results:
+	case isReturned:
 		calls := s.calls(s.enclosingFunction(), true)
 		return len(calls) == 0 || slices.ContainsFunc(calls, func(call site) bool { return !(value{call, v.position()}).isDropped() })
 	}
