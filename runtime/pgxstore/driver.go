@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 )
@@ -25,6 +26,19 @@ func (n nativeDriver) Direct() sqldriver.Connector {
 		return stdlib.GetConnector(*config.ConnConfig)
 	}
 	return stdlib.GetConnector(*config.ConnConfig, stdlib.OptionBeforeConnect(config.BeforeConnect))
+}
+
+// Pipeline runs statements as one batch, and counts the rows that the last one affected.
+func (nativeDriver) Pipeline(ctx context.Context, driverConn any, texts []string, args [][]any) (affected int64, err error) {
+	var batch pgx.Batch
+	for i, text := range texts {
+		batch.Queue(text, args[i]...).Exec(func(tag pgconn.CommandTag) error {
+			affected = tag.RowsAffected()
+			return nil
+		})
+	}
+	err = driverConn.(*stdlib.Conn).Conn().SendBatch(ctx, &batch).Close()
+	return affected, err
 }
 
 // Listen takes a connection out of the pool for good, so that it does not count against the limit.

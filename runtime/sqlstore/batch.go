@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -21,15 +22,19 @@ type batch struct {
 
 // A shape is what the operations in one statement have in common.
 type shape struct {
-	store *Store
-	kind  kind
-	lease time.Duration
+	store      *Store
+	kind       kind
+	lease      time.Duration
+	ifNoRecord bool // see operation.recordKey
 }
 
 func (b *batch) run(ctx context.Context, q querier) error {
 	s, sent := b.store, time.Now()
 	switch b.shape.kind {
 	case acquiring:
+		if b.ifNoRecord {
+			return s.insertIfNoRecord(ctx, q, b.ops)
+		}
 		for _, p := range b.pollers {
 			p.hint.hasRow = true
 		}
@@ -73,19 +78,30 @@ func (op *operation) renewed(sent time.Time) outcome {
 	return outcome{settled: true, grant: driver.Grant{Term: driver.Term{Start: sent, Length: op.lease}}}
 }
 
-// columns returns the ids, owners, keys and labels of the operations' claims, in the
-// order of the ids. Statements that lock rows in the same order cannot deadlock.
-func columns(ops []*operation) []any {
-	ops = slices.Clone(ops)
-	slices.SortFunc(ops, func(a, b *operation) int { return slices.Compare(a.claim.id, b.claim.id) })
-	var ids, owners, keys, labels list
-	for _, op := range ops {
-		ids, owners = append(ids, op.claim.id), append(owners, op.claim.owner)
-		if op.kind == acquiring {
-			keys, labels = append(keys, []byte(op.claim.req.Key)), append(labels, op.claim.labelJSON())
-		}
+// column returns one value of each operation. They are in the order of the rows' ids,
+// since statements that lock rows in the same order cannot deadlock.
+func column(ops []*operation, value func(*operation) any) list {
+	byID := func(a, b *operation) int { return bytes.Compare(a.claim.id, b.claim.id) }
+	values := make(list, len(ops))
+	for i, op := range slices.SortedFunc(slices.Values(ops), byID) {
+		values[i] = value(op)
 	}
-	return []any{ids, owners, keys, labels}
+	return values
+}
+
+// idsAndOwners returns the first two arguments of the statements about many keys.
+func idsAndOwners(ops []*operation) []any {
+	return []any{
+		column(ops, func(op *operation) any { return op.claim.id }),
+		column(ops, func(op *operation) any { return op.claim.owner }),
+	}
+}
+
+// newRows returns the first four arguments of lock_insert.
+func newRows(ops []*operation) []any {
+	return append(idsAndOwners(ops),
+		column(ops, func(op *operation) any { return []byte(op.claim.req.Key) }),
+		column(ops, func(op *operation) any { return op.claim.labelJSON() }))
 }
 
 // insertArgs returns the arguments of lock_insert, for rows that stay until keepUntil.
@@ -101,7 +117,13 @@ func (s *Store) landBy() int64 { return s.clock.estimate() + driver.MaxReplyTime
 // insert grants the keys that have no row. Only a lone claim may have a footprint.
 func (s *Store) insert(ctx context.Context, q querier, ops []*operation) error {
 	sent, landBy := time.Now(), s.landBy()
-	tokens, err := s.insertRows(ctx, q, insertArgs(columns(ops), ops[0].lease, ops[0].claim.footprint.landBy, landBy))
+	tokens, err := s.insertRows(ctx, q, insertArgs(newRows(ops), ops[0].lease, ops[0].claim.footprint.landBy, landBy))
+	noteInsert(ops, tokens, sent, landBy, err)
+	return err
+}
+
+// noteInsert grants the keys that an insert has returned tokens for.
+func noteInsert(ops []*operation, tokens map[string]int64, sent time.Time, landBy int64, err error) {
 	for _, op := range ops {
 		switch c := op.claim; {
 		case tokens[c.owner] > 0:
@@ -111,7 +133,6 @@ func (s *Store) insert(ctx context.Context, q querier, ops []*operation) error {
 			c.footprint.noteStrayInsert(landBy)
 		}
 	}
-	return err
 }
 
 func (f *footprint) noteStrayInsert(landBy int64) {
@@ -143,7 +164,7 @@ func (s *Store) insertRows(ctx context.Context, q querier, args []any) (map[stri
 // qualify, and if the statement then changes fewer, it counts as having missed them all.
 func (s *Store) change(ctx context.Context, q querier, name string, ops []*operation, more ...any) (map[string]int64, error) {
 	write, match := s.sql[name], s.sql[name+"_match"]
-	args := func() []any { return append(columns(ops)[:2], more...) }
+	args := func() []any { return append(idsAndOwners(ops), more...) }
 	if s.dialect != MySQL {
 		return write.numbers(ctx, q, args()...)
 	}

@@ -111,7 +111,11 @@ func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *dri
 	if swap != nil {
 		return s.acquireAndSwap(ctx, claims, swap)
 	}
-	d, ops := &s.dispatcher, operations(claims, acquiring)
+	return s.dispatcher.tryAll(ctx, operations(claims, acquiring))
+}
+
+// tryAll runs acquisitions that do not wait, and returns a zero grant for a busy key.
+func (d *dispatcher) tryAll(ctx context.Context, ops []*operation) ([]driver.Grant, error) {
 	for _, op := range ops {
 		op.noWait = true
 	}

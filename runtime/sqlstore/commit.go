@@ -76,7 +76,7 @@ func (t *transaction) end(finish func() error) error {
 		result <- err
 		t.close(err != nil)
 	}()
-	_, silence := driver.Await(context.Background(), t.store.monitor, time.Time{}, notQueued{}, closed)
+	_, silence := driver.Await(context.Background(), t.store.monitor, time.Time{}, nil, closed)
 	t.abandon()
 	select {
 	case err := <-result:

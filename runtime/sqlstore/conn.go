@@ -103,6 +103,7 @@ func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work fun
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var value T
+	place := &driver.Place{Replies: &queueProgress{pool: s.pool, deadline: deadline}}
 	run := func() error {
 		c, err := s.takeRecordConn(ctx)
 		if err != nil {
@@ -110,13 +111,14 @@ func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work fun
 		}
 		defer s.leaveRecordConn(c)
 		return c.run(ctx, func(ctx context.Context, q querier) (err error) {
+			place.Sent(0) // answers on other connections say nothing of a statement that waits for a row
 			value, err = work(ctx, q)
 			return err
 		})
 	}
 	done := make(chan error, 1)
 	go func() { done <- run() }()
-	switch failure, err := await(ctx, s, deadline, done); {
+	switch failure, err := await(ctx, s.pool, deadline, place, done); {
 	case err != nil:
 		return none, err
 	case failure != nil && ctx.Err() != nil:

@@ -49,6 +49,11 @@ type operation struct {
 	deadline time.Time // of an acquisition
 	done     chan outcome
 
+	// An acquisition with a recordKey takes its key only if there is no such record, and
+	// otherwise may be given that record. It makes one insert, and never polls.
+	recordKey string
+	record    driver.Record
+
 	noWait    bool     // it must not join the key's queue
 	last      bool     // it is the claim's last renewal
 	moot      bool     // nothing is left to ask the database
@@ -81,6 +86,8 @@ func (d *dispatcher) submit(ops ...*operation) {
 		if p == nil {
 			p = &poller{store: c.store, key: c.req.Key}
 			p.store.pollers[p.key] = p
+		} else if op.recordKey != "" {
+			op.moot = true // this process has the key, or waits for it
 		}
 		p.ops = slices.DeleteFunc(p.ops, func(old *operation) bool { return old.claim == c && old.abandoned })
 		p.ops = append(p.ops, op)
@@ -145,7 +152,7 @@ func (p *poller) next() (shape, []*operation) {
 		case op.kind == renewing && f.first,
 			op.kind == acquiring && f == footprint{} && i == 0 && !p.hint.hasRow,
 			op.kind == releasing && f == soleHolder && len(p.ops) == 1:
-			return shape{p.store, op.kind, op.lease}, p.ops[i : i+1]
+			return shape{p.store, op.kind, op.lease, op.recordKey != ""}, p.ops[i : i+1]
 		case op.kind == releasing && f == footprint{inRow: true, first: true} && len(p.ops) == 1 && op.claim.writes():
 			return shape{store: p.store, kind: vacating}, p.ops
 		}
@@ -155,9 +162,10 @@ func (p *poller) next() (shape, []*operation) {
 
 // wait returns the outcome of an operation that has been submitted.
 func (op *operation) wait(ctx context.Context) (driver.Grant, error) {
-	outcome, err := await(ctx, op.claim.store, op.deadline, op.done)
+	pool := op.claim.store.pool
+	outcome, err := await(ctx, pool, op.deadline, &queueProgress{pool: pool, deadline: op.deadline}, op.done)
 	if err != nil {
-		op.claim.store.dispatcher.abandon(op)
+		pool.dispatcher.abandon(op)
 		return driver.Grant{}, err
 	}
 	return outcome.grant, outcome.err

@@ -114,3 +114,13 @@ func scanRecord(rows *sql.Rows) (driver.Record, error) {
 	r.Key, r.Name, r.Updated = string(key), string(name), time.UnixMicro(updated)
 	return r, err
 }
+
+// inTransaction runs statements about a record in a running transaction.
+func inTransaction(ctx context.Context, scope *txscope.Scope, work func(querier) (driver.Record, error)) (record driver.Record, err error) {
+	t := transactionOf(scope)
+	err = scope.Do(ctx, func() (err error) {
+		record, err = work(t.conn)
+		return err
+	})
+	return record, t.store.explain(err)
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 )
 
 // A querier is a connection or a transaction.
@@ -53,15 +54,20 @@ func parsePieces(text string, qualify func(string) string) (pieces []piece) {
 	return pieces
 }
 
-// bind returns the text and the arguments that the database's driver takes.
-func (st *statement) bind(args []any) (string, []any) {
-	b := binder{dialect: st.dialect, args: args, text: make([]byte, 0, 1024)}
+// bind returns the text and the arguments that the database's driver takes. MySQL's
+// would spend a further round trip on preparing a statement that has arguments.
+func (st *statement) bind(args []any) (string, []any) { return st.write(args, st.dialect == MySQL) }
+
+// write returns the text, with the arguments in it as literals if inline is set.
+func (st *statement) write(args []any, inline bool) (text string, bound []any) {
+	b := binder{dialect: st.dialect, inline: inline, args: args, text: make([]byte, 0, 1024)}
 	b.write(st.pieces, -1)
 	return string(b.text), b.bound
 }
 
 type binder struct {
 	dialect     Dialect
+	inline      bool
 	args, bound []any
 	text        []byte
 }
@@ -78,18 +84,18 @@ func (b *binder) write(pieces []piece, item int) (more bool) {
 			continue
 		}
 		value := b.args[p.parameter-1]
-		if values, many := value.(list); many && item < 0 {
-			value = values.array()
-		} else if many {
+		if values, isList := value.(list); isList && item >= 0 {
 			value, more = values[item], item+1 < len(values)
+		} else if isList && !b.inline {
+			value = values.array()
 		}
-		switch b.dialect {
-		case MySQL:
-			b.text = appendLiteral(b.text, value)
-		case Postgres:
+		switch {
+		case b.inline:
+			b.writeLiteral(value)
+		case b.dialect == Postgres:
 			b.bound = append(b.bound, value)
 			b.text = strconv.AppendInt(append(b.text, '$'), int64(len(b.bound)), 10)
-		case SQLite:
+		default:
 			b.bound, b.text = append(b.bound, value), append(b.text, '?')
 		}
 	}
@@ -108,27 +114,45 @@ func (l list) array() string {
 			text = strconv.AppendQuote(text, item.(string))
 		}
 	}
-	return "{" + string(text[1:]) + "}"
+	return "{" + strings.TrimPrefix(string(text), ",") + "}"
 }
 
-// appendLiteral writes a value for MySQL, whose driver would spend a further
-// round trip on preparing a statement with placeholders. Text goes as hex digits,
-// so no key, character set or SQL mode can turn it into SQL.
-func appendLiteral(text []byte, value any) []byte {
+// writeLiteral writes a value for MySQL or PostgreSQL. Text goes as hex digits, so no
+// key, character set or setting can turn it into SQL.
+func (b *binder) writeLiteral(value any) {
 	switch v := value.(type) {
 	case nil:
-		return append(text, "NULL"...)
-	case int:
-		return strconv.AppendInt(text, int64(v), 10)
-	case int64:
-		return strconv.AppendInt(text, v, 10)
-	case string:
-		return appendLiteral(text, []byte(v))
+		b.text = append(b.text, "NULL"...)
+	case int, int64:
+		b.text = fmt.Append(b.text, v)
 	case []byte:
-		if v == nil {
-			return appendLiteral(text, nil)
+		switch {
+		case v == nil:
+			b.writeLiteral(nil)
+		case b.dialect == MySQL:
+			b.text = fmt.Appendf(b.text, "x'%x'", v)
+		default:
+			b.text = fmt.Appendf(b.text, `E'\\x%x'`, v)
 		}
-		return append(hex.AppendEncode(append(text, "x'"...), v), '\'')
+	case string:
+		if b.dialect == MySQL {
+			b.writeLiteral([]byte(v))
+			return
+		}
+		b.text = append(b.text, "E'"...)
+		for i := range len(v) {
+			b.text = hex.AppendEncode(append(b.text, `\x`...), []byte{v[i]})
+		}
+		b.text = append(b.text, '\'')
+	case list:
+		b.text = append(b.text, "ARRAY["...)
+		for i, item := range v {
+			if i > 0 {
+				b.text = append(b.text, ',')
+			}
+			b.writeLiteral(item)
+		}
+		b.text = append(b.text, ']')
 	default:
 		panic(fmt.Sprintf("sqlstore: no literal for a %T", value))
 	}

@@ -26,3 +26,11 @@ func TestBind(t *testing.T) {
 		}
 	}
 }
+
+func TestLiteralsForPostgres(t *testing.T) {
+	st := statement{dialect: Postgres, pieces: parsePieces("$1, $2, $3, $4, $5, $6", new(Store).qualify)}
+	got, bound := st.write([]any{"'", []byte(`\`), []byte{}, []byte(nil), list{[]byte{0}, []byte{255}}, list{}}, true)
+	if want := `E'\x27', E'\\x5c', E'\\x', NULL, ARRAY[E'\\x00',E'\\xff'], ARRAY[]`; got != want || bound != nil {
+		t.Errorf("got %q with %v, want %q", got, bound, want)
+	}
+}

@@ -30,7 +30,11 @@ func (s *Store) acquireAndSwap(ctx context.Context, claims []driver.Claim, swap 
 	var grants []driver.Grant
 	var err error
 	if !repeat {
-		grants, err = s.insertAndSwap(ctx, operations(claims, acquiring), swap)
+		firstTry := s.insertAndSwap
+		if swap.Next.Revision == swap.From {
+			firstTry = s.acquireIfNoRecord
+		}
+		grants, err = firstTry(ctx, operations(claims, acquiring), swap)
 		switch {
 		case err != nil || swap.Done():
 			return grants, err
@@ -74,38 +78,75 @@ func (s *Store) insertAndSwap(ctx context.Context, ops []*operation, swap *drive
 	}
 	s.dispatcher.dispatchAndUnlock()
 
-	insert := s.sql["lock_insert_and_swap"]
-	if swap.Next.Revision == swap.From {
-		insert = s.sql["lock_insert_if_no_record"]
-	}
 	// The statement may wait for a connection, and this call may give up on it meanwhile.
-	var sent time.Time
-	var landBy atomic.Int64
-	record, locks, lease := recordArgs(swap.From, swap.Next, swap.Keep), columns(ops), ops[0].lease
-	rows, err := withConn(ctx, s, ops[0].deadline, func(ctx context.Context, q querier) ([]driver.Record, error) {
-		sent = time.Now()
-		landBy.Store(s.landBy())
-		return collect(ctx, q, insert, scanRecord, slices.Concat(record, insertArgs(locks, lease, 0, landBy.Load()))...)
-	})
-	numbers := make(map[string]int64)
-	for _, row := range rows {
-		if row.State == driver.Absent { // see as_records
-			numbers[row.Attempt] = row.Updated.UnixMicro()
-		} else {
-			swap.Answered, swap.Current = true, row
-		}
+	type times struct {
+		sent   time.Time
+		landBy int64
 	}
+	var latest atomic.Pointer[times]
+	record, locks, lease := recordArgs(swap.From, swap.Next, swap.Keep), newRows(ops), ops[0].lease
+	rows, err := withConn(ctx, s, ops[0].deadline, func(ctx context.Context, q querier) ([]driver.Record, error) {
+		try := &times{time.Now(), s.landBy()}
+		latest.Store(try)
+		return collect(ctx, q, s.sql["lock_insert_and_swap"], scanRecord, slices.Concat(record, insertArgs(locks, lease, 0, try.landBy))...)
+	})
+	numbers, records := splitRows(rows)
+	swap.Current, swap.Answered = records[swap.Next.Key]
 	noteSwap(swap, numbers)
+	if try := latest.Load(); try != nil {
+		noteInsert(ops, numbers, try.sent, try.landBy, err)
+	}
 	grants := make([]driver.Grant, len(ops))
 	for i, op := range ops {
-		switch c := op.claim; {
-		case numbers[c.owner] > 0:
-			c.footprint, c.granted, grants[i] = soleHolder, swap.Done(), c.grant(sent, numbers[c.owner])
-		case inDoubt(err) && landBy.Load() != 0:
-			c.footprint.noteStrayInsert(landBy.Load())
-		}
+		grants[i], op.claim.granted = op.grant, swap.Done()
 	}
 	return grants, err
+}
+
+// acquireIfNoRecord makes the first try for new claims that leave the record as it is.
+// That waits for nobody's transaction, and so can share a batch with other calls.
+func (s *Store) acquireIfNoRecord(ctx context.Context, ops []*operation, swap *driver.Swap) ([]driver.Grant, error) {
+	for _, op := range ops {
+		op.recordKey = swap.Next.Key
+	}
+	grants, err := s.dispatcher.tryAll(ctx, ops)
+	switch {
+	case err != nil:
+	case !slices.Contains(grants, driver.Grant{}):
+		swap.Answered, swap.Current = true, swap.Next
+	case ops[0].record.State != driver.Absent:
+		swap.Answered, swap.Current = true, ops[0].record
+	}
+	return grants, err
+}
+
+// insertIfNoRecord is the batch of acquireIfNoRecord. It settles every operation.
+func (s *Store) insertIfNoRecord(ctx context.Context, q querier, ops []*operation) error {
+	sent, landBy := time.Now(), s.landBy()
+	recordKeys := column(ops, func(op *operation) any { return []byte(op.recordKey) })
+	rows, err := collect(ctx, q, s.sql["lock_insert_if_no_record"], scanRecord, append(insertArgs(newRows(ops), ops[0].lease, 0, landBy), recordKeys)...)
+	tokens, records := splitRows(rows)
+	noteInsert(ops, tokens, sent, landBy, err)
+	for _, op := range ops {
+		if err == nil && !op.settled {
+			op.record = records[op.recordKey]
+			op.settle(driver.ErrBusy)
+		}
+	}
+	return err
+}
+
+// splitRows parts the rows of as_records, by name, from the real records, by key.
+func splitRows(rows []driver.Record) (numbers map[string]int64, records map[string]driver.Record) {
+	numbers, records = make(map[string]int64), make(map[string]driver.Record)
+	for _, row := range rows {
+		if row.State == driver.Absent {
+			numbers[row.Attempt] = row.Updated.UnixMicro()
+		} else {
+			records[row.Key] = row
+		}
+	}
+	return numbers, records
 }
 
 // swapAndFree replaces a record, and if so frees those of the keys that nobody else wants.
@@ -114,7 +155,7 @@ func (s *Store) swapAndFree(ctx context.Context, ops []*operation, swap *driver.
 		return errors.ErrUnsupported
 	}
 	swap.Sent = true
-	args := append(recordArgs(swap.From, swap.Next, swap.Keep), columns(ops)...)
+	args := append(recordArgs(swap.From, swap.Next, swap.Keep), idsAndOwners(ops)...)
 	freed, err := withConn(ctx, s, time.Time{}, func(ctx context.Context, q querier) (map[string]int64, error) {
 		return s.sql["swap_and_lock_release"].numbers(ctx, q, args...)
 	})

@@ -27,7 +27,7 @@ type transaction struct {
 	isolation       sql.IsolationLevel
 	raisedForBinlog bool // MySQL does not allow the isolation level that was asked for
 	onReplica       bool // the connection leads to a server that takes no writes
-	swapped         bool // the outermost request's swap went with the BEGIN
+	createdRecord   bool // the record of the outermost request went with the BEGIN
 
 	// life is the context of the store's own statements. It is not the caller's,
 	// since drivers close the connection of a statement that is cut short.
@@ -125,7 +125,7 @@ func (t *transaction) openOnMySQL(ctx context.Context) error {
 		err = t.exec(ctx, "SET TRANSACTION"+isolationClause(t.isolation))
 	}
 	if err == nil {
-		err = t.guardOnMySQL(ctx, t.outermost)
+		err = t.lockOnMySQL(ctx, t.outermost)
 	}
 	if err == nil {
 		err = t.exec(ctx, marker)
@@ -167,7 +167,7 @@ func (t *transaction) exec(ctx context.Context, text string) error {
 func (t *transaction) request(ctx context.Context, deadline time.Time, statements func(context.Context) error) error {
 	replies := make(chan error, 1)
 	go func() { replies <- statements(t.life) }()
-	reply, err := driver.Await(ctx, t.store.monitor, deadline, notQueued{}, replies)
+	reply, err := driver.Await(ctx, t.store.monitor, deadline, nil, replies)
 	if err != nil {
 		t.abandon()
 		t.scope.Abort(err)
@@ -181,11 +181,6 @@ func (t *transaction) request(ctx context.Context, deadline time.Time, statement
 	}
 	return reply
 }
-
-// notQueued is the progress of a request that has a connection to itself.
-type notQueued struct{}
-
-func (notQueued) Progress() uint64 { return 0 }
 
 // Exec implements [txscope.Conn].
 func (t *transaction) Exec(text string) error {

@@ -40,7 +40,7 @@ func WithoutTx(ctx context.Context) context.Context { return txscope.Without(ctx
 // Transact implements [driver.Transactor].
 func (s *Store) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
 	for parent := txscope.Joined(ctx, s.db).Running(); parent != nil; parent = parent.Running() {
-		nested, err := parent.Nest(ctx, req, func() error { return guardNested(ctx, parent, req) }, body)
+		nested, err := parent.Nest(ctx, req, func() error { return lockNested(ctx, parent, req) }, body)
 		if nested {
 			return err
 		}
@@ -53,7 +53,7 @@ func (s *Store) Transact(ctx context.Context, req driver.TxRequest, body func(co
 	if err != nil {
 		return s.explain(err)
 	}
-	if t.swapped {
+	if t.createdRecord {
 		req.Swap.Answered, req.Swap.Current = true, req.Swap.Next
 	}
 	s.pruneIfDue()
@@ -72,7 +72,7 @@ func (s *Store) begin(ctx context.Context, req driver.TxRequest) (t *transaction
 		req.Deadline = req.Deadline.Add(driver.DeadlineGrace / 2)
 	}
 	// Between tries the connection goes back to the pool, and a new snapshot follows.
-	err = pollGuards(ctx, req.Deadline, func() (err error) {
+	err = retryWhileBusy(ctx, req.Deadline, func() (err error) {
 		_ = driver.Retry(ctx, req.Deadline, driver.RetryLimit, func() error { // err has the result
 			t, err = s.tryBegin(ctx, req)
 			// After a failover, pooled connections may lead to a primary that has been demoted.
@@ -91,8 +91,8 @@ func (s *Store) begin(ctx context.Context, req driver.TxRequest) (t *transaction
 	return t, err
 }
 
-// guardNested takes the keys of a nested call for the transaction of parent.
-func guardNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest) error {
+// lockNested takes the keys of a nested call for the transaction of parent.
+func lockNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest) error {
 	t := transactionOf(parent)
 	if t.store.dialect == SQLite || t.beganWith(req) {
 		return nil
@@ -101,13 +101,13 @@ func guardNested(ctx context.Context, parent *txscope.Scope, req driver.TxReques
 		return driver.Refuse("sqlstore: binlog_format=STATEMENT rules out READ COMMITTED, so a nested tx=true call " +
 			"could read data that is older than its lock: set binlog_format to ROW or MIXED, or give the outermost call its keys too")
 	}
-	return pollGuards(ctx, req.Deadline, func() error {
+	return retryWhileBusy(ctx, req.Deadline, func() error {
 		return parent.Do(ctx, func() error {
 			return t.request(context.Background(), time.Time{}, func(ctx context.Context) error {
 				if t.store.dialect == MySQL {
-					return t.guardOnMySQL(ctx, req)
+					return t.lockOnMySQL(ctx, req)
 				}
-				err := t.guardOnPostgres(ctx, t.store.text("guard"), req)
+				err := t.lockOnPostgres(ctx, req)
 				if errors.Is(err, errLockTableFull) {
 					return errors.New(err.Error()) // the error has spoilt the transaction, so no other try follows
 				}
@@ -132,14 +132,4 @@ func (t *transaction) blocks(req driver.TxRequest) bool {
 func (t *transaction) beganWithKey(key string) bool {
 	_, found := slices.BinarySearch(t.outermost.Keys, key)
 	return found
-}
-
-// inTransaction runs statements about a record in a running transaction.
-func inTransaction(ctx context.Context, scope *txscope.Scope, work func(querier) (driver.Record, error)) (record driver.Record, err error) {
-	t := transactionOf(scope)
-	err = scope.Do(ctx, func() (err error) {
-		record, err = work(t.conn)
-		return err
-	})
-	return record, t.store.explain(err)
 }

@@ -3,31 +3,33 @@ package sqlstore
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// await waits for the result of some statements, as long as the database answers any.
-// The statements themselves end after [driver.MaxReplyTimeout].
-func await[T any](ctx context.Context, s *Store, deadline time.Time, results <-chan T) (T, error) {
-	result, err := driver.Await(ctx, s.monitor, deadline, &progress{store: s, deadline: deadline}, results)
-	if err != nil && ctx.Err() != nil && s.pool.full() {
+// await is [driver.Await], with an error that names a full pool if ctx ends.
+func await[T any](ctx context.Context, p *pool, deadline time.Time, request driver.Progresser, results <-chan T) (T, error) {
+	result, err := driver.Await(ctx, p.monitor, deadline, request, results)
+	if err != nil && ctx.Err() != nil && p.full() {
 		err = fmt.Errorf("%w, while %w", err, errPoolFull)
 	}
 	return result, err
 }
 
-// A progress lets a call wait for a full pool as long as it has time, like any query.
-type progress struct {
-	store    *Store
-	deadline time.Time
-	fullPool uint64 // how often that was the case
+// queueProgress is the progress of a request that waits for a connection. It counts every
+// answer of the database. Until the deadline it also counts each look at a full pool, so
+// that a call may wait for a connection as long as any query would.
+type queueProgress struct {
+	pool      *pool
+	deadline  time.Time // zero for none
+	timesFull atomic.Uint64
 }
 
-func (p *progress) Progress() uint64 {
-	if (p.deadline.IsZero() || time.Now().Before(p.deadline)) && p.store.pool.full() {
-		p.fullPool++
+func (q *queueProgress) Progress() uint64 {
+	if (q.deadline.IsZero() || time.Now().Before(q.deadline)) && q.pool.full() {
+		q.timesFull.Add(1)
 	}
-	return p.store.monitor.Progress() + p.fullPool
+	return q.pool.monitor.Progress() + q.timesFull.Load()
 }

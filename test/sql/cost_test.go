@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -94,6 +96,51 @@ func TestIdempotentCallCostsTwoStatementsOnPostgres(t *testing.T) {
 			if n := tap.statements() - before; n != want || d.keyRows(t) != 0 {
 				t.Errorf("run %d took %d statements, want %d, and left %d rows", run, n, want, d.keyRows(t))
 			}
+		}
+	})
+}
+
+func TestConcurrentLooksAtRecordsShareStatements(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		// Every third call has a record, some of them large, and every fifth a busy key.
+		other, stored := d.store(t, client{}), make([]driver.Record, 90)
+		for i := range stored {
+			stored[i].Key = fmt.Sprint("pay:", i)
+			if i%3 == 0 {
+				stored[i] = succeeded(stored[i].Key)
+				stored[i].Result = make([]byte, 1+i/80*100_000)
+				_, err := other.SwapRecord(t.Context(), driver.Revision{}, stored[i], 0)
+				must(t, err)
+			}
+			if i%5 == 0 {
+				take(t, other, request(strconv.Itoa(i)))
+			}
+		}
+		var inserts atomic.Int64
+		store := d.store(t, client{conns: 2, tap: &tap{before: func(text string) {
+			if strings.Contains(text, insertLock) {
+				inserts.Add(1)
+				time.Sleep(100 * time.Millisecond)
+			}
+		}}})
+		var calls sync.WaitGroup
+		for i, record := range stored {
+			calls.Go(func() {
+				look := &driver.Swap{Next: driver.Record{Key: record.Key}}
+				grants, err := store.AcquireAll(t.Context(), []driver.Claim{store.Claim(request(strconv.Itoa(i)))}, look)
+				switch {
+				case err != nil:
+					t.Error(err)
+				case (grants[0].Token > 0) != (i%3 != 0 && i%5 != 0):
+					t.Errorf("call %d got the grant %+v", i, grants[0])
+				case !look.Answered || look.Current.Revision != record.Revision || len(look.Current.Result) != len(record.Result):
+					t.Errorf("call %d found the record %+v, want %+v", i, look.Current.Revision, record.Revision)
+				}
+			})
+		}
+		calls.Wait()
+		if n, rows := inserts.Load(), d.keyRows(t); n > 30 || rows != 18+48 {
+			t.Errorf("90 calls took %d inserts, and %d keys are held, want 66", n, rows)
 		}
 	})
 }

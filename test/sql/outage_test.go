@@ -78,6 +78,27 @@ func TestKeptConnectionThatTheServerClosedIsNoOutage(t *testing.T) {
 	})
 }
 
+func TestRecordThatWaitsForARowGivesUpWhileOthersAreAnswered(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		store := d.store(t, client{})
+		create := func(ctx context.Context) error {
+			_, err := store.SwapRecord(ctx, driver.Revision{}, succeeded("pay"), 0)
+			return err
+		}
+		defer keepOpen(t, store, keys(patience, "k"), create)(nil) //nolint:errcheck // only frees the row
+		result := make(chan error, 1)
+		go func() { result <- driver.WithDeadline(t.Context(), time.Now(), create) }()
+		for len(result) == 0 {
+			inspect(t, store, "other")
+			time.Sleep(20 * time.Millisecond)
+		}
+		// The statement's own timeout, which is ten times as long, says "in time".
+		if err := <-result; !errors.Is(err, driver.ErrNoReply) || !strings.Contains(err.Error(), "within") {
+			t.Errorf("got error %v, want one for a wait that has run out", err)
+		}
+	})
+}
+
 // A muteConn sends nothing once it is muted, like a connection that a firewall has forgotten.
 type muteConn struct {
 	net.Conn

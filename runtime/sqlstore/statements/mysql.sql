@@ -63,7 +63,7 @@ SET attempt = $2, state = $3, name = $4, fingerprint = $5, result = $6,
     updated_at = LAST_INSERT_ID({now}), expires_at = {now} + $7
 WHERE record_key = $1 AND attempt = $8 AND state = $9 AND {record_live}
 
--- name: guard
+-- name: tx_lock
 -- Takes a named lock for each row of <names>, in order, until <take> is 0 for one.
 -- Returns whether it met such a busy name, and whether the server may be a replica.
 -- The inner LIMIT keeps MySQL from copying the condition into each row of the union.

@@ -53,8 +53,9 @@ length(set_config('synchronous_commit', 'off', true))
 -- Here and in held, a subquery hides each array's length from the planner, which would
 -- otherwise plan anew for every call.
 INSERT INTO lockgen_locks ({insert_columns})
-SELECT *, $5::bigint, {now}, {now} + $6, 0, $7::bytea, $8::bigint
+SELECT id, owner, lock_key, label, $5::bigint, {now}, {now} + $6, 0, $7::bytea, $8::bigint
 FROM unnest((SELECT $1::bytea[]), (SELECT $2::text[]), (SELECT $3::bytea[]), (SELECT $4::bytea[]))
+    WITH ORDINALITY AS wanted (id, owner, lock_key, label, position)
 WHERE {clock} < $9
 
 -- name: block_of_taken
@@ -111,57 +112,62 @@ SELECT leaver, (
     )) WHEN 0 THEN {commit_lazily} ELSE 1 END FROM taken
 ) FROM leaving
 
--- name: taken_if_no_record
-WITH taken AS (
-    {insert_locks+9} AND NOT EXISTS (SELECT FROM lockgen_records WHERE record_key = $1)
-    ON CONFLICT DO NOTHING RETURNING owner
-)
-
--- name: if_all_taken
-FROM taken HAVING count(*) = cardinality($11::text[])
+-- name: record_values
+$1::bytea, $2::text, $3::text, $4::bytea, $5::bytea, $6::bytea
 
 -- name: as_records
 -- Gives names and numbers the columns of a record without a state: its attempt and its time.
 SELECT NULL::bytea, name, '', NULL::bytea, NULL::bytea, number, NULL::bytea FROM
 
--- name: and_the_record
-AS numbers (name, number) UNION ALL {record_select}
-
 -- name: lock_insert_and_swap
 -- $1 to $9 as for record_update, then as for lock_insert. Takes keys only if there is no record,
 -- and creates the record only if it took them all. If there is a record, it returns that.
-{taken_if_no_record}, swapped AS (
-    {insert_into_records} SELECT $1::bytea, $2::text, $3::text, $4::bytea, $5::bytea, $6::bytea, {now}, {now} + $7
-    {if_all_taken} ON CONFLICT DO NOTHING RETURNING updated_at
+WITH taken AS (
+    {insert_locks+9} AND NOT EXISTS (SELECT FROM lockgen_records WHERE record_key = $1)
+    ON CONFLICT DO NOTHING RETURNING owner
+), swapped AS (
+    {insert_into_records} SELECT {record_values}, {now}, {now} + $7
+    FROM taken HAVING count(*) = cardinality($11::text[]) ON CONFLICT DO NOTHING RETURNING updated_at
 )
-{as_records} (SELECT 'record', updated_at FROM swapped UNION ALL {tokens_of_taken}) {and_the_record}
+{as_records} (SELECT 'record', updated_at FROM swapped UNION ALL {tokens_of_taken}) AS numbers (name, number)
+UNION ALL {record_select}
 
 -- name: lock_insert_if_no_record
--- As lock_insert_and_swap, but creates no record.
-{taken_if_no_record} {as_records} (SELECT 'record', {now} {if_all_taken} UNION ALL {tokens_of_taken}) {and_the_record}
+-- As lock_insert, and $10 a record's key for each id. Takes only the keys that have no such record.
+-- Returns the records too, but for large ones, which would hold up the connections of the locks.
+WITH found AS (
+    SELECT record_key, attempt, state, name, fingerprint, updated_at, result FROM lockgen_records
+    WHERE record_key = ANY((SELECT $10::bytea[])::bytea[]) AND {record_live}
+), taken AS (
+    {insert_locks} AND ((SELECT $10::bytea[]))[position] NOT IN (SELECT record_key FROM found)
+    ON CONFLICT DO NOTHING RETURNING owner
+)
+{as_records} ({tokens_of_taken}) AS numbers (name, number)
+UNION ALL SELECT * FROM found WHERE coalesce(length(result), 0) <= 16384
 
 -- name: swap_and_lock_release
 -- $1 to $9 as for record_update, then as for lock_release. Frees keys only if it replaced the record.
 WITH swapped AS ({record_update}), freed AS ({delete_held+9} AND EXISTS (SELECT FROM swapped) {returning_owner})
 SELECT 'record', updated_at FROM swapped UNION ALL SELECT * FROM freed
 
--- name: guard
--- Returns one row if the transaction gets its guards, and otherwise none.
-{check_writable}; SELECT WHERE {guards_taken}
+-- name: tx_lock
+-- $1 keys, each after a zero byte. Returns one row if the transaction gets its locks, and otherwise none.
+SELECT WHERE {tx_locks_taken}
 
--- name: guard_and_insert
--- Creates a record that does not expire, if the transaction gets its guards. Affects one row or none.
-{insert_into_records} SELECT <record>, {now}, NULL WHERE {guards_taken} ON CONFLICT DO NOTHING
+-- name: tx_lock_and_insert_record
+-- $1 to $9 as for record_update, then as for tx_lock. Creates a record that does not expire,
+-- if the transaction gets its locks. Affects one row or none.
+{insert_into_records} SELECT {record_values}, {now}, NULL WHERE {tx_locks_taken+9} ON CONFLICT DO NOTHING
 
--- name: guards_taken
--- Takes an advisory lock on each of <keys>, in order, until one is busy. Each begins with a zero byte.
+-- name: tx_locks_taken
+-- Takes an advisory lock on each key, in order, until one is busy. <try_lock> is the function for the mode.
 --
 -- The number of a lock is the first 8 bytes of SHA-256(OID, a zero byte, key), with
 -- the OID of lockgen_schema in decimal. That keeps the schemas of one database apart.
 -- The OID changes with a restore, so it is read here each time. Reading the table
 -- also keeps it from being dropped, and so the OID from changing, under a holder.
 NOT EXISTS (
-    SELECT FROM unnest(ARRAY[<keys>]::bytea[]) AS key
+    SELECT FROM unnest((SELECT $1::bytea[])) AS key
     WHERE <try_lock>(('x' || left(encode(sha256(
         (SELECT tableoid::text::bytea FROM lockgen_schema LIMIT 1) || key
     ), 'hex'), 16))::bit(64)::bigint) IS NOT TRUE
