@@ -16,6 +16,7 @@ import (
 type batch struct {
 	shape
 	pollers []*poller
+	pushed  bool         // it has joined the queue for a connection
 	ops     []*operation // set when it starts
 	abort   func()
 }
@@ -30,7 +31,7 @@ type shape struct {
 
 func (b *batch) run(ctx context.Context, q querier) error {
 	s, sent := b.store, time.Now()
-	switch b.shape.kind {
+	switch b.kind {
 	case acquiring:
 		if b.ifNoRecord {
 			return s.insertIfNoRecord(ctx, q, b.ops)
@@ -43,7 +44,7 @@ func (b *batch) run(ctx context.Context, q querier) error {
 		}
 		return b.pollers[0].joinQueue(ctx, q, b.ops[0])
 	case renewing:
-		renewed, err := s.change(ctx, q, "lock_renew", b.ops, span(b.shape.lease), s.serial.Add(1))
+		renewed, err := s.change(ctx, q, "lock_renew", b.ops, span(b.lease), s.serial.Add(1))
 		for _, op := range b.ops {
 			if renewed[op.claim.owner] > 0 {
 				op.outcome = op.renewed(sent)

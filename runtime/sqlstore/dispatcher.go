@@ -17,6 +17,12 @@ const (
 
 	// maxBatch is the most keys that one statement takes, renews or frees.
 	maxBatch = 250
+
+	// While maxAlike batches of one shape are under way, the next one gathers keys until one
+	// of them ends. Many small statements would each cost a commit and take a connection
+	// from the bodies. It waits no longer than maxLinger, in case the others are stuck.
+	maxAlike  = 2
+	maxLinger = 10 * time.Millisecond
 )
 
 // A dispatcher runs the batches of lock statements. A batch keeps taking in keys
@@ -32,13 +38,14 @@ type dispatcher struct {
 	// would wait behind a whole burst of them, while the connections stood still.
 	callers sync.Mutex
 
-	mu      sync.Mutex // unlock it with dispatchAndUnlock
-	queue   []*batch
-	open    map[shape]*batch // those in the queue that have room
-	idle    []*sql.Conn
-	running int          // batches
-	dialing int          // goroutines that wait for a connection from the pool
-	settled []*operation // their callers are yet to be told
+	mu       sync.Mutex // unlock it with dispatchAndUnlock
+	queue    []*batch
+	open     map[shape]*batch // those that have not started, and have room
+	underWay map[shape]int    // counts the batches that are queued or running
+	idle     []*sql.Conn
+	running  int          // batches
+	dialing  int          // goroutines that wait for a connection from the pool
+	settled  []*operation // their callers are yet to be told
 
 	reservation reservation
 }
@@ -57,15 +64,35 @@ func (d *dispatcher) enqueue(p *poller) {
 	if b == nil {
 		b = &batch{shape: shape}
 		d.open[shape] = b
-		if shape.kind == renewing {
-			d.queue = slices.Insert(d.queue, 0, b)
-		} else {
-			d.queue = append(d.queue, b)
-		}
 	}
 	b.pollers, p.batch = append(b.pollers, p), b
-	if len(b.pollers) == maxBatch || shape.kind == polling {
+	full := len(b.pollers) == maxBatch || shape.kind == polling
+	if full {
 		delete(d.open, shape)
+	}
+	switch urgent := shape.kind == renewing || shape.kind == vacating; {
+	case full || urgent || d.underWay[shape] < maxAlike:
+		d.push(b)
+	case len(b.pollers) == 1:
+		time.AfterFunc(maxLinger, func() {
+			d.mu.Lock()
+			defer d.dispatchAndUnlock()
+			d.push(b)
+		})
+	}
+}
+
+// push puts a batch into the queue for a connection, unless that has been done. The caller holds d.mu.
+func (d *dispatcher) push(b *batch) {
+	if b.pushed {
+		return
+	}
+	b.pushed = true
+	d.underWay[b.shape]++
+	if b.kind == renewing {
+		d.queue = slices.Insert(d.queue, 0, b)
+	} else {
+		d.queue = append(d.queue, b)
 	}
 }
 
@@ -101,7 +128,7 @@ func (d *dispatcher) maxConns() int {
 	switch {
 	case d.pool.dialect == SQLite: // a second writer would only collide with the first
 		return 1
-	case d.queue[0].shape.kind == renewing:
+	case d.queue[0].kind == renewing:
 		return lockConns + 1
 	}
 	return lockConns
@@ -141,6 +168,13 @@ func (d *dispatcher) run(ctx context.Context, b *batch, borrowed *sql.Conn) {
 
 // finish fails what a batch has left unsettled if err is set, and moves its keys on.
 func (d *dispatcher) finish(b *batch, err error) {
+	d.underWay[b.shape]--
+	if d.underWay[b.shape] == 0 {
+		delete(d.underWay, b.shape)
+	}
+	if next := d.open[b.shape]; next != nil {
+		d.push(next)
+	}
 	for _, op := range b.ops {
 		switch {
 		case op.settled || err == nil:

@@ -2,7 +2,6 @@ package sqlstore
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,9 +18,6 @@ const (
 
 	// listenerLife bounds the time for which a connection that died in silence slows hand-offs.
 	listenerLife = time.Minute
-
-	// firstListeningPause is the time to the first poll of a waiter that does not know its place.
-	firstListeningPause = 3 * minListeningPause
 )
 
 // A notifier is the driver of a *sql.DB that can receive PostgreSQL's notifications.
@@ -83,26 +79,6 @@ func (s *Store) listen(source notifier) {
 		_ = driver.Sleep(ctx, listenerIdle)
 		l.running.Store(false)
 	}
-}
-
-// joinQueue tries to queue a claim for a hand-off in one statement. A poll would mostly
-// lose the row of a hot key to the next hand-off, and the queue would run dry.
-func (p *poller) joinQueue(ctx context.Context, q querier, op *operation) error {
-	c, s, sent := op.claim, op.claim.store, time.Now()
-	label, landBy := c.waiter(0).HandOff, s.landBy()
-	if label == nil || op.noWait || c.req.Expired(sent.Add(firstListeningPause)) {
-		return nil
-	}
-	until, err := s.sql["lock_join"].number(ctx, q, c.id, c.owner, base64.StdEncoding.EncodeToString(label), placeLife.Microseconds(), landBy)
-	if inDoubt(err) {
-		c.footprint.noteStrayInsert(landBy) // what shuts out an insert shuts out this too
-	}
-	if until > 0 {
-		op.waiting, op.placeUntil, op.place = true, until, driver.Term{Start: sent, Length: placeLife}
-		c.footprint.inRow, p.hint.pollAt = true, sent.Add(firstListeningPause)
-		s.keepListening()
-	}
-	return err
 }
 
 // notification returns the channel and the payload that wake a row's first waiter,

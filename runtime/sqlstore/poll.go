@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"encoding/base64"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -25,12 +26,41 @@ const (
 	placeRefresh = time.Second
 )
 
+// joinQueue tries to queue a writer in one statement, on PostgreSQL. A poll would mostly
+// lose the row of a hot key to the next holder, and the writer would not get in line.
+func (p *poller) joinQueue(ctx context.Context, q querier, op *operation) error {
+	c, s, sent := op.claim, p.store, time.Now()
+	e, landBy := c.waiter(0), s.landBy()
+	pollAt := sent.Add(3 * e.shortestPause()) // it does not know its place yet
+	if s.dialect != Postgres || !c.writes() || op.noWait || c.req.Expired(pollAt) {
+		return nil
+	}
+	until, err := s.sql["lock_join"].number(ctx, q, c.id, c.owner, base64.StdEncoding.EncodeToString(e.HandOff), placeLife.Microseconds(), landBy)
+	if inDoubt(err) {
+		c.footprint.noteStrayInsert(landBy) // what shuts out an insert shuts out this too
+	}
+	if until > 0 {
+		op.waiting, op.placeUntil, op.place = true, until, driver.Term{Start: sent, Length: placeLife}
+		c.footprint.inRow, p.hint.pollAt = true, pollAt
+		s.keepListening()
+	}
+	return err
+}
+
+// shortestPause is the time between the polls of a waiter at the front of a queue that moves.
+func (e entry) shortestPause() time.Duration {
+	if e.HandOff != nil {
+		return minListeningPause
+	}
+	return minPause
+}
+
 // poll reads the key's row, applies the operations to it and writes it back. The
 // acquisitions that it leaves unsettled are tried again.
 func (p *poller) poll(ctx context.Context, q querier, ops []*operation) error {
 	s, sent := p.store, time.Now()
-	r, err := s.loadRow(ctx, q, p.key)
-	if err != nil {
+	r, granted, err := p.load(ctx, q, ops)
+	if err != nil || granted {
 		return err
 	}
 	if i := slices.IndexFunc(ops, func(op *operation) bool { return op.kind == acquiring }); i >= 0 && !r.exists {
@@ -68,6 +98,23 @@ func (p *poller) poll(ctx context.Context, q querier, ops []*operation) error {
 	return nil
 }
 
+// load reads the key's row. A lone waiter may be granted the key in the same statement.
+func (p *poller) load(ctx context.Context, q querier, ops []*operation) (r *row, granted bool, err error) {
+	op, c, sent := ops[0], ops[0].claim, time.Now()
+	if p.store.dialect != Postgres || len(ops) > 1 || !op.waiting || !c.writes() || c.footprint != (footprint{inRow: true}) {
+		r, err = p.store.loadRow(ctx, q, p.key)
+		return r, false, err
+	}
+	r, token, err := p.store.takeOrLoadRow(ctx, q, op)
+	if err != nil || token == 0 {
+		// If this statement lands late, it does nothing once the claim has left its place.
+		return r, false, err
+	}
+	c.footprint = footprint{inRow: true, first: true, alone: len(r.waiters) == 1 && r.keepUntil == 0}
+	op.outcome, op.waiting = outcome{settled: true, grant: c.grant(sent, token)}, false
+	return r, true, nil
+}
+
 // planPoll sets the time of the next poll. That is soon while the queue moves and
 // for those near its front, and later and later while one holder stays.
 func (p *poller) planPoll(r *row, ops []*operation) {
@@ -80,12 +127,8 @@ func (p *poller) planPoll(r *row, ops []*operation) {
 	}
 	pause := maxPause
 	for place, e := range r.waiters {
-		step := minPause
-		if e.HandOff != nil {
-			step = minListeningPause
-		}
 		if strings.HasPrefix(e.Owner, p.store.ownerPrefix) {
-			pause = min(pause, step*time.Duration(1+place)+now.Sub(p.hint.movedAt)/3)
+			pause = min(pause, e.shortestPause()*time.Duration(1+place)+now.Sub(p.hint.movedAt)/3)
 		}
 	}
 	pause = min(pause-rand.N(pause/4), duration(front.Until-r.now))

@@ -186,7 +186,7 @@ func (d *dispatcher) abandon(ops ...*operation) {
 		// But cutting a hand-off would end PostgreSQL's wait for its synchronous standby, and
 		// tell the waiter of a grant that a failover loses. Its own timeout outlasts that grant.
 		wanted := func(other *operation) bool { return !other.abandoned }
-		if b := p.batch; p.running && b.shape.kind != vacating && (op.kind == renewing || !slices.ContainsFunc(b.ops, wanted)) {
+		if b := p.batch; p.running && b.kind != vacating && (op.kind == renewing || !slices.ContainsFunc(b.ops, wanted)) {
 			time.AfterFunc(driver.DeadlineGrace, b.abort)
 		}
 		d.schedule(p)

@@ -56,7 +56,7 @@ func poolOf(db *sql.DB, dialect Dialect) *pool {
 
 	p := &pool{db: db, dialect: dialect, recordSlots: make(txscope.Semaphore, recordConns), passedOn: make(chan *conn)}
 	p.monitor = driver.NewMonitor(p.ping)
-	p.dispatcher = dispatcher{pool: p, open: make(map[shape]*batch)}
+	p.dispatcher = dispatcher{pool: p, open: make(map[shape]*batch), underWay: make(map[shape]int)}
 	if dialect == SQLite {
 		p.fileWriter = make(txscope.Semaphore, 1)
 	}

@@ -74,7 +74,10 @@ func rowID(key string) []byte {
 	return sum[:]
 }
 
-func scanRow(rows *sql.Rows) (*row, error) {
+func scanRow(rows *sql.Rows) (*row, error) { return scanRowAnd(rows) }
+
+// scanRowAnd scans lock_columns and any that follow them.
+func scanRowAnd(rows *sql.Rows, more ...any) (*row, error) {
 	var (
 		r                          = &row{exists: true}
 		first                      entry
@@ -82,8 +85,8 @@ func scanRow(rows *sql.Rows) (*row, error) {
 		key, labelJSON, othersJSON []byte
 		othersUntil                int64
 	)
-	err := rows.Scan(&key, &r.revision, &first.Owner, &labelJSON, &first.Since, &first.Until, &first.Renewal,
-		&othersJSON, &othersUntil, &r.now)
+	err := rows.Scan(append([]any{&key, &r.revision, &first.Owner, &labelJSON, &first.Since, &first.Until, &first.Renewal,
+		&othersJSON, &othersUntil, &r.now}, more...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -154,8 +157,25 @@ func (r *row) remove(owner string) {
 
 // loadRow reads a key's row, which need not exist, and the database's time.
 func (s *Store) loadRow(ctx context.Context, q querier, key string) (*row, error) {
+	return s.queryRow(ctx, q, key, s.sql["lock_select"], scanRow)
+}
+
+// takeOrLoadRow is loadRow for a writer that waits on PostgreSQL. If the writer is first in
+// the queue and the key is free, the same statement grants the key and returns a token.
+// That saves a round trip, in which a rival would often change the row.
+func (s *Store) takeOrLoadRow(ctx context.Context, q querier, op *operation) (r *row, token int64, err error) {
+	c := op.claim
+	place, _ := json.Marshal(c.waiter(op.placeUntil)) // strings and numbers always encode
+	scan := func(rows *sql.Rows) (*row, error) { return scanRowAnd(rows, &token) }
+	r, err = s.queryRow(ctx, q, c.req.Key, s.sql["lock_take_or_select"], scan,
+		c.owner, c.labelJSON(), span(op.lease), op.placeUntil, append([]byte(`{"waiters":[`), place...))
+	return r, token, err
+}
+
+// queryRow runs a statement whose arguments are the id of the key's row and more.
+func (s *Store) queryRow(ctx context.Context, q querier, key string, st *statement, scan func(*sql.Rows) (*row, error), more ...any) (*row, error) {
 	r := &row{key: key}
-	found, err := collect(ctx, q, s.sql["lock_select"], scanRow, rowID(key))
+	found, err := collect(ctx, q, st, scan, append([]any{rowID(key)}, more...)...)
 	if len(found) > 0 {
 		r = found[0]
 	} else if err == nil {

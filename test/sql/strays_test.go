@@ -16,6 +16,7 @@ import (
 const (
 	insertLock = "INSERT"
 	updateLock = "UPDATE lockgen_locks"
+	takeLock   = " " + updateLock // how a writer polls on PostgreSQL
 	deleteLock = "DELETE FROM lockgen_locks"
 )
 
@@ -160,6 +161,31 @@ func TestUpdateThatLandsAfterItsWithdrawalTakesNothing(t *testing.T) {
 	})
 }
 
+func TestPollThatLandsLateTakesTheKeyOnlyFromItsOwnPlace(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		store, tap := d.tapped(t)
+		other, db := d.store(t, client{}), d.patient(t)
+		for _, withdrawn := range []bool{true, false} {
+			holder, _ := take(t, other, request("k"))
+			tap.loseRequest(takeLock)
+			claim := store.Claim(request("k"))
+			_, err := claim.Acquire(t.Context())
+			want(t, err, errTapped)
+			tap.deliver(t, db) // while the key is held
+			if withdrawn {
+				must(t, claim.Release(t.Context()))
+			}
+			must(t, holder.Release(t.Context()))
+			tap.deliver(t, db)
+			if state := inspect(t, other, "k"); withdrawn != (len(state.Holders) == 0) || state.Waiters > 0 {
+				t.Errorf("for a claim with withdrawn=%v, the key is %+v", withdrawn, state)
+			}
+			must(t, claim.Release(t.Context()))
+			wantFree(t, other, "k")
+		}
+	})
+}
+
 func TestGrantWhoseReplyWasLostLeavesNoRow(t *testing.T) {
 	on(t, allDialects, func(t *testing.T, d database) {
 		store, tap := d.tapped(t)
@@ -252,7 +278,11 @@ func TestOnlyAFailureAfterAnAnswerIsAnInterruption(t *testing.T) {
 			failed <- err
 		}()
 		eventually(t, "the claim is queued", func() bool { return inspect(t, other, "k").Waiters == 1 })
-		tap.loseRequest("SELECT")
+		poll := "SELECT"
+		if d.dialect == sqlstore.Postgres {
+			poll = takeLock
+		}
+		tap.loseRequest(poll)
 		want(t, <-failed, driver.ErrInterrupted)
 
 		tap.loseRequest("SELECT")

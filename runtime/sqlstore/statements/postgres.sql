@@ -76,13 +76,30 @@ id = ANY((SELECT $1::bytea[])::bytea[]) AND owner = ANY((SELECT $2::text[])::tex
 RETURNING owner, {commit_lazily}
 
 -- name: lock_join
--- $1 id, $2 owner, $3 label in base64, $4 the life of a place, $5 the time from which it must do nothing.
--- Queues a waiter for a hand-off, if the row has one holder and no keepUntil. Yields the end of the place.
+-- $1 id, $2 owner, $3 the label for a hand-off in base64 or nothing, $4 the life of a place,
+-- $5 the time from which it must do nothing.
+-- Queues a writer, if the row has a holder or waiters, and no further readers or keepUntil. Yields the end of the place.
 UPDATE lockgen_locks SET revision = revision + 1, others_until = greatest(others_until, {now} + $4),
     others = decode('{"waiters":[' || concat_ws(',', substring(encode(others, 'escape') FROM '[[](.+)[]]'),
-        format('{"owner":"%s","until":%s,"handOff":"%s"}', $2::text, {now} + $4, $3::text)) || ']}', 'escape')
-WHERE id = $1 AND expires_at > {now} AND {clock} < $5 AND encode(others, 'escape') ~ '^[{]("waiters":[[].*[]])?[}]$'
+        format('{"owner":"%s","until":%s%s}', $2::text, {now} + $4, ',"handOff":"' || nullif($3::text, '') || '"')) || ']}', 'escape')
+WHERE id = $1 AND greatest(expires_at, others_until) > {now} AND {clock} < $5
+    AND encode(others, 'escape') ~ '^[{]("waiters":[[].*[]])?[}]$'
 RETURNING {now} + $4 + 0 * {commit_lazily}
+
+-- name: lock_take_or_select
+-- $1 id, $2 owner, $3 label, $4 lease, $5 the end of the owner's place, $6 how others begins if that place is the first.
+-- Grants the key to the first waiter if nobody holds it. Returns the row as it was before, and a block of tokens or zero.
+WITH taken AS (
+    UPDATE lockgen_locks SET revision = revision + 1, owner = $2, label = $3, acquired_at = {now}, expires_at = {now} + $4,
+        renewal = 0, others = '{"waiters":['::bytea || {after_first_waiter},
+        others_until = CASE {after_first_waiter} WHEN ']}' THEN 0 ELSE others_until END
+    WHERE id = $1 AND expires_at <= {now} AND $5 > {now} AND position($6::bytea IN others) = 1
+    RETURNING owner
+)
+SELECT {lock_columns}, coalesce({block_of_taken}, 0) FROM lockgen_locks WHERE id = $1
+
+-- name: after_first_waiter
+btrim(substr(others, length($6::bytea) + 1), ',')
 
 -- name: first_waiter
 -- Null unless the first waiter asks for a hand-off. Otherwise its owner, the end of its place,
