@@ -66,7 +66,8 @@ func (n nativeDriver) Listen(ctx context.Context, channel string, ready func(), 
 	}
 	ready()
 	for {
-		switch notification, err := conn.WaitForNotification(ctx); {
+		notification, err := conn.WaitForNotification(ctx)
+		switch {
 		case err != nil:
 			return err
 		case notification == nil: // the pool's own OnNotification has taken it

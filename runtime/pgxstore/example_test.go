@@ -13,6 +13,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/pgxstore"
 )
 
+// This example needs a PostgreSQL server, so it is compiled and has no output to check.
 func Example() {
 	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))

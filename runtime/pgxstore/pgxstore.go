@@ -27,6 +27,9 @@ type Store struct {
 }
 
 // New returns a store on pool. It does no I/O, and panics if pool is nil.
+//
+// Shut the lock manager down before you close the pool. A key that is still held
+// can then be neither renewed nor released, and stays taken until its lease ends.
 func New(pool *pgxpool.Pool, options ...sqlstore.Option) *Store {
 	if pool == nil {
 		panic("pgxstore: the *pgxpool.Pool is nil")
@@ -35,7 +38,7 @@ func New(pool *pgxpool.Pool, options ...sqlstore.Option) *Store {
 	return &Store{sqlstore.New(db, sqlstore.Postgres, options...), DB{pool, db}, closeDB}
 }
 
-// Close stops the store's one idle goroutine, and leaves the pool open. A store
+// Close frees what the store has beside the pool, and leaves the pool open. A store
 // that lasts as long as its process needs no closing.
 func (s *Store) Close() error { return s.closeDB() }
 

@@ -124,7 +124,8 @@ func (t *tx) LargeObjects() (objects pgx.LargeObjects) {
 	return objects
 }
 
-// Conn returns the bare connection, or nil once t has ended. Nothing guards its use.
+// Conn returns the bare connection, or nil once t has ended. The caller must keep other
+// statements of the call from running while it uses that connection.
 func (t *tx) Conn() (bare *pgx.Conn) {
 	_ = t.use(context.Background(), "", func(conn *pgx.Conn) error { // a failure leaves nil
 		bare = conn

@@ -11,8 +11,9 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// A batch is one statement that takes, renews or frees any number of keys which
-// nobody else wants, or else a poll of one key. What it misses goes to a poll.
+// A batch is one statement that takes, renews or frees any number of keys, or else a
+// poll of one key. An operation that the statement does not settle, mostly because
+// somebody else is in the key's row, is left to a poll.
 type batch struct {
 	shape
 	pollers []*poller
@@ -39,12 +40,13 @@ func (b *batch) run(ctx context.Context, q querier) error {
 		for _, p := range b.pollers {
 			p.hint.hasRow = true
 		}
-		if err := s.insert(ctx, q, b.ops); err != nil || len(b.pollers) > 1 || b.ops[0].settled {
+		err := s.insert(ctx, q, b.ops)
+		if err != nil || len(b.pollers) > 1 || b.ops[0].settled {
 			return err
 		}
 		return b.pollers[0].joinQueue(ctx, q, b.ops[0])
 	case renewing:
-		renewed, err := s.change(ctx, q, "lock_renew", b.ops, span(b.lease), s.serial.Add(1))
+		renewed, err := s.change(ctx, q, "lock_renew", b.ops, leaseMicros(b.lease), s.serial.Add(1))
 		for _, op := range b.ops {
 			if renewed[op.claim.owner] > 0 {
 				op.outcome = op.renewed(sent)
@@ -106,38 +108,39 @@ func newRows(ops []*operation) []any {
 }
 
 // insertArgs returns the arguments of lock_insert, for rows that stay until keepUntil.
-func insertArgs(columns []any, lease time.Duration, keepUntil, landBy int64) []any {
+func insertArgs(columns []any, lease time.Duration, keepUntil, notAfter int64) []any {
 	_, _, othersJSON, _ := (&row{keepUntil: keepUntil}).split()
 	// Revisions start at random, so that a write meant for an earlier row of the key does not match.
-	return append(columns, rand.Int64N(1<<62), span(lease), othersJSON, keepUntil, landBy)
+	return append(columns, rand.Int64N(1<<62), leaseMicros(lease), othersJSON, keepUntil, notAfter)
 }
 
-// landBy is the database's time from which an insert that is sent now must do nothing.
-func (s *Store) landBy() int64 { return s.clock.estimate() + driver.MaxReplyTimeout.Microseconds() }
+// notAfter is the database's time from which an insert that is sent now must do nothing.
+// Without that limit, an insert that the network delays could take a key for a call that has left.
+func (s *Store) notAfter() int64 { return s.clock.estimate() + driver.MaxReplyTimeout.Microseconds() }
 
-// insert grants the keys that have no row. Only a lone claim may have a footprint.
+// insert grants the keys that have no row. If there are several claims, none has been in a row yet.
 func (s *Store) insert(ctx context.Context, q querier, ops []*operation) error {
-	sent, landBy := time.Now(), s.landBy()
-	tokens, err := s.insertRows(ctx, q, insertArgs(newRows(ops), ops[0].lease, ops[0].claim.footprint.landBy, landBy))
-	noteInsert(ops, tokens, sent, landBy, err)
+	sent, notAfter := time.Now(), s.notAfter()
+	tokens, err := s.insertRows(ctx, q, insertArgs(newRows(ops), ops[0].lease, ops[0].claim.footprint.notAfter, notAfter))
+	noteInsert(ops, tokens, sent, notAfter, err)
 	return err
 }
 
 // noteInsert grants the keys that an insert has returned tokens for.
-func noteInsert(ops []*operation, tokens map[string]int64, sent time.Time, landBy int64, err error) {
+func noteInsert(ops []*operation, tokens map[string]int64, sent time.Time, notAfter int64, err error) {
 	for _, op := range ops {
 		switch c := op.claim; {
 		case tokens[c.owner] > 0:
 			c.footprint = soleHolder
 			op.outcome = outcome{settled: true, grant: c.grant(sent, tokens[c.owner])}
 		case inDoubt(err):
-			c.footprint.noteStrayInsert(landBy)
+			c.footprint.noteStrayInsert(notAfter)
 		}
 	}
 }
 
-func (f *footprint) noteStrayInsert(landBy int64) {
-	f.inRow, f.landBy = true, max(f.landBy, landBy)
+func (f *footprint) noteStrayInsert(notAfter int64) {
+	f.inRow, f.notAfter = true, max(f.notAfter, notAfter)
 	f.strayInserts++
 }
 
@@ -172,7 +175,8 @@ func (s *Store) change(ctx context.Context, q querier, name string, ops []*opera
 	found := map[string]int64{ops[0].claim.owner: 1}
 	if len(ops) > 1 {
 		var err error
-		if found, err = match.numbers(ctx, q, args()...); len(found) == 0 {
+		found, err = match.numbers(ctx, q, args()...)
+		if len(found) == 0 {
 			return nil, err
 		}
 		ops = slices.DeleteFunc(slices.Clone(ops), func(op *operation) bool { return found[op.claim.owner] == 0 })
@@ -180,7 +184,8 @@ func (s *Store) change(ctx context.Context, q querier, name string, ops []*opera
 			op.wasHeld = true
 		}
 	}
-	if n, err := write.affect(ctx, q, args()...); int(n) < len(ops) {
+	n, err := write.affect(ctx, q, args()...)
+	if int(n) < len(ops) {
 		return nil, err
 	}
 	return found, nil

@@ -43,7 +43,7 @@ func (s *Store) sharesFile(other *Store) bool {
 // file returns SQLite's path, or nothing if the database is in memory or cannot
 // be opened, which its first use will report.
 func (s *Store) file() string {
-	for _, known := range []*string{s.scope.Load(), s.path.Load()} {
+	for _, known := range []*string{s.database.Load(), s.path.Load()} {
 		if known != nil {
 			return *known
 		}

@@ -18,19 +18,25 @@ type claim struct {
 	id    []byte // of its key's row
 	owner string
 
-	asked, granted, withdrawn bool // the calls that acquire and release own these
-	active                    bool // it holds its key or wants it: see [reservation]
-	footprint                 footprint
+	// Only the calls that acquire and release the claim use these.
+	asked     bool // an acquisition has begun
+	granted   bool // the caller has been told that it holds the key
+	withdrawn bool // acquireAndSwap has given the key back
+
+	// The dispatcher uses these.
+	active    bool // it holds its key or wants it: see [reservation]
+	footprint footprint
 }
 
-// A footprint is what a claim may have left in the database, or on the way to it.
+// A footprint is what a claim may have left in the database. That includes stray
+// statements: those that got no answer, and so may have run or may run yet.
 type footprint struct {
 	inRow bool // it may be among the row's holders or waiters
 	first bool // it was last seen as the first holder, whom one statement can renew
-	alone bool // and with nobody else in the row, so that one statement can free the key
+	alone bool // it was also the only one in the row, so that one statement can free the key
 
 	strayInserts int   // inserts of it that went unanswered
-	landBy       int64 // the time from which none of them has any effect
+	notAfter     int64 // the time from which none of them has any effect
 	strayWrite   bool  // an update or delete that concerned it went unanswered
 }
 
@@ -142,7 +148,7 @@ func (d *dispatcher) skip(ops []*operation) {
 	d.lockForCaller()
 	defer d.dispatchAndUnlock()
 	for _, op := range ops {
-		op.moot = true
+		op.needless = true
 		if p := op.claim.poller(); p != nil {
 			d.schedule(p)
 		}
@@ -164,7 +170,8 @@ func (s *Store) release(ctx context.Context, ops []*operation) []error {
 	s.dispatcher.submit(ops...)
 	errs := make([]error, len(ops))
 	for i, op := range ops {
-		if _, err := op.wait(ctx); op.claim.granted || !errors.Is(err, driver.ErrLost) {
+		_, err := op.wait(ctx)
+		if op.claim.granted || !errors.Is(err, driver.ErrLost) { // a key that was never granted cannot be lost
 			errs[i] = err
 		}
 	}

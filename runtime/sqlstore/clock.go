@@ -6,7 +6,7 @@ import (
 )
 
 // A clock estimates the database's time, in microseconds since 1970. No lease
-// depends on the estimate: it only gives a statement a time to land by.
+// depends on the estimate: it only sets the time after which a delayed insert does nothing.
 type clock struct {
 	origin time.Time
 	offset atomic.Int64
@@ -18,8 +18,8 @@ func (c *clock) observe(now int64) { c.offset.Store(now - c.elapsed()) }
 
 func (c *clock) estimate() int64 { return c.offset.Load() + c.elapsed() }
 
-// span converts a lease for the database. It adds two ticks of SQLite's clock, so
+// leaseMicros converts a lease for the database. It adds two ticks of SQLite's clock, so
 // that rounding never ends a lease before the holder expects.
-func span(lease time.Duration) int64 { return lease.Microseconds() + 2000 }
+func leaseMicros(lease time.Duration) int64 { return lease.Microseconds() + 2000 }
 
-func duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
+func fromMicros(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }

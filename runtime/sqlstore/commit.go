@@ -10,35 +10,36 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// probe makes sure that the transaction is the one that was begun, and can commit.
+// checkIntact makes sure that the transaction is the one that was begun, and can commit.
 // A body may have swallowed an error, after which PostgreSQL would turn COMMIT into
 // a rollback, and MySQL may have begun another transaction.
-func (t *transaction) probe() error {
+func (t *transaction) checkIntact() error {
 	switch {
 	case t.store.dialect == MySQL:
-		return t.Exec("RELEASE " + marker)
+		return t.Exec("RELEASE " + openSavepoint)
 	case t.store.dialect == Postgres && !t.scope.Verified():
-		return t.Exec(marker)
+		return t.Exec(openSavepoint)
 	}
 	return nil
 }
 
 func (t *transaction) commit() error {
-	if err := t.probe(); err != nil {
+	if err := t.checkIntact(); err != nil {
 		t.rollback()
 		return fmt.Errorf("sqlstore: the transaction failed before its commit: %w", err)
 	}
 	// Nothing ever cancels a COMMIT. PostgreSQL would stop waiting for its synchronous
 	// standby and show the transaction to a retry, though a failover can still lose it.
-	// Left alone, a slow commit keeps its connection and its guards until it ends.
-	ctx := context.WithoutCancel(t.life)
+	// Left alone, a slow commit keeps its connection and its locks until it ends.
+	ctx := context.WithoutCancel(t.ctx)
 	err := t.end(func() (err error) {
 		if t.store.dialect != SQLite {
 			return t.exec(ctx, "COMMIT")
 		}
 		// Outside WAL mode a reader makes COMMIT fail, and it can be tried again.
 		_ = driver.Retry(ctx, time.Time{}, driver.MaxReplyTimeout-time.Second, func() error { // err has the result
-			if err = t.exec(ctx, "COMMIT"); err != nil && classify(err) == collided {
+			err = t.exec(ctx, "COMMIT")
+			if classify(err) == conflict {
 				return err
 			}
 			return nil
@@ -48,7 +49,7 @@ func (t *transaction) commit() error {
 	switch {
 	case err == nil:
 		return nil
-	case classify(err) == collided || classify(err) == rejected:
+	case classify(err) == conflict || classify(err) == rejected:
 		return fmt.Errorf("sqlstore: the commit was refused, and the transaction rolled back: %w", err)
 	default:
 		return fmt.Errorf("sqlstore: %w: %w", driver.ErrCommitUnknown, err)
@@ -59,8 +60,8 @@ var errRollBack = errors.New("roll back")
 
 func (t *transaction) rollback() {
 	_ = t.end(func() error { // if ROLLBACK fails, the connection is closed, and that rolls back too
-		if t.scope.Drain() != nil {
-			t.abandon()
+		if err := t.scope.Drain(); err != nil {
+			t.cancel()
 		}
 		return errRollBack
 	})
@@ -77,7 +78,7 @@ func (t *transaction) end(finish func() error) error {
 		t.close(err != nil)
 	}()
 	_, silence := driver.Await(context.Background(), t.store.monitor, time.Time{}, nil, closed)
-	t.abandon()
+	t.cancel()
 	select {
 	case err := <-result:
 		return err
@@ -88,10 +89,10 @@ func (t *transaction) end(finish func() error) error {
 
 // close returns the connection to the pool, or drops it if its state is in doubt.
 func (t *transaction) close(rollBack bool) {
-	defer t.leave()
+	defer t.release()
 	defer t.conn.Close()
 
-	ctx, sqlite := t.life, t.store.dialect == SQLite
+	ctx, sqlite := t.ctx, t.store.dialect == SQLite
 	if sqlite { // a database in memory would go with its connection, so that is never dropped
 		ctx = context.WithoutCancel(ctx)
 	}
@@ -99,9 +100,9 @@ func (t *transaction) close(rollBack bool) {
 	if err == nil && rollBack {
 		err = t.exec(ctx, "ROLLBACK")
 	}
-	// Before the schema check has passed, this would hide a data source that has autocommit off.
-	if err == nil && t.store.dialect == MySQL && t.store.scope.Load() != nil {
-		err = t.exec(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()")
+	// Until the schema check has passed, autocommit stays as it is: the check must see if it is off.
+	if err == nil && t.store.dialect == MySQL && t.store.database.Load() != nil {
+		err = t.exec(ctx, "SET autocommit = 1 + 0 * RELEASE_ALL_LOCKS()") // both in one round trip
 	}
 	if t.onReplica {
 		t.store.discard(ctx, t.conn)

@@ -12,7 +12,7 @@ const (
 	// recordConns is the most connections that records and inspection use at once.
 	recordConns = 8
 
-	// passOnFor is how long those pass a connection among themselves, which keeps it from the bodies.
+	// passOnFor is how long such calls may pass a connection on, before the bodies get a chance at it.
 	passOnFor = 250 * time.Millisecond
 )
 
@@ -36,7 +36,7 @@ func (c *conn) QueryContext(ctx context.Context, text string, args ...any) (*sql
 }
 
 func (c *conn) note(err error) {
-	if err == nil || classify(err) == collided {
+	if err == nil || classify(err) == conflict {
 		c.store.monitor.Answered()
 	}
 }
@@ -50,7 +50,7 @@ func (c *conn) run(ctx context.Context, work func(context.Context, querier) erro
 	ctx, cancel := context.WithTimeout(ctx, driver.MaxReplyTimeout)
 	defer cancel()
 	try := func() error {
-		return retryCollisions(ctx, func() error {
+		return retryConflicts(ctx, func() error {
 			if err := s.checkSchemaOnce(ctx, c); err != nil {
 				return err
 			}
@@ -86,19 +86,22 @@ func (c *conn) run(ctx context.Context, work func(context.Context, querier) erro
 	return s.explain(err)
 }
 
-// retryCollisions repeats try while the database undoes it in favour of another
-// transaction. That is contention, which a call that does not wait must outlast too.
-func retryCollisions(ctx context.Context, try func() error) error {
+// retryConflicts repeats try while the database undoes it in favour of another
+// transaction. That is contention, which must not fail even a call that does not wait.
+func retryConflicts(ctx context.Context, try func() error) error {
 	for failures := 0; ; failures++ {
 		err := try()
-		if classify(err) != collided || driver.Sleep(ctx, driver.Backoff(min(failures, 6))) != nil {
+		if classify(err) != conflict {
+			return err
+		}
+		if ended := driver.Sleep(ctx, driver.Backoff(min(failures, 6))); ended != nil {
 			return err
 		}
 	}
 }
 
-// withConn runs work that may have to wait for somebody's transaction, and so must stay
-// off the connections of the locks. The deadline is that of the call's wait, or zero.
+// withConn runs work that may have to wait for somebody's transaction, and so must not
+// use the connections of the locks. The deadline is that of the call's wait, or zero.
 func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work func(context.Context, querier) (T, error)) (none T, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -118,7 +121,8 @@ func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work fun
 	}
 	done := make(chan error, 1)
 	go func() { done <- run() }()
-	switch failure, err := await(ctx, s.pool, deadline, place, done); {
+	failure, err := await(ctx, s.pool, deadline, place, done)
+	switch {
 	case err != nil:
 		return none, err
 	case failure != nil && ctx.Err() != nil:

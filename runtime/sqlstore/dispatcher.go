@@ -166,7 +166,7 @@ func (d *dispatcher) run(ctx context.Context, b *batch, borrowed *sql.Conn) {
 	d.finish(b, err)
 }
 
-// finish fails what a batch has left unsettled if err is set, and moves its keys on.
+// finish ends a batch and schedules its keys again. If err is set, it fails the unsettled operations.
 func (d *dispatcher) finish(b *batch, err error) {
 	d.underWay[b.shape]--
 	if d.underWay[b.shape] == 0 {
@@ -190,7 +190,7 @@ func (d *dispatcher) finish(b *batch, err error) {
 	}
 }
 
-// dial gets one more connection. It outlives the calls that it was started for: otherwise
+// dial gets one more connection from the pool. It outlives the calls that it was started for: otherwise
 // calls that do not wait would never reach a distant server, and MySQL would ban the
 // host for its broken handshakes.
 func (d *dispatcher) dial() {

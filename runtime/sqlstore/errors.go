@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	// errNoReply does not wrap a context's error, which would pass for the caller's own.
+	// errNoReply does not wrap a context's error, which a caller would take for that of its own context.
 	errNoReply = fmt.Errorf("sqlstore: %w in time", driver.ErrNoReply)
 
 	errRowChanged = errors.New("sqlstore: other processes keep changing the key's row")
@@ -25,7 +25,7 @@ type fault int
 const (
 	unanswered       fault = iota // nothing is known: the statement may have run, or may run yet
 	unreachable                   // the same, and the server is out of reach or serves nobody
-	collided                      // it lost against another transaction and was undone, so a retry is in order
+	conflict                      // it lost against another transaction and was undone, so it can be tried again
 	rejected                      // it broke a constraint and was undone
 	readOnly                      // the server or the session takes no writes
 	missingSchema                 // there is no place for the tables
@@ -37,7 +37,7 @@ const (
 var (
 	// postgresFaults is by SQLSTATE, or by its first two characters.
 	postgresFaults = map[string]fault{
-		"40001": collided, "40P01": collided, "55P03": collided, // serialization, deadlock, lock_timeout
+		"40001": conflict, "40P01": conflict, "55P03": conflict, // serialization, deadlock, lock_timeout
 		"57P01": unreachable, "57P02": unreachable, "57P03": unreachable, // shutdown, crash, start-up
 		"23": rejected, "P0": rejected, // a constraint, a trigger
 		"25006": readOnly,
@@ -49,7 +49,7 @@ var (
 
 	mysqlNumber = regexp.MustCompile(`^Error (\d+)`)
 	mysqlFaults = map[string]fault{
-		"1020": collided, "1205": collided, "1213": collided, // changed since the snapshot, lock wait timeout, deadlock
+		"1020": conflict, "1205": conflict, "1213": conflict, // changed since the snapshot, lock wait timeout, deadlock
 		"1290": readOnly, "1792": readOnly, "1836": readOnly,
 		"1053": unreachable, // shutdown
 		"1146": missingTable,
@@ -62,10 +62,10 @@ var (
 	}
 
 	// phrases is for errors without a useful code: those of SQLite, of the drivers
-	// themselves, and of PgBouncer, which has one code for everything.
+	// themselves, and of PgBouncer.
 	phrases = map[fault][]string{
 		unreachable:      {"invalid connection", "conn closed", "cannot connect to server", "cached error: connect failed"},
-		collided:         {"database is locked", "table is locked"},
+		conflict:         {"database is locked", "table is locked"},
 		rejected:         {"constraint failed"},
 		missingTable:     {"no such table"},
 		missingSavepoint: {"no such savepoint"},
@@ -89,16 +89,14 @@ func classify(err error) fault {
 }
 
 func lookUp(err error) fault {
-	var postgres interface{ SQLState() string }
-	switch {
+	switch state := sqlState(err); {
 	case err == nil:
 		return unanswered
 	case errors.Is(err, errRowChanged):
-		return collided
+		return conflict
 	case errors.Is(driver.RefuseBadCertificate(err), driver.ErrRefused):
 		return misconfigured
-	case errors.As(err, &postgres) && postgres.SQLState() != "08P01":
-		state := postgres.SQLState()
+	case state != "" && state != "08P01": // PgBouncer has the latter for every fault
 		if f, known := postgresFaults[state]; known {
 			return f
 		}
@@ -142,4 +140,13 @@ func (p *pool) explain(err error) error {
 	default:
 		return err
 	}
+}
+
+// sqlState returns PostgreSQL's code for an error, or nothing.
+func sqlState(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 )
 
+// The output is not checked, since this module requires no database driver.
 func ExampleStore_DB() {
 	ctx := context.Background()
 	pool, err := sql.Open("pgx", os.Getenv("DATABASE_URL")) // import the driver yourself

@@ -56,8 +56,8 @@ func (r *row) describe() driver.Lock {
 			Process:   driver.Process{Host: e.Host, PID: e.PID},
 			Owner:     e.Owner,
 			Name:      e.Name,
-			Age:       duration(r.now - e.Since),
-			LeaseLeft: max(duration(e.Until-r.now-span(0)), 1),
+			Age:       fromMicros(r.now - e.Since),
+			LeaseLeft: max(fromMicros(e.Until-r.now-leaseMicros(0)), 1),
 		}
 		switch {
 		case e.Permit:

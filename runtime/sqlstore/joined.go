@@ -17,10 +17,10 @@ import (
 // A statement that runs with the context of a tx=true body goes into that call's
 // transaction, and a transaction begun with that context is a savepoint in it.
 // Once the call has ended, both fail. With any other context the handle is the
-// plain pool.
+// plain pool. A savepoint that asks for a higher isolation level than the store's is refused.
 //
 // The handle has no connections of its own: tune and watch the pool on the original
-// *sql.DB. Closing the handle closes that too.
+// *sql.DB. Of the handle's settings, only SetMaxOpenConns and Close are passed on to it.
 func (s *Store) DB() *sql.DB {
 	s.joinOnce.Do(func() {
 		joined := sql.OpenDB(joinedConnector{s})
@@ -95,7 +95,7 @@ type runner interface {
 	PrepareContext(context.Context, string) (*sql.Stmt, error)
 }
 
-// An access is a way to have a transaction's connection.
+// An access is a method of a scope that lends out the transaction's connection.
 type access func(*txscope.Scope, context.Context, func() error) error
 
 // route runs a statement where it belongs. Outside tx=true its scope is nil.
@@ -134,7 +134,8 @@ func (c *joinedConn) onSession(ctx context.Context, work func() error) (err erro
 		if c.session, err = c.store.db.Conn(ctx); err != nil {
 			return err
 		}
-		if err = work(); idle == 0 || !errors.Is(err, sqldriver.ErrBadConn) {
+		err = work()
+		if idle == 0 || !errors.Is(err, sqldriver.ErrBadConn) {
 			return err
 		}
 		_ = c.session.Close() // the driver's error has closed it

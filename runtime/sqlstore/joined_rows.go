@@ -26,12 +26,13 @@ type joinedRows struct {
 }
 
 type resultSet struct {
-	columns []*sql.ColumnType
-	rows    [][]any // fetched, and not yet passed on
+	columns []string
+	types   []*sql.ColumnType // nil until needed, since they cost more than a small query
+	rows    [][]any           // fetched, and not yet passed on
 }
 
 func (r *joinedRows) startSet() {
-	columns, err := r.live.ColumnTypes()
+	columns, err := r.live.Columns()
 	r.sets = append(r.sets, &resultSet{columns: columns})
 	if err != nil {
 		r.finish(err)
@@ -46,25 +47,35 @@ func (r *joinedRows) finish(err error) {
 	}
 }
 
+// loadTypes keeps the column types of the set where live is. They are lost once live has left it.
+func (r *joinedRows) loadTypes() {
+	if set := r.sets[len(r.sets)-1]; set.types == nil && r.live != nil {
+		set.types, _ = r.live.ColumnTypes() // fails only if live has ended, which the reader finds out
+	}
+}
+
 // fetch takes one step through the real rows.
 func (r *joinedRows) fetch() {
-	switch set := r.sets[len(r.sets)-1]; {
-	case r.live.Next():
-		row := make([]any, len(set.columns))
-		r.targets = r.targets[:0]
-		for i := range row {
-			r.targets = append(r.targets, &row[i])
+	if !r.live.Next() {
+		r.loadTypes()
+		if r.live.Err() == nil && r.live.NextResultSet() {
+			r.startSet()
+		} else {
+			r.finish(nil)
 		}
-		if err := r.live.Scan(r.targets...); err != nil {
-			r.finish(err)
-			return
-		}
-		set.rows = append(set.rows, row)
-	case r.live.Err() == nil && r.live.NextResultSet():
-		r.startSet()
-	default:
-		r.finish(nil)
+		return
 	}
+	set := r.sets[len(r.sets)-1]
+	row := make([]any, len(set.columns))
+	r.targets = r.targets[:0]
+	for i := range row {
+		r.targets = append(r.targets, &row[i])
+	}
+	if err := r.live.Scan(r.targets...); err != nil {
+		r.finish(err)
+		return
+	}
+	set.rows = append(set.rows, row)
 }
 
 // readAhead frees the connection. An error is left for the reader to find.
@@ -72,6 +83,7 @@ func (r *joinedRows) readAhead() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.live != nil {
+		r.loadTypes()
 		r.fetch()
 	}
 	return nil
@@ -129,28 +141,27 @@ func (r *joinedRows) Close() error {
 	return r.err
 }
 
-func (r *joinedRows) columns() []*sql.ColumnType {
+func (r *joinedRows) Columns() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.sets[0].columns
 }
 
-func (r *joinedRows) Columns() []string {
-	columns := r.columns()
-	names := make([]string, len(columns))
-	for i, column := range columns {
-		names[i] = column.Name()
+func (r *joinedRows) column(i int) *sql.ColumnType {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.loadTypes()
+	if types := r.sets[0].types; types != nil {
+		return types[i]
 	}
-	return names
+	return new(sql.ColumnType) // the query's context has ended
 }
 
-func (r *joinedRows) ColumnTypeScanType(i int) reflect.Type { return r.columns()[i].ScanType() }
-func (r *joinedRows) ColumnTypeDatabaseTypeName(i int) string {
-	return r.columns()[i].DatabaseTypeName()
-}
-func (r *joinedRows) ColumnTypeLength(i int) (int64, bool)  { return r.columns()[i].Length() }
-func (r *joinedRows) ColumnTypeNullable(i int) (bool, bool) { return r.columns()[i].Nullable() }
+func (r *joinedRows) ColumnTypeScanType(i int) reflect.Type   { return r.column(i).ScanType() }
+func (r *joinedRows) ColumnTypeDatabaseTypeName(i int) string { return r.column(i).DatabaseTypeName() }
+func (r *joinedRows) ColumnTypeLength(i int) (int64, bool)    { return r.column(i).Length() }
+func (r *joinedRows) ColumnTypeNullable(i int) (bool, bool)   { return r.column(i).Nullable() }
 
 func (r *joinedRows) ColumnTypePrecisionScale(i int) (int64, int64, bool) {
-	return r.columns()[i].DecimalSize()
+	return r.column(i).DecimalSize()
 }

@@ -66,7 +66,7 @@ func (st *joinedStmt) Close() error {
 	return err
 }
 
-// use is the access of a statement that runs.
+// use is the access for running the statement, as opposed to preparing it.
 func (st *joinedStmt) use(scope *txscope.Scope, ctx context.Context, run func() error) error {
 	return scope.Use(ctx, st.text, run)
 }

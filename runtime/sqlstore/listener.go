@@ -28,7 +28,7 @@ type notifier interface {
 	Listen(ctx context.Context, channel string, ready func(), deliver func(payload string)) error
 }
 
-// A listener hears of the keys that are handed to this process's waiters.
+// A listener receives the notifications about keys that are handed to this process's waiters.
 //
 // A writer that releases a key makes the first waiter its holder, if that one asked for it,
 // until the time at which its place would have ended. The waiter knows that time from its
@@ -93,8 +93,8 @@ func (r *row) notification() (to, payload string) {
 // notify passes a notification to the waiter that it is for.
 func (s *Store) notify(payload string) {
 	var key, owner string
-	var news handOff
-	if _, err := fmt.Sscanf(payload, "%x %s %d %d", &key, &owner, &news.until, &news.token); err != nil {
+	var received handOff
+	if _, err := fmt.Sscanf(payload, "%x %s %d %d", &key, &owner, &received.until, &received.token); err != nil {
 		return
 	}
 	d := &s.dispatcher
@@ -105,7 +105,7 @@ func (s *Store) notify(payload string) {
 		return
 	}
 	if i := slices.IndexFunc(p.ops, func(op *operation) bool { return op.claim.owner == owner }); i >= 0 {
-		p.ops[i].notified = &news
+		p.ops[i].notified = &received
 		d.schedule(p)
 	}
 }
@@ -113,16 +113,16 @@ func (s *Store) notify(payload string) {
 // acceptHandOff settles a waiter that has been handed its key. After any other
 // notification, or one that leaves little time for a renewal, the waiter polls.
 func (p *poller) acceptHandOff(op *operation) {
-	news := op.notified
-	if news == nil || op.settled {
+	received := op.notified
+	if received == nil || op.settled {
 		return
 	}
 	op.notified = nil
-	if !op.waiting || news.until != op.placeUntil || time.Until(op.place.End()) < placeLife/2 {
+	if !op.waiting || received.until != op.placeUntil || time.Until(op.place.End()) < placeLife/2 {
 		p.hint.pollAt = time.Time{}
 		return
 	}
 	op.claim.footprint = footprint{inRow: true, first: true}
-	op.outcome = outcome{settled: true, grant: op.claim.grant(op.place.Start, news.token)}
+	op.outcome = outcome{settled: true, grant: op.claim.grant(op.place.Start, received.token)}
 	op.grant.Term = op.place
 }

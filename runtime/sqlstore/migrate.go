@@ -33,7 +33,7 @@ func (p *pool) migrationAdvice() string {
 // Migrate creates the store's tables. Any number of instances may call it at
 // once. If the tables are there it only reads, and needs no right to create any.
 func (s *Store) Migrate(ctx context.Context) error {
-	err := retryCollisions(ctx, func() error {
+	err := retryConflicts(ctx, func() error {
 		err := s.checkSchema(ctx, s.db)
 		if classify(err) == missingTable || errors.Is(err, errNoVersion) {
 			if err = s.createTables(ctx); err == nil {
@@ -86,7 +86,7 @@ func runScript(ctx context.Context, q querier, script string) error {
 }
 
 func (s *Store) checkSchemaOnce(ctx context.Context, q querier) error {
-	if s.scope.Load() != nil {
+	if s.database.Load() != nil {
 		return nil
 	}
 	return s.checkSchema(ctx, q)
@@ -96,13 +96,13 @@ func (s *Store) checkSchemaOnce(ctx context.Context, q querier) error {
 // clock of one that it can.
 func (s *Store) checkSchema(ctx context.Context, q querier) error {
 	var (
-		version        sql.NullInt64
-		now            int64
-		scope, foundIn string
-		autocommit     bool
+		version       sql.NullInt64
+		now           int64
+		name, foundIn string
+		autocommit    bool
 	)
 	err := s.sql["describe"].each(ctx, q, func(rows *sql.Rows) error {
-		return rows.Scan(&version, &now, &scope, &autocommit, &foundIn)
+		return rows.Scan(&version, &now, &name, &autocommit, &foundIn)
 	})
 	switch {
 	case err != nil:
@@ -119,6 +119,6 @@ func (s *Store) checkSchema(ctx context.Context, q querier) error {
 		return driver.Refuse("sqlstore: autocommit is off, so nobody else would see a lock: add autocommit=1 to the data source")
 	}
 	s.clock.observe(now)
-	s.scope.Store(&scope)
+	s.database.Store(&name)
 	return nil
 }

@@ -40,7 +40,8 @@ func (p *pool) ping(ctx context.Context) error {
 		db, idle = sql.OpenDB(dialer.Direct()), 1
 		defer db.Close()
 	}
-	if p.pingIdle(idle) {
+	answered := p.pingIdle(idle)
+	if answered {
 		return nil
 	}
 	var err error
@@ -65,7 +66,7 @@ func (p *pool) pingIdle(n int) bool {
 		go func() {
 			ctx, cancel := context.WithTimeout(context.Background(), idlePingTimeout)
 			defer cancel()
-			if p.db.PingContext(ctx) == nil {
+			if err := p.db.PingContext(ctx); err == nil {
 				p.monitor.Answered()
 			}
 		}()

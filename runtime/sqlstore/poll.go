@@ -18,8 +18,8 @@ const (
 	// minListeningPause is for a waiter that will be notified, unless something goes wrong.
 	minListeningPause = 20 * time.Millisecond
 
-	// placeLife is how long a waiter's place outlives its process. Dead waiters
-	// run out side by side, so together they delay the rest by no more.
+	// placeLife is how long a waiter keeps its place in the queue after its process has
+	// died. The places of dead waiters expire at the same time, so their delays do not add up.
 	placeLife = 3 * time.Second
 
 	// placeRefresh is how often a living waiter writes to keep its place.
@@ -30,14 +30,14 @@ const (
 // lose the row of a hot key to the next holder, and the writer would not get in line.
 func (p *poller) joinQueue(ctx context.Context, q querier, op *operation) error {
 	c, s, sent := op.claim, p.store, time.Now()
-	e, landBy := c.waiter(0), s.landBy()
+	e, notAfter := c.waiter(0), s.notAfter()
 	pollAt := sent.Add(3 * e.shortestPause()) // it does not know its place yet
 	if s.dialect != Postgres || !c.writes() || op.noWait || c.req.Expired(pollAt) {
 		return nil
 	}
-	until, err := s.sql["lock_join"].number(ctx, q, c.id, c.owner, base64.StdEncoding.EncodeToString(e.HandOff), placeLife.Microseconds(), landBy)
+	until, err := s.sql["lock_join"].number(ctx, q, c.id, c.owner, base64.StdEncoding.EncodeToString(e.HandOff), placeLife.Microseconds(), notAfter)
 	if inDoubt(err) {
-		c.footprint.noteStrayInsert(landBy) // what shuts out an insert shuts out this too
+		c.footprint.noteStrayInsert(notAfter) // keepUntil blocks this statement too
 	}
 	if until > 0 {
 		op.waiting, op.placeUntil, op.place = true, until, driver.Term{Start: sent, Length: placeLife}
@@ -83,12 +83,12 @@ func (p *poller) poll(ctx context.Context, q querier, ops []*operation) error {
 		}
 		if op.waiting {
 			op.placeUntil = r.waiters[indexOf(r.waiters, op.claim.owner)].Until
-			op.place = driver.Term{Start: sent, Length: duration(op.placeUntil - r.now)}
+			op.place = driver.Term{Start: sent, Length: fromMicros(op.placeUntil - r.now)}
 			s.keepListening()
 		}
 		place := indexOf(r.holders, op.claim.owner)
 		op.claim.footprint = footprint{
-			// A holder that is gone stays on the books until its release reports that.
+			// A holder that has lost the key still counts, so that its release looks and reports the loss.
 			inRow: place >= 0 || op.waiting || op.kind == renewing,
 			first: place == 0,
 			alone: place == 0 && len(r.holders)+len(r.waiters) == 1,
@@ -131,7 +131,7 @@ func (p *poller) planPoll(r *row, ops []*operation) {
 			pause = min(pause, e.shortestPause()*time.Duration(1+place)+now.Sub(p.hint.movedAt)/3)
 		}
 	}
-	pause = min(pause-rand.N(pause/4), duration(front.Until-r.now))
+	pause = min(pause-rand.N(pause/4), fromMicros(front.Until-r.now))
 	for _, op := range ops {
 		if op.waiting && !op.deadline.IsZero() {
 			pause = min(pause, op.deadline.Sub(now))
@@ -145,7 +145,7 @@ func (p *poller) planPoll(r *row, ops []*operation) {
 func (r *row) apply(ops []*operation, sent time.Time, renewal int64) []outcome {
 	outcomes := make([]outcome, len(ops))
 	for _, op := range ops {
-		r.shutOutStrays(op.claim)
+		r.blockStrays(op.claim)
 	}
 	// Releases go first, so that the key passes on within one poll.
 	for i, op := range ops {
@@ -158,7 +158,7 @@ func (r *row) apply(ops []*operation, sent time.Time, renewal int64) []outcome {
 				outcomes[i].err = nil
 			}
 		case op.kind == renewing && place >= 0:
-			r.holders[place].Until, r.holders[place].Renewal = r.now+span(op.lease), renewal
+			r.holders[place].Until, r.holders[place].Renewal = r.now+leaseMicros(op.lease), renewal
 			r.changed, r.durable = true, true
 			outcomes[i] = op.renewed(sent)
 		}
@@ -171,24 +171,24 @@ func (r *row) apply(ops []*operation, sent time.Time, renewal int64) []outcome {
 	return outcomes
 }
 
-// shutOutStrays sees to it that no unanswered statement of a claim can still
-// take effect. An update needs the revision that it read, so any write stops it.
-// An insert needs the row to be absent.
-func (r *row) shutOutStrays(c *claim) {
+// blockStrays makes sure that no unanswered statement of a claim can still take effect.
+// An update needs the revision that it read, so any write blocks it. An insert needs the
+// row to be absent, so the row stays, even empty, until the insert is too late.
+func (r *row) blockStrays(c *claim) {
 	f := c.footprint
 	r.changed = r.changed || f.strayWrite
 	landed := f.strayInserts == 1 && indexOf(r.holders, c.owner) >= 0
-	if f.landBy > r.now && !landed {
-		r.keepUntil, r.changed = max(r.keepUntil, f.landBy), true
+	if f.notAfter > r.now && !landed {
+		r.keepUntil, r.changed = max(r.keepUntil, f.notAfter), true
 	}
 }
 
 func (r *row) acquire(op *operation, sent time.Time) outcome {
 	c := op.claim
-	// A claim that holds the key already never heard of its grant.
+	// A claim may be among the holders already, if it missed a hand-off or the reply to its grant.
 	if indexOf(r.holders, c.owner) >= 0 || r.admits(c.owner, &c.req) {
 		r.remove(c.owner)
-		r.holders = append(r.holders, entry{label: c.label(), Owner: c.owner, Since: r.now, Until: r.now + span(op.lease)})
+		r.holders = append(r.holders, entry{label: c.label(), Owner: c.owner, Since: r.now, Until: r.now + leaseMicros(op.lease)})
 		r.changed, r.durable, r.newWriter = true, true, c.writes()
 		return outcome{settled: true, grant: c.grant(sent, 1)} // a writer gets its token when the row is saved
 	}
@@ -200,8 +200,8 @@ func (r *row) acquire(op *operation, sent time.Time) outcome {
 	switch i := indexOf(r.waiters, c.owner); {
 	case i < 0:
 		r.waiters, r.changed = append(r.waiters, e), true
-	case r.changed || duration(e.Until-r.waiters[i].Until) >= placeRefresh || len(e.HandOff) != len(r.waiters[i].HandOff):
-		// Joining a write that is due anyway brings a process's waiters into step.
+	case r.changed || fromMicros(e.Until-r.waiters[i].Until) >= placeRefresh || len(e.HandOff) != len(r.waiters[i].HandOff):
+		// A write that is due anyway refreshes this place too, so a process's waiters share their writes.
 		r.waiters[i], r.changed = e, true
 	}
 	return outcome{}

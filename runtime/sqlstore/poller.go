@@ -22,7 +22,7 @@ type poller struct {
 	running bool         // that batch has started
 	timer   *time.Timer  // for the next poll
 	hint    struct {
-		hasRow  bool      // an insert would be in vain
+		hasRow  bool      // an insert would fail
 		front   string    // who held the key at the last poll
 		movedAt time.Time // when that changed
 		pollAt  time.Time
@@ -56,9 +56,9 @@ type operation struct {
 
 	noWait    bool     // it must not join the key's queue
 	last      bool     // it is the claim's last renewal
-	moot      bool     // nothing is left to ask the database
+	needless  bool     // it ends without a statement, as released or as busy
 	abandoned bool     // its caller has left
-	notified  *handOff // news that it has yet to act on
+	notified  *handOff // a notification that it has yet to act on
 
 	outcome
 	waiting    bool        // it is in the row's queue
@@ -87,7 +87,7 @@ func (d *dispatcher) submit(ops ...*operation) {
 			p = &poller{store: c.store, key: c.req.Key}
 			p.store.pollers[p.key] = p
 		} else if op.recordKey != "" {
-			op.moot = true // this process has the key, or waits for it
+			op.needless = true // this process has the key, or waits for it
 		}
 		p.ops = slices.DeleteFunc(p.ops, func(old *operation) bool { return old.claim == c && old.abandoned })
 		p.ops = append(p.ops, op)
@@ -95,8 +95,8 @@ func (d *dispatcher) submit(ops ...*operation) {
 	}
 }
 
-// schedule clears away a poller's finished operations, and sees to the others. The
-// caller holds d.mu.
+// schedule removes a poller's finished operations. If others are left, it puts the poller
+// into a batch or sets the timer for its next poll. The caller holds d.mu.
 func (d *dispatcher) schedule(p *poller) {
 	if p.running || p.store.pollers[p.key] != p {
 		return
@@ -129,10 +129,10 @@ func (d *dispatcher) schedule(p *poller) {
 func (d *dispatcher) retire(op *operation) bool {
 	switch absent := op.claim.footprint == (footprint{}); {
 	case op.settled:
-	case op.kind == releasing && (absent || op.moot):
+	case op.kind == releasing && (absent || op.needless):
 		op.claim.footprint = footprint{}
 		op.settle(nil)
-	case op.moot && absent:
+	case op.needless && absent:
 		op.settle(driver.ErrBusy)
 	default:
 		return op.abandoned && op.kind != releasing
@@ -181,10 +181,11 @@ func (d *dispatcher) abandon(ops ...*operation) {
 		if p == nil {
 			continue
 		}
-		// Cutting a statement short costs a connection and leaves its outcome in doubt, so it
-		// gets a little longer. It is cut if nobody waits for it, or if it holds up a renewal.
-		// But cutting a hand-off would end PostgreSQL's wait for its synchronous standby, and
-		// tell the waiter of a grant that a failover loses. Its own timeout outlasts that grant.
+		// A running statement is cancelled if no caller waits for it, or if it holds up a renewal.
+		// That costs a connection and leaves the outcome in doubt, so it gets a little more time.
+		// A hand-off is not cancelled: PostgreSQL would stop waiting for its synchronous standby,
+		// and notify the waiter of a grant that a failover can lose. When the statement's own
+		// timeout ends it, the term of that grant is already over.
 		wanted := func(other *operation) bool { return !other.abandoned }
 		if b := p.batch; p.running && b.kind != vacating && (op.kind == renewing || !slices.ContainsFunc(b.ops, wanted)) {
 			time.AfterFunc(driver.DeadlineGrace, b.abort)

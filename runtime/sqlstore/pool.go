@@ -107,7 +107,8 @@ func (p *pool) connect(ctx context.Context, timeout time.Duration) (*sql.Conn, e
 // borrow waits for a connection among the bodies, for as long as the pool is full.
 func (p *pool) borrow(ctx context.Context) (*sql.Conn, error) {
 	for {
-		if conn, err := p.connect(ctx, driver.MaxReplyTimeout); !errors.Is(err, errPoolFull) {
+		conn, err := p.connect(ctx, driver.MaxReplyTimeout)
+		if !errors.Is(err, errPoolFull) {
 			return conn, err
 		}
 	}

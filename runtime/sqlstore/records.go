@@ -17,7 +17,12 @@ func (s *Store) Record(ctx context.Context, key string) (driver.Record, error) {
 			return readRecord(ctx, q, s.sql["record_select_in_tx"], key)
 		})
 	}
-	return withConn(ctx, s, driver.DeadlineOf(ctx), func(ctx context.Context, q querier) (driver.Record, error) {
+	return s.loadRecord(ctx, driver.DeadlineOf(ctx), key)
+}
+
+// loadRecord reads a record outside any transaction.
+func (s *Store) loadRecord(ctx context.Context, deadline time.Time, key string) (driver.Record, error) {
+	return withConn(ctx, s, deadline, func(ctx context.Context, q querier) (driver.Record, error) {
 		return readRecord(ctx, q, s.sql["record_select"], key)
 	})
 }
@@ -29,8 +34,8 @@ func (s *Store) SwapRecord(ctx context.Context, from driver.Revision, next drive
 			return s.swapRecord(ctx, q, s.sql["record_select_in_tx"], from, next, keep)
 		})
 	}
-	if s.fileWriter.Acquire(ctx) != nil {
-		return driver.Record{}, ctx.Err()
+	if err := s.fileWriter.Acquire(ctx); err != nil {
+		return driver.Record{}, err
 	}
 	defer s.fileWriter.Release()
 	return withConn(ctx, s, driver.DeadlineOf(ctx), func(ctx context.Context, q querier) (driver.Record, error) {
@@ -46,7 +51,8 @@ func (s *Store) AllRecords(ctx context.Context) iter.Seq2[driver.Record, error] 
 func (s *Store) swapRecord(ctx context.Context, q querier, read *statement, from driver.Revision, next driver.Record, keep time.Duration) (driver.Record, error) {
 	var none driver.Revision
 	for {
-		if written, ok, err := s.writeRecord(ctx, q, from, next, keep); ok || err != nil {
+		written, ok, err := s.writeRecord(ctx, q, from, next, keep)
+		if ok || err != nil {
 			return written, err
 		}
 		current, err := readRecord(ctx, q, read, next.Key)
@@ -90,7 +96,7 @@ func (s *Store) writeRecord(ctx context.Context, q querier, from driver.Revision
 func recordArgs(from driver.Revision, next driver.Record, keep time.Duration) []any {
 	var life any // NULL for ever
 	if keep != 0 {
-		life = span(keep)
+		life = leaseMicros(keep)
 	}
 	return []any{[]byte(next.Key), next.Attempt, string(next.State), []byte(next.Name), next.Fingerprint, next.Result,
 		life, from.Attempt, string(from.State)}

@@ -27,8 +27,8 @@ type row struct {
 	holders []entry // one writer, or those who share the key
 	waiters []entry // in order of arrival
 
-	// keepUntil keeps the row in place, even empty, so that an unanswered
-	// insert which arrives late finds the key's place taken.
+	// keepUntil keeps the row, even empty, so that an unanswered insert which
+	// arrives late finds a row and does nothing.
 	keepUntil int64
 
 	stale     bool // something had run out
@@ -168,7 +168,7 @@ func (s *Store) takeOrLoadRow(ctx context.Context, q querier, op *operation) (r 
 	place, _ := json.Marshal(c.waiter(op.placeUntil)) // strings and numbers always encode
 	scan := func(rows *sql.Rows) (*row, error) { return scanRowAnd(rows, &token) }
 	r, err = s.queryRow(ctx, q, c.req.Key, s.sql["lock_take_or_select"], scan,
-		c.owner, c.labelJSON(), span(op.lease), op.placeUntil, append([]byte(`{"waiters":[`), place...))
+		c.owner, c.labelJSON(), leaseMicros(op.lease), op.placeUntil, append([]byte(`{"waiters":[`), place...))
 	return r, token, err
 }
 
@@ -196,7 +196,7 @@ func (s *Store) saveRow(ctx context.Context, q querier, r *row) (token int64, er
 		return 0, nil
 	case !r.exists: // the new row has no holder, and only keeps a stray insert out
 		var tokens map[string]int64
-		tokens, err = s.insertRows(ctx, q, insertArgs([]any{list{id}, list{""}, list{[]byte(r.key)}, list{[]byte("{}")}}, 0, r.keepUntil, s.landBy()))
+		tokens, err = s.insertRows(ctx, q, insertArgs([]any{list{id}, list{""}, list{[]byte(r.key)}, list{[]byte("{}")}}, 0, r.keepUntil, s.notAfter()))
 		token = tokens[""]
 	case r.empty():
 		token, err = s.sql["lock_delete"].affect(ctx, q, id, r.revision)
@@ -228,7 +228,8 @@ func (s *Store) updateRow(ctx context.Context, q querier, id []byte, r *row) (to
 			return 0, driver.Refuse("sqlstore: the counter of fencing tokens is gone: %s", s.migrationAdvice())
 		}
 	}
-	if n, err := s.sql["lock_update"].affect(ctx, q, args...); n == 0 {
+	n, err := s.sql["lock_update"].affect(ctx, q, args...)
+	if n == 0 {
 		return 0, err
 	}
 	return token, nil

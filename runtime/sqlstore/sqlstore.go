@@ -49,7 +49,7 @@ type Store struct {
 	ownerPrefix string
 	serial      atomic.Int64 // numbers claims and renewals
 
-	scope     atomic.Pointer[string] // set once the schema has been checked
+	database  atomic.Pointer[string] // its name or file; nil until the schema has been checked
 	path      atomic.Pointer[string] // SQLite's file, once asked for
 	clock     clock
 	nextPrune atomic.Int64 // as clock.elapsed
@@ -82,7 +82,7 @@ func WithIsolation(level sql.IsolationLevel) Option {
 func WithSchema(name string) Option {
 	return func(s *Store) {
 		if s.dialect != Postgres || name == "" {
-			panic("sqlstore: WithSchema needs PostgreSQL and a name; on MySQL and SQLite the data source says where the tables are")
+			panic("sqlstore: WithSchema needs PostgreSQL and a name: on MySQL and SQLite the data source says where the tables are")
 		}
 		s.schema = `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
 	}

@@ -77,8 +77,11 @@ type binder struct {
 func (b *binder) write(pieces []piece, item int) (more bool) {
 	for _, p := range pieces {
 		b.text = append(b.text, p.text...)
-		for i := 0; p.repeated != nil && b.write(p.repeated, i); i++ {
-			b.text = append(b.text, ',')
+		for i, again := 0, p.repeated != nil; again; i++ {
+			if i > 0 {
+				b.text = append(b.text, ',')
+			}
+			again = b.write(p.repeated, i)
 		}
 		if p.parameter == 0 {
 			continue

@@ -10,58 +10,66 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// Only PostgreSQL can write a record and its keys in one statement. Such a statement
-// returns a number for the owner of each key that it changed, and for this name the
-// time of the new record.
-const swapped = "record"
+// A swap is a compare-and-swap of an idempotency record: see [driver.Swap]. This file sends
+// one in the same statement that takes or frees the call's keys, which only PostgreSQL can do.
 
-// acquireAndSwap creates a record if it can take all the keys.
-func (s *Store) acquireAndSwap(ctx context.Context, claims []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
+// recordName is the name under which such a statement returns the time of the new record.
+// Its other rows have the owner of each key that it changed.
+const recordName = "record"
+
+// acquireAndSwap takes all the keys and creates the record, or else takes nothing.
+func (s *Store) acquireAndSwap(ctx context.Context, claims []driver.Claim, swap *driver.Swap) (grants []driver.Grant, err error) {
 	if s.dialect != Postgres || swap.From != (driver.Revision{}) {
 		return nil, errors.ErrUnsupported
 	}
 	swap.Sent = true
 	first := claims[0].(*claim)
-	if first.withdrawn {
-		// The earlier try's release may yet land, and would free a key that this one took again.
+	switch {
+	case first.withdrawn:
+		// The release of an earlier try may yet arrive, and would free a key that this try took again.
 		return s.withdraw(ctx, claims)
+	case first.asked:
+		grants, err = s.acquireAndSwapAgain(ctx, claims, swap)
+	case swap.Next.Revision == swap.From:
+		grants, err = s.acquireIfNoRecord(ctx, operations(claims, acquiring), swap)
+	default:
+		grants, err = s.insertAndSwap(ctx, operations(claims, acquiring), swap)
 	}
-	repeat, deadline := first.asked, first.req.Deadline
-	var grants []driver.Grant
-	var err error
-	if !repeat {
-		firstTry := s.insertAndSwap
-		if swap.Next.Revision == swap.From {
-			firstTry = s.acquireIfNoRecord
-		}
-		grants, err = firstTry(ctx, operations(claims, acquiring), swap)
-		switch {
-		case err != nil || swap.Done():
-			return grants, err
-		case swap.Answered:
-			return s.withdraw(ctx, claims)
-		}
+	if err != nil || swap.Done() {
+		return grants, err
 	}
-	current, err := withConn(ctx, s, deadline, func(ctx context.Context, q querier) (driver.Record, error) {
-		return readRecord(ctx, q, s.sql["record_select"], swap.Next.Key)
-	})
-	// The earlier try may have landed, or may yet. Taking the keys one step at a time shuts it out.
-	if err == nil && repeat && (current.Revision == swap.From || current.Revision == swap.Next.Revision) {
+	if !swap.Answered {
+		swap.Current, err = s.loadRecord(ctx, first.req.Deadline, swap.Next.Key)
+		if err != nil {
+			return nil, err
+		}
+		swap.Answered = true
+	}
+	return s.withdraw(ctx, claims)
+}
+
+func allGranted(grants []driver.Grant) bool {
+	return len(grants) > 0 && !slices.Contains(grants, driver.Grant{})
+}
+
+// acquireAndSwapAgain follows a try that got no answer, and that may have run or may run
+// yet. It takes the keys by themselves first, since that blocks the earlier statement.
+func (s *Store) acquireAndSwapAgain(ctx context.Context, claims []driver.Claim, swap *driver.Swap) (grants []driver.Grant, _ error) {
+	deadline := claims[0].(*claim).req.Deadline
+	current, err := s.loadRecord(ctx, deadline, swap.Next.Key)
+	if err == nil && (current.Revision == swap.From || current.Revision == swap.Next.Revision) {
 		grants, err = s.AcquireAll(ctx, claims, nil)
-		if err == nil && !slices.Contains(grants, driver.Grant{}) {
-			current, err = withConn(ctx, s, deadline, func(ctx context.Context, q querier) (driver.Record, error) {
-				return s.swapRecord(ctx, q, s.sql["record_select"], swap.From, swap.Next, swap.Keep)
-			})
-		}
+	}
+	if allGranted(grants) {
+		current, err = withConn(ctx, s, deadline, func(ctx context.Context, q querier) (driver.Record, error) {
+			return s.swapRecord(ctx, q, s.sql["record_select"], swap.From, swap.Next, swap.Keep)
+		})
 	}
 	if err != nil {
 		return nil, err
 	}
 	swap.Answered, swap.Current = true, current
-	if swap.Done() && repeat {
-		return grants, nil
-	}
-	return s.withdraw(ctx, claims)
+	return grants, nil
 }
 
 // withdraw gives back whatever the claims have taken, and returns grants of nothing.
@@ -80,21 +88,21 @@ func (s *Store) insertAndSwap(ctx context.Context, ops []*operation, swap *drive
 
 	// The statement may wait for a connection, and this call may give up on it meanwhile.
 	type times struct {
-		sent   time.Time
-		landBy int64
+		sent     time.Time
+		notAfter int64
 	}
 	var latest atomic.Pointer[times]
 	record, locks, lease := recordArgs(swap.From, swap.Next, swap.Keep), newRows(ops), ops[0].lease
 	rows, err := withConn(ctx, s, ops[0].deadline, func(ctx context.Context, q querier) ([]driver.Record, error) {
-		try := &times{time.Now(), s.landBy()}
+		try := &times{time.Now(), s.notAfter()}
 		latest.Store(try)
-		return collect(ctx, q, s.sql["lock_insert_and_swap"], scanRecord, slices.Concat(record, insertArgs(locks, lease, 0, try.landBy))...)
+		return collect(ctx, q, s.sql["lock_insert_and_swap"], scanRecord, slices.Concat(record, insertArgs(locks, lease, 0, try.notAfter))...)
 	})
 	numbers, records := splitRows(rows)
 	swap.Current, swap.Answered = records[swap.Next.Key]
 	noteSwap(swap, numbers)
 	if try := latest.Load(); try != nil {
-		noteInsert(ops, numbers, try.sent, try.landBy, err)
+		noteInsert(ops, numbers, try.sent, try.notAfter, err)
 	}
 	grants := make([]driver.Grant, len(ops))
 	for i, op := range ops {
@@ -112,7 +120,7 @@ func (s *Store) acquireIfNoRecord(ctx context.Context, ops []*operation, swap *d
 	grants, err := s.dispatcher.tryAll(ctx, ops)
 	switch {
 	case err != nil:
-	case !slices.Contains(grants, driver.Grant{}):
+	case allGranted(grants):
 		swap.Answered, swap.Current = true, swap.Next
 	case ops[0].record.State != driver.Absent:
 		swap.Answered, swap.Current = true, ops[0].record
@@ -122,11 +130,11 @@ func (s *Store) acquireIfNoRecord(ctx context.Context, ops []*operation, swap *d
 
 // insertIfNoRecord is the batch of acquireIfNoRecord. It settles every operation.
 func (s *Store) insertIfNoRecord(ctx context.Context, q querier, ops []*operation) error {
-	sent, landBy := time.Now(), s.landBy()
+	sent, notAfter := time.Now(), s.notAfter()
 	recordKeys := column(ops, func(op *operation) any { return []byte(op.recordKey) })
-	rows, err := collect(ctx, q, s.sql["lock_insert_if_no_record"], scanRecord, append(insertArgs(newRows(ops), ops[0].lease, 0, landBy), recordKeys)...)
+	rows, err := collect(ctx, q, s.sql["lock_insert_if_no_record"], scanRecord, append(insertArgs(newRows(ops), ops[0].lease, 0, notAfter), recordKeys)...)
 	tokens, records := splitRows(rows)
-	noteInsert(ops, tokens, sent, landBy, err)
+	noteInsert(ops, tokens, sent, notAfter, err)
 	for _, op := range ops {
 		if err == nil && !op.settled {
 			op.record = records[op.recordKey]
@@ -136,7 +144,7 @@ func (s *Store) insertIfNoRecord(ctx context.Context, q querier, ops []*operatio
 	return err
 }
 
-// splitRows parts the rows of as_records, by name, from the real records, by key.
+// splitRows sorts the rows of a statement into the names and numbers of as_records, and the real records by key.
 func splitRows(rows []driver.Record) (numbers map[string]int64, records map[string]driver.Record) {
 	numbers, records = make(map[string]int64), make(map[string]driver.Record)
 	for _, row := range rows {
@@ -161,7 +169,7 @@ func (s *Store) swapAndFree(ctx context.Context, ops []*operation, swap *driver.
 	})
 	noteSwap(swap, freed)
 	for _, op := range ops {
-		op.moot = freed[op.claim.owner] > 0
+		op.needless = freed[op.claim.owner] > 0
 	}
 	if err == nil && !swap.Done() {
 		return errors.New("sqlstore: the record has changed, so the keys were kept")
@@ -170,7 +178,7 @@ func (s *Store) swapAndFree(ctx context.Context, ops []*operation, swap *driver.
 }
 
 func noteSwap(swap *driver.Swap, numbers map[string]int64) {
-	if updated := numbers[swapped]; updated > 0 {
+	if updated := numbers[recordName]; updated > 0 {
 		swap.Answered, swap.Current = true, swap.Next
 		swap.Current.Updated = time.UnixMicro(updated)
 	}

@@ -15,12 +15,12 @@ import (
 // A transaction owns a connection from its BEGIN until the session is as it was.
 //
 // It sends BEGIN and COMMIT as statements, and does not use a sql.Tx. That would
-// cost a round trip before the guards, roll back in the background when a context
+// cost a round trip before the locks, roll back in the background when a context
 // ends, and let the driver cancel the commit.
 type transaction struct {
 	store     *Store
 	conn      *sql.Conn
-	leave     func() // gives up its place among the pool's transactions
+	release   func() // frees its slots in txLimit and fileWriter
 	scope     *txscope.Scope
 	outermost driver.TxRequest
 
@@ -29,18 +29,18 @@ type transaction struct {
 	onReplica       bool // the connection leads to a server that takes no writes
 	createdRecord   bool // the record of the outermost request went with the BEGIN
 
-	// life is the context of the store's own statements. It is not the caller's,
+	// ctx is the context of the store's own statements. It is not the caller's,
 	// since drivers close the connection of a statement that is cut short.
-	life    context.Context
-	abandon context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelFunc
 
-	prepared map[*sql.Stmt]bool // the body's open statements, guarded like the connection
+	prepared map[*sql.Stmt]bool // the body's open statements, only for the user of the connection
 }
 
 func transactionOf(scope *txscope.Scope) *transaction { return scope.Conn().(*transaction) }
 
-// marker is a savepoint whose absence shows that the transaction has ended.
-const marker = "SAVEPOINT lockgen_open"
+// openSavepoint is a savepoint whose absence shows that the transaction has ended.
+const openSavepoint = "SAVEPOINT lockgen_open"
 
 // errEndedEarly is in doubt because the cause may have been a commit, by a
 // statement of the body or by DDL on MySQL.
@@ -57,17 +57,17 @@ func (s *Store) tryBegin(ctx context.Context, req driver.TxRequest) (*transactio
 		s.fileWriter.Release()
 		return nil, err
 	}
-	leave := func() {
+	release := func() {
 		releaseSlot()
 		s.fileWriter.Release()
 	}
 	conn, err := s.pool.borrow(ctx)
 	if err != nil {
-		leave()
+		release()
 		return nil, err
 	}
-	t := &transaction{store: s, conn: conn, leave: leave, outermost: req, isolation: s.isolation, prepared: map[*sql.Stmt]bool{}}
-	t.life, t.abandon = context.WithCancel(context.WithoutCancel(ctx))
+	t := &transaction{store: s, conn: conn, release: release, outermost: req, isolation: s.isolation, prepared: map[*sql.Stmt]bool{}}
+	t.ctx, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	t.scope = txscope.New(t, s.db, req.Used)
 	var deadline time.Time
 	if req.Swap != nil && s.dialect == Postgres {
@@ -76,7 +76,7 @@ func (s *Store) tryBegin(ctx context.Context, req driver.TxRequest) (*transactio
 	if err := t.request(ctx, deadline, t.open); err != nil {
 		t.onReplica = classify(err) == readOnly
 		t.rollback()
-		if classify(err) == collided {
+		if classify(err) == conflict {
 			return nil, driver.ErrBusy
 		}
 		return nil, err
@@ -101,7 +101,7 @@ func (t *transaction) open(ctx context.Context) error {
 	case MySQL:
 		return t.openOnMySQL(ctx)
 	default:
-		return t.exec(ctx, "BEGIN IMMEDIATE") // the file's one write lock is the guard of every key
+		return t.exec(ctx, "BEGIN IMMEDIATE") // the file's one write lock covers every key
 	}
 }
 
@@ -115,7 +115,7 @@ func (t *transaction) openOnMySQL(ctx context.Context) error {
 		t.store.logsStatements.Store(&logs)
 	}
 	// Such a server fails every write below REPEATABLE READ. That level is as safe for
-	// the outermost call, whose snapshot is taken at its first read, after its guards.
+	// the outermost call, whose snapshot is taken at its first read, after its locks.
 	if *t.store.logsStatements.Load() && t.isolation != sql.LevelDefault && t.isolation < sql.LevelRepeatableRead {
 		t.isolation, t.raisedForBinlog = sql.LevelRepeatableRead, true
 	}
@@ -128,7 +128,7 @@ func (t *transaction) openOnMySQL(ctx context.Context) error {
 		err = t.lockOnMySQL(ctx, t.outermost)
 	}
 	if err == nil {
-		err = t.exec(ctx, marker)
+		err = t.exec(ctx, openSavepoint)
 	}
 	return err
 }
@@ -166,10 +166,10 @@ func (t *transaction) exec(ctx context.Context, text string) error {
 // deadline is that of the call's wait, or zero.
 func (t *transaction) request(ctx context.Context, deadline time.Time, statements func(context.Context) error) error {
 	replies := make(chan error, 1)
-	go func() { replies <- statements(t.life) }()
+	go func() { replies <- statements(t.ctx) }()
 	reply, err := driver.Await(ctx, t.store.monitor, deadline, nil, replies)
 	if err != nil {
-		t.abandon()
+		t.cancel()
 		t.scope.Abort(err)
 		if t.store.dialect == SQLite {
 			<-replies // the connection will be used again, so a BEGIN must not follow its ROLLBACK
@@ -194,7 +194,10 @@ func (t *transaction) Exec(text string) error {
 // CheckOpen implements [txscope.Conn]. SQLite answers some errors, such as a full
 // disk, by rolling the transaction back, and then carries on without one.
 func (t *transaction) CheckOpen() error {
-	if t.store.dialect == SQLite && t.exec(context.Background(), "BEGIN") == nil {
+	if t.store.dialect != SQLite {
+		return nil
+	}
+	if err := t.exec(context.Background(), "BEGIN"); err == nil { // it fails inside a transaction
 		return errEndedEarly
 	}
 	return nil

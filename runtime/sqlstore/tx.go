@@ -109,7 +109,7 @@ func lockNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest
 				}
 				err := t.lockOnPostgres(ctx, req)
 				if errors.Is(err, errLockTableFull) {
-					return errors.New(err.Error()) // the error has spoilt the transaction, so no other try follows
+					return errors.New(err.Error()) // the error has aborted the transaction, so no other try follows
 				}
 				return err
 			})
@@ -117,13 +117,13 @@ func lockNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest
 	})
 }
 
-// beganWith reports whether the outermost call's guards cover those of req.
+// beganWith reports whether the outermost call's locks cover those of req.
 func (t *transaction) beganWith(req driver.TxRequest) bool {
 	lacks := func(key string) bool { return !t.beganWithKey(key) }
 	return (t.outermost.Mode == driver.Write || req.Mode == driver.Read) && !slices.ContainsFunc(req.Keys, lacks)
 }
 
-// blocks reports whether the outermost call's guards keep another transaction from those of req.
+// blocks reports whether the outermost call's locks keep another transaction from those of req.
 func (t *transaction) blocks(req driver.TxRequest) bool {
 	eitherWrites := t.outermost.Mode == driver.Write || req.Mode == driver.Write
 	return t.store.dialect == SQLite || eitherWrites && slices.ContainsFunc(req.Keys, t.beganWithKey)

@@ -20,8 +20,8 @@ import (
 // lock that stops unrelated keys. The names are a stored format: processes of
 // different releases must agree on them.
 
-// errLockTableFull passes once other transactions have ended.
-var errLockTableFull = errors.New("sqlstore: PostgreSQL has no room for a lock on each key of the transaction; " +
+// errLockTableFull goes away when other transactions end.
+var errLockTableFull = errors.New("sqlstore: PostgreSQL has no room for a lock on each key of the transaction: " +
 	"raise max_locks_per_transaction, or use shorter lists")
 
 // openOnPostgres begins the transaction, takes its locks and, if it can, creates
@@ -70,11 +70,11 @@ func (t *transaction) tryLocks(ctx context.Context, req driver.TxRequest, steps 
 	return err
 }
 
-// lockOnMySQL makes one try at the request's guards.
+// lockOnMySQL makes one try at the request's locks.
 func (t *transaction) lockOnMySQL(ctx context.Context, req driver.TxRequest) error {
 	names := make([]string, len(req.Keys))
 	for i, key := range req.Keys {
-		sum := sha256.Sum256([]byte(*t.store.scope.Load() + "\x00" + key))
+		sum := sha256.Sum256([]byte(*t.store.database.Load() + "\x00" + key))
 		names[i] = "SELECT 'lockgen:" + hex.EncodeToString(sum[:16]) + "' AS name"
 	}
 	text, _ := t.store.sql["tx_lock"].bind(nil)
@@ -92,22 +92,22 @@ func (t *transaction) lockOnMySQL(ctx context.Context, req driver.TxRequest) err
 }
 
 // MySQL's named locks have no shared mode. So a writer takes the name and then
-// looks for readers, while a reader takes one of the name's seats and then looks
-// for a writer. readerSeats is thus how many transactions can read one key at once.
-const readerSeats = 32
+// looks for readers, while a reader takes one of the name's slots and then looks
+// for a writer. readerSlots is thus how many transactions can read one key at once.
+const readerSlots = 32
 
 var mysqlTake = [...]string{driver.Write: mysqlTakeForWriting(), driver.Read: mysqlTakeForReading()}
 
-func seat(number int) string { return fmt.Sprintf("CONCAT(name, '/%d')", number) }
+func readerSlot(number int) string { return fmt.Sprintf("CONCAT(name, '/%d')", number) }
 
 func heldByAnother(name string) string {
 	return "IFNULL(IS_USED_LOCK(" + name + "), CONNECTION_ID()) <> CONNECTION_ID()"
 }
 
 func mysqlTakeForWriting() string {
-	readers := make([]string, readerSeats)
+	readers := make([]string, readerSlots)
 	for i := range readers {
-		readers[i] = heldByAnother(seat(i))
+		readers[i] = heldByAnother(readerSlot(i))
 	}
 	return "CASE WHEN IFNULL(GET_LOCK(name, 0), 0) = 0 THEN 0 WHEN " + strings.Join(readers, " OR ") +
 		" THEN 0 * RELEASE_LOCK(name) ELSE 1 END"
@@ -116,13 +116,13 @@ func mysqlTakeForWriting() string {
 func mysqlTakeForReading() string {
 	var text strings.Builder
 	text.WriteString("CASE")
-	for i := range readerSeats {
-		fmt.Fprintf(&text, " WHEN GET_LOCK(%s, 0) = 1 THEN IF(%s, 0 * RELEASE_LOCK(%[1]s), 1)", seat(i), heldByAnother("name"))
+	for i := range readerSlots {
+		fmt.Fprintf(&text, " WHEN GET_LOCK(%s, 0) = 1 THEN IF(%s, 0 * RELEASE_LOCK(%[1]s), 1)", readerSlot(i), heldByAnother("name"))
 	}
 	return text.String() + " ELSE 0 END"
 }
 
-// retryWhileBusy repeats try while a guard is busy, until the deadline. A wait in the
+// retryWhileBusy repeats try while a lock is busy, until the deadline. A wait in the
 // database could not be cancelled without losing the transaction.
 func retryWhileBusy(ctx context.Context, deadline time.Time, try func() error) error {
 	for tries := 0; ; tries++ {
@@ -148,13 +148,4 @@ func retryWhileBusy(ctx context.Context, deadline time.Time, try func() error) e
 			return err
 		}
 	}
-}
-
-// sqlState returns PostgreSQL's code for an error, or nothing.
-func sqlState(err error) string {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		return coded.SQLState()
-	}
-	return ""
 }

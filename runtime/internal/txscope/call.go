@@ -87,7 +87,7 @@ func (s *Scope) Drain() error {
 }
 
 // Nest runs a nested call under a savepoint, once lock has taken its keys. It
-// reports false, and does nothing, if s ends while the call waits for its turn.
+// reports false, and does nothing, if s ends while the call waits for an earlier nested call.
 func (s *Scope) Nest(ctx context.Context, req driver.TxRequest, lock func() error, body func(context.Context) error) (nested bool, err error) {
 	if err := s.nestedCall.AcquireBy(ctx, req.Deadline); err != nil {
 		return true, err

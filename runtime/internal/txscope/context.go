@@ -4,21 +4,21 @@ import "context"
 
 // A lookup is the key under which a context has its innermost scope.
 type lookup struct {
-	pool  any // nil for a scope on any
-	sight sight
+	pool  any // nil for a scope on any pool
+	depth depth
 }
 
-// A sight is how far a lookup sees.
-type sight int
+// A depth says how far up the chain of contexts a lookup goes.
+type depth int
 
 const (
-	upToApart sight = iota
-	upToWithout
-	everything
+	upToApart   depth = iota // it stops at a context from Apart or Without
+	upToWithout              // it stops only at one from Without
+	unlimited
 )
 
-func find(ctx context.Context, pool any, sight sight) *Scope {
-	s, _ := ctx.Value(lookup{pool, sight}).(*Scope)
+func find(ctx context.Context, pool any, depth depth) *Scope {
+	s, _ := ctx.Value(lookup{pool, depth}).(*Scope)
 	return s
 }
 
@@ -30,7 +30,7 @@ type scopeContext struct {
 func (c *scopeContext) Value(key any) any {
 	l, ok := key.(lookup)
 	hasDatabase := c.scope.pool != nil
-	if ok && (l.pool == nil || l.pool == c.scope.pool) && (hasDatabase || l.sight == upToApart) {
+	if ok && (l.pool == nil || l.pool == c.scope.pool) && (hasDatabase || l.depth == upToApart) {
 		return c.scope
 	}
 	return c.Context.Value(key)
@@ -44,9 +44,9 @@ func Of(ctx context.Context, pool any) *Scope { return find(ctx, pool, upToWitho
 func Joined(ctx context.Context, pool any) *Scope { return find(ctx, pool, upToApart) }
 
 // Behind is Of for a transaction that ctx may have left. It also sees past [Without].
-func Behind(ctx context.Context, pool any) *Scope { return find(ctx, pool, everything) }
+func Behind(ctx context.Context, pool any) *Scope { return find(ctx, pool, unlimited) }
 
-// Running returns the innermost of s and the scopes round it that has not ended, or nil.
+// Running returns the innermost of s and the scopes around it that has not ended, or nil.
 func (s *Scope) Running() *Scope {
 	for s.Ended() {
 		s = s.parent
@@ -56,11 +56,11 @@ func (s *Scope) Running() *Scope {
 
 type hidingContext struct {
 	context.Context
-	from sight // and from any shorter one
+	from depth // hides scopes from lookups of this depth or less
 }
 
 func (c *hidingContext) Value(key any) any {
-	if l, ok := key.(lookup); ok && l.sight <= c.from {
+	if l, ok := key.(lookup); ok && l.depth <= c.from {
 		return nil
 	}
 	return c.Context.Value(key)

@@ -9,13 +9,13 @@ import (
 )
 
 var errInterleaved = errors.New("the tx=true transaction cannot go on: a transaction or call nested in it rolled back, " +
-	"which would also undo statements that ran beside it; run those inside it or after it")
+	"which would also undo statements that ran beside it: run those inside it or after it")
 
 // Begin sets a savepoint for a transaction of the data layer.
 //
 // It does not wait for another savepoint to end, since that may belong to the same
 // goroutine: repositories that each begin a transaction often call one another. So
-// savepoints can overlap. That is harmless as long as they are kept.
+// savepoints can overlap. That is harmless as long as none is rolled back.
 func (s *Scope) Begin(ctx context.Context) (*Scope, error) {
 	s.MarkUsed()
 	child, err := s.begin(ctx, nil)
@@ -42,7 +42,7 @@ func (s *Scope) begin(ctx context.Context, used *atomic.Bool) (*Scope, error) {
 	return child, nil
 }
 
-// Commit ends a savepoint and leaves its work to the scope round it. If that
+// Commit ends a savepoint and leaves its work to the scope around it. If that
 // fails, the work is undone.
 func (s *Scope) Commit() error {
 	return s.endSavepoint(func(position int) error {

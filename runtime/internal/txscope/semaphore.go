@@ -38,7 +38,7 @@ func (s Semaphore) AcquireBy(ctx context.Context, deadline time.Time) error {
 	}
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if s.Acquire(limited) != nil {
+	if err := s.Acquire(limited); err != nil {
 		return cmp.Or(ctx.Err(), driver.ErrBusy)
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrEnded says that a scope takes no more statements.
-var ErrEnded = errors.New("the tx=true call that this context comes from, or the transaction begun in it, has ended; " +
+var ErrEnded = errors.New("the tx=true call that this context comes from, or the transaction begun in it, has ended: " +
 	"for work that outlives the call, use AfterCommit or WithoutTx")
 
 // A Conn is the connection that a transaction is open on.
@@ -94,7 +94,7 @@ func (s *Scope) Conn() Conn { return s.conn }
 // Nested reports whether s is a savepoint.
 func (s *Scope) Nested() bool { return s != nil && s.parent != nil }
 
-// Ended reports whether s or a scope round it has ended.
+// Ended reports whether s or a scope around it has ended.
 func (s *Scope) Ended() bool { return s != nil && (s.ended.Load() || s.parent.Ended()) }
 
 func (s *Scope) within(outer *Scope) bool { return s != nil && (s == outer || s.parent.within(outer)) }
