@@ -43,6 +43,7 @@ type poolKey struct {
 var (
 	poolsMu sync.Mutex
 	pools   = make(map[poolKey]*pool)
+	sweepAt int // the size of pools at which the closed ones are next removed
 )
 
 // poolOf returns the pool of db.
@@ -52,7 +53,10 @@ func poolOf(db *sql.DB, dialect Dialect) *pool {
 	if p := pools[poolKey{db, dialect}]; p != nil {
 		return p
 	}
-	maps.DeleteFunc(pools, func(_ poolKey, p *pool) bool { return p.closed() })
+	if len(pools) >= sweepAt {
+		maps.DeleteFunc(pools, func(_ poolKey, p *pool) bool { return p.closed() })
+		sweepAt = 2 * len(pools)
+	}
 
 	p := &pool{db: db, dialect: dialect, recordSlots: make(txscope.Semaphore, recordConns), passedOn: make(chan *conn)}
 	p.monitor = driver.NewMonitor(p.ping)
