@@ -24,7 +24,7 @@ func (s *Store) CheckLocks(locks driver.Store) error {
 			return driver.Refuse("sqlstore: one SQLite file cannot serve both leases and tx=true, since an open transaction " +
 				"blocks renewals: keep the locks in another file, or in memstore if there is one process")
 		}
-	case s.db == other.db && s.pool.limit() == 1:
+	case s.db == other.db && s.connLimit() == 1:
 		return driver.Refuse("sqlstore: one connection cannot serve both leases and tx=true, since an open transaction " +
 			"blocks renewals: raise SetMaxOpenConns, or give the locks a *sql.DB of their own")
 	}

@@ -64,7 +64,7 @@ func (c *conn) run(ctx context.Context, work func(context.Context, querier) erro
 		if old <= 0 {
 			break
 		}
-		c.Conn, err = s.pool.connect(ctx, driver.MaxReplyTimeout)
+		c.Conn, err = s.connect(ctx, driver.MaxReplyTimeout)
 		if err != nil {
 			break
 		}
@@ -140,7 +140,7 @@ func (s *Store) takeRecordConn(ctx context.Context) (*conn, error) {
 		return nil, ctx.Err()
 	case s.recordSlots <- struct{}{}:
 	}
-	borrowed, err := s.pool.borrow(ctx)
+	borrowed, err := s.borrow(ctx)
 	if err != nil {
 		s.recordSlots.Release()
 		return nil, err
@@ -151,7 +151,7 @@ func (s *Store) takeRecordConn(ctx context.Context) (*conn, error) {
 // leaveRecordConn passes c to a call that waits for a slot. A *sql.DB that got it back
 // would by default keep only two, and a burst would dial for most of its statements.
 func (s *Store) leaveRecordConn(c *conn) {
-	if c.Conn != nil && time.Since(c.borrowed) < passOnFor && !s.pool.full() {
+	if c.Conn != nil && time.Since(c.borrowed) < passOnFor && !s.poolFull() {
 		select {
 		case s.passedOn <- c:
 			return

@@ -32,8 +32,8 @@ type directDialer interface {
 // ping serves the [driver.Monitor]. Idle connections may have died in silence, so
 // only a new connection can show that the server is down.
 func (p *pool) ping(ctx context.Context) error {
-	if p.full() {
-		return fmt.Errorf("%w: all %d connections are in use", errPoolFull, p.limit())
+	if p.poolFull() {
+		return fmt.Errorf("%w: all %d connections are in use", errPoolFull, p.connLimit())
 	}
 	deadline, db, idle := time.Now().Add(newPingTimeout), p.db, p.db.Stats().Idle
 	if dialer, ok := db.Driver().(directDialer); ok {
@@ -110,5 +110,5 @@ func (p *pool) pingNew(ctx context.Context, db *sql.DB, deadline time.Time) (con
 // pgxpool and PgBouncer have queues that the *sql.DB cannot see. A wait there ends in the
 // context's own error, whereas PostgreSQL's drivers wrap the error of a dial.
 func (p *pool) waitedInQueue(err error) bool {
-	return err == context.DeadlineExceeded && (p.dialect == Postgres || p.full()) //nolint:errorlint // a wrapped one is a failed dial
+	return err == context.DeadlineExceeded && (p.dialect == Postgres || p.poolFull()) //nolint:errorlint // a wrapped one is a failed dial
 }

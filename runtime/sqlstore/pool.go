@@ -81,9 +81,9 @@ func isClosedPool(err error) bool {
 	return err != nil && (strings.HasSuffix(err.Error(), "database is closed") || strings.HasSuffix(err.Error(), "closed pool"))
 }
 
-func (p *pool) limit() int { return p.db.Stats().MaxOpenConnections }
+func (p *pool) connLimit() int { return p.db.Stats().MaxOpenConnections }
 
-func (p *pool) full() bool {
+func (p *pool) poolFull() bool {
 	stats := p.db.Stats()
 	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
@@ -98,7 +98,7 @@ func (p *pool) connect(ctx context.Context, timeout time.Duration) (*sql.Conn, e
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
-	case p.waitedInQueue(err) && (!hadIdle || p.full()):
+	case p.waitedInQueue(err) && (!hadIdle || p.poolFull()):
 		return nil, errPoolFull
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("%w: %s", errNoReply, err.Error())

@@ -54,7 +54,7 @@ func (d *dispatcher) reserve() int {
 	if r.activeClaims == 0 || conns == 0 || r.closed {
 		return 0
 	}
-	limit := d.pool.limit()
+	limit := d.pool.connLimit()
 	if d.pool.dialect == Postgres {
 		if limit == 0 && (r.sawTwo || time.Since(r.onlyOneAt) > poolOfOneFor) {
 			limit = 2
@@ -75,7 +75,7 @@ func (d *dispatcher) checkIfReserved() {
 	defer d.dispatchAndUnlock()
 	d.reservation.timerSet = false
 	// A *sql.DB that stands for a pgxpool has no idle connections.
-	if len(d.idle) > 0 && d.pool.db.Stats().Idle == 0 && !d.pool.full() {
+	if len(d.idle) > 0 && d.pool.db.Stats().Idle == 0 && !d.pool.poolFull() {
 		d.startCheck()
 	}
 }

@@ -45,7 +45,7 @@ func (l *txLimit) slotsFor(poolLimit int) txscope.Semaphore {
 // acquireTxSlot waits until one more transaction may take a connection. Like any wait
 // for a connection, it goes on for as long as ctx lasts, unless the database is down.
 func (p *pool) acquireTxSlot(ctx context.Context) (release func(), err error) {
-	slots := p.txLimit.slotsFor(p.limit())
+	slots := p.txLimit.slotsFor(p.connLimit())
 	// A transaction that a body begins beside its own is what the free connection is for.
 	if slots == nil || txscope.Behind(ctx, p.db).Running() != nil {
 		return func() {}, nil

@@ -12,7 +12,7 @@ import (
 // await is [driver.Await], with an error that names a full pool if ctx ends.
 func await[T any](ctx context.Context, p *pool, deadline time.Time, request driver.Progresser, results <-chan T) (T, error) {
 	result, err := driver.Await(ctx, p.monitor, deadline, request, results)
-	if err != nil && ctx.Err() != nil && p.full() {
+	if err != nil && ctx.Err() != nil && p.poolFull() {
 		err = fmt.Errorf("%w, while %w", err, errPoolFull)
 	}
 	return result, err
@@ -28,7 +28,7 @@ type queueProgress struct {
 }
 
 func (q *queueProgress) Progress() uint64 {
-	if (q.deadline.IsZero() || time.Now().Before(q.deadline)) && q.pool.full() {
+	if (q.deadline.IsZero() || time.Now().Before(q.deadline)) && q.pool.poolFull() {
 		q.timesFull.Add(1)
 	}
 	return q.pool.monitor.Progress() + q.timesFull.Load()
