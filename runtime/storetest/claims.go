@@ -41,7 +41,7 @@ func operationsAreSafeToRepeat(w *world) {
 	// A deadline in the past still asks once, and withdrawing frees nothing.
 	loser := b.store.Claim(driver.Request{Key: key, Lease: longLease, Deadline: time.Now().Add(-time.Hour)})
 	if _, err := loser.Acquire(b.ctx); err == nil {
-		w.Fatal("a held key was granted")
+		w.Fatal("safety violation: a held key was granted")
 	}
 	w.must("Release of a claim that was not granted", loser.Release(b.ctx))
 	b.wantBusy(key)
@@ -70,7 +70,7 @@ func termStartsBeforeTheRequest(w *world) {
 		a.link.Stall()
 		next := b.hold(key)
 		if early := time.Until(term.End()); early > 10*time.Millisecond { // servers round their times
-			w.Errorf("the key was given away %v before the end of the term that %s promised", early, what)
+			w.Errorf("safety violation: the key was given away %v before the end of the term that %s promised", early, what)
 		}
 		w.must("releasing", release(next))
 	}
@@ -138,7 +138,7 @@ func tokensAreReserved(w *world) {
 		p := processes[i%2]
 		claim, grant := p.claim(driver.Request{Key: key, ReservedTokens: 16})
 		if grant.Token <= last || grant.ReservedTokens < 0 {
-			w.Fatalf("token %d with %d reserved, after tokens up to %d were given out", grant.Token, grant.ReservedTokens, last)
+			w.Fatalf("safety violation: token %d with %d reserved, after tokens up to %d were given out", grant.Token, grant.ReservedTokens, last)
 		}
 		last = grant.Token + int64(grant.ReservedTokens)
 		w.must("Release", claim.Release(p.ctx))

@@ -130,7 +130,7 @@ func starvedProcessRunsNoFallback(w *world) {
 					continue // only uses the CPU
 				}
 				if err := a.wantNoFallback(key); err == nil {
-					w.Error("a held key was granted")
+					w.Error("safety violation: a held key was granted")
 				}
 			}
 		})

@@ -28,7 +28,7 @@ type bug struct {
 
 var bugs = map[string]bug{
 	"writers share": {
-		caughtBy: "ContendersExcludeEachOther", complaint: "began during a",
+		caughtBy: "ContendersExcludeEachOther", complaint: "safety violation: a ",
 		request: func(r *driver.Request) { r.Mode = driver.Read },
 	},
 	"tokens repeat": {

@@ -53,7 +53,7 @@ func holderLearnsOfLossFirst(w *world) {
 	w.want("the first body's context as the second began", context.Cause(first.Context()), lock.ErrLost)
 	w.within("taking over from a silent holder", start, w.ShortLease+time.Second)
 	if token(second) <= token(first) {
-		w.Errorf("the token went from %d to %d", token(first), token(second))
+		w.Errorf("safety violation: the token went from %d to %d", token(first), token(second))
 	}
 
 	a.link.Heal() // its old renewals arrive now

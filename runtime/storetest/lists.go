@@ -43,7 +43,7 @@ func listKeepsItsKeysWhileItWaits(w *world) {
 	list := waiter.entered()
 	b.hold("a")
 	if list.Context().Err() == nil {
-		w.Error("a key of a list was given away while its body ran")
+		w.Error("safety violation: a key of a list was given away while its body ran")
 	}
 	if lasted := time.Since(freed); lasted < w.ShortLease*9/10 {
 		w.Errorf("a list with a lease of %v lost its first key after %v", w.ShortLease, lasted)

@@ -29,7 +29,7 @@ func readersShare(w *world) {
 	}
 	next := a.hold(key)
 	if token(next) <= token(writer) {
-		w.Errorf("across readers the token went from %d to %d", token(writer), token(next))
+		w.Errorf("safety violation: across readers the token went from %d to %d", token(writer), token(next))
 	}
 }
 

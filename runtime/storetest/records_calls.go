@@ -62,11 +62,21 @@ func (c recordsCase) first(call idempotency.Call, body func()) {
 func (c recordsCase) repeat(call idempotency.Call, want error) {
 	c.Helper()
 	err := idempotency.Do(c.Context(), c.process(), call, func(context.Context) error {
-		c.Error("the body ran")
+		c.Error("safety violation: the body ran again")
 		return nil
 	})
 	if !errors.Is(err, want) {
 		c.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func (c recordsCase) wantOneRun(runs int32) {
+	c.Helper()
+	switch {
+	case runs == 0:
+		c.Error("the body never ran")
+	case runs > 1:
+		c.Errorf("safety violation: the body ran %d times", runs)
 	}
 }
 
@@ -150,9 +160,7 @@ func (c recordsCase) duplicatesWaitOutALongBody() {
 		})
 	}
 	all.Wait()
-	if runs.Load() != 1 {
-		c.Errorf("the body ran %d times", runs.Load())
-	}
+	c.wantOneRun(runs.Load())
 }
 
 func (c recordsCase) duplicatesThatFoundNoRecord() {
@@ -175,9 +183,7 @@ func (c recordsCase) duplicatesThatFoundNoRecord() {
 		return nil
 	}))
 	all.Wait()
-	if runs.Load() != 1 {
-		c.Errorf("the body ran %d times", runs.Load())
-	}
+	c.wantOneRun(runs.Load())
 }
 
 // neverRenews is the store of a process whose watchdog is paused.
@@ -297,7 +303,5 @@ func (c recordsCase) ticketServesOneOfManyRequests() {
 		})
 	}
 	all.Wait()
-	if runs.Load() != 1 {
-		c.Errorf("one ticket served %d calls", runs.Load())
-	}
+	c.wantOneRun(runs.Load())
 }

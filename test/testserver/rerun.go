@@ -23,22 +23,36 @@ import (
 // most twice. If they still fail, and other programs keep the machine busy, they
 // count as skipped. A line on the terminal names them each time.
 //
-// A panic, a timeout and a data race always fail. So does every failure under
-// LOCKGEN_REQUIRE_SERVERS, -failfast, -bench or a -count above 1, where Main only
-// calls m.Run.
+// A panic, a timeout and a data race always fail. So does a run that prints
+// "safety violation": begin a message with these words if no delay can explain the
+// failure, as with two holders of a key or a repeated effect.
+//
+// Main only calls m.Run under LOCKGEN_REQUIRE_SERVERS, and with flags that ask for
+// more than a plain run, such as -bench, -cpuprofile, -shuffle or a -count above 1.
 func Main(m *testing.M) {
 	flag.Parse()
-	value := func(name string) string { return flag.Lookup(name).Value.String() }
 	isChild := os.Getenv(childVariable) != ""
 	_ = os.Setenv(childVariable, "1") // fails only on a malformed name
-	if strict() || isChild || runtime.GOOS == "windows" ||
-		value("test.failfast") == "true" || value("test.bench") != "" || value("test.count") != "1" {
+	if strict() || isChild || runtime.GOOS == "windows" || !isPlainRun() {
 		os.Exit(m.Run())
 	}
 	os.Exit(runUntilConclusive(runChild, machineIsBusy, func(line string) {
 		fmt.Println(line)
 		tellTerminal(line)
+		// Without its list of inputs, go test does not cache the run. Otherwise a test
+		// that was excused once would go on passing without being run.
+		_ = os.Remove(flag.Lookup("test.testlogfile").Value.String()) // there may be none
 	}))
+}
+
+// plainFlags matches the flags that keep their meaning if some tests are run again.
+var plainFlags = regexp.MustCompile(`^test\.(count=1$|(run|skip|short|v|fullpath|parallel|timeout|` +
+	`coverprofile|gocoverdir|outputdir|paniconexit0|testlogfile)=)`)
+
+func isPlainRun() bool {
+	plain := flag.NArg() == 0 // flags that are added after an operand would be ignored
+	flag.Visit(func(f *flag.Flag) { plain = plain && plainFlags.MatchString(f.Name+"="+f.Value.String()) })
+	return plain
 }
 
 // childVariable is set for Main's child process, and for each copy of the test binary
@@ -71,21 +85,26 @@ func runUntilConclusive(run func(flags ...string) testRun, busy func() bool, tel
 			return 0
 		}
 		tell(fmt.Sprintf("running %s again: failed in a run that stalled for %v", names, last.stall.Round(time.Millisecond)))
-		// The first run's coverage, and its list of inputs for go test's cache, must not be overwritten.
+		// The rerun must neither overwrite the first run's coverage nor make the run cacheable.
 		last = run("-test.run="+runPattern(failed), "-test.parallel=1", "-test.coverprofile=", "-test.testlogfile=")
 	}
 }
 
-// Under go test -json, the lines of package testing begin with the byte 0x16.
-var failLine = regexp.MustCompile(`(?m)^\x16? *--- FAIL: (\S+) \(`)
+var (
+	// Under go test -json, the lines of package testing begin with the byte 0x16.
+	failLine    = regexp.MustCompile(`(?m)^\x16? *--- FAIL: (\S+) \(`)
+	summaryLine = regexp.MustCompile(`(?m)^\x16?FAIL$`)
+
+	inexcusable = regexp.MustCompile(`WARNING: DATA RACE|safety violation`)
+)
 
 // failedTests names the tests that failed, but not the parents of failed subtests.
 // It returns nil if the run ended in a way that no stall explains.
 func (r testRun) failedTests() (names []string) {
-	if r.exitCode != 1 || strings.Contains(r.output, "WARNING: DATA RACE") {
+	if r.exitCode != 1 || inexcusable.MatchString(r.output) {
 		return nil
 	}
-	if !regexp.MustCompile(`(?m)^\x16?FAIL$`).MatchString(r.output) {
+	if !summaryLine.MatchString(r.output) {
 		return nil // something called os.Exit, so some tests did not run
 	}
 	for _, match := range failLine.FindAllStringSubmatch(r.output, -1) {

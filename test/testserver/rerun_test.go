@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,6 +34,7 @@ func TestOnlyAStallExcusesAFailure(t *testing.T) {
 		"stalls on an idle machine": {[]testRun{stalled, stalled, stalled}, false, 1, "running TestA again"},
 		"a panic":                   {[]testRun{{2, failure, time.Second}}, true, 2, ""},
 		"a data race":               {[]testRun{{1, "WARNING: DATA RACE\n" + failure, time.Second}}, true, 1, ""},
+		"a safety violation":        {[]testRun{{1, "a.go:1: safety violation: two holders\n" + failure, time.Second}}, true, 1, ""},
 		"an early exit":             {[]testRun{{1, "--- FAIL: TestA (1.00s)\n", time.Second}}, true, 1, ""},
 	} {
 		runs, lastLine := 0, ""
@@ -45,7 +47,7 @@ func TestOnlyAStallExcusesAFailure(t *testing.T) {
 }
 
 // The test binary runs itself, with a subtest that stalls Main and fails the first time.
-func TestStalledTestRunsAgainUnlessStrict(t *testing.T) {
+func TestStalledTestRunsAgainOnlyInAPlainRun(t *testing.T) {
 	t.Parallel()
 	if dir := os.Getenv("TESTSERVER_FAIL_ONCE"); dir != "" {
 		t.Run("steady", func(t *testing.T) { check(t, os.Mkdir(filepath.Join(dir, "steady"), 0o700)) })
@@ -54,7 +56,7 @@ func TestStalledTestRunsAgainUnlessStrict(t *testing.T) {
 				check(t, os.Mkdir(filepath.Join(dir, "ran again"), 0o700))
 				return
 			}
-			if !strict() { // so the parent is Main
+			if strconv.Itoa(os.Getppid()) != os.Getenv("TESTSERVER_PARENT") { // so the parent is Main
 				check(t, syscall.Kill(os.Getppid(), syscall.SIGSTOP))
 				time.Sleep(time.Second)
 				check(t, syscall.Kill(os.Getppid(), syscall.SIGCONT))
@@ -65,17 +67,31 @@ func TestStalledTestRunsAgainUnlessStrict(t *testing.T) {
 		return
 	}
 	for _, c := range []struct {
-		strict, verbose string
-		again           bool
-	}{{"", "false", true}, {"", "test2json", true}, {"1", "false", false}} {
+		strict, flag string
+		again        bool
+	}{
+		{"", "-test.v=false", true},
+		{"", "-test.v=test2json", true},
+		{"1", "-test.v=false", false},
+		{"", "-test.memprofile=profile", false},
+		{"", "-test.shuffle=1", false},
+	} {
 		dir := t.TempDir()
-		binary := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v="+c.verbose)
-		binary.Env = append(os.Environ(), "TESTSERVER_FAIL_ONCE="+dir, "GORACE=atexit_sleep_ms=0", childVariable+"=", "LOCKGEN_REQUIRE_SERVERS="+c.strict)
+		inputs := filepath.Join(dir, "inputs") // go test caches a pass only if this file exists
+		self, err := os.Executable()
+		check(t, err)
+		binary := exec.Command(self, "-test.run=^"+t.Name()+"$", "-test.testlogfile="+inputs, c.flag)
+		binary.Dir = dir
+		binary.Env = append(os.Environ(), "TESTSERVER_FAIL_ONCE="+dir, "TESTSERVER_PARENT="+strconv.Itoa(os.Getpid()),
+			"GORACE=atexit_sleep_ms=0", childVariable+"=", "LOCKGEN_REQUIRE_SERVERS="+c.strict)
 		binary.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // it must not write to the terminal
 		out, err := binary.CombinedOutput()
 		_, missing := os.Stat(filepath.Join(dir, "ran again"))
 		if (err == nil) != c.again || (missing == nil) != c.again {
 			t.Errorf("%+v: %v\n%q", c, errors.Join(err, missing), out)
+		}
+		if _, err := os.Stat(inputs); err == nil && c.again {
+			t.Errorf("%+v: go test would cache a run in which a test failed", c)
 		}
 	}
 }

@@ -59,9 +59,6 @@ func (l *longLivedTB) Cleanup(f func()) { l.kept = append(l.kept, f) }
 // in the folders that match the patterns, and calls [Missing] if there is none.
 func Program(tb testing.TB, name string, patterns ...string) string {
 	tb.Helper()
-	// Reading the variable during a test makes it part of the key in go test's cache.
-	// Otherwise a strict run could reuse a pass that [Main] gave to a starved one.
-	_ = strict()
 	candidates := []string{name}
 	for _, pattern := range patterns {
 		candidates = append(candidates, newestFirst(filepath.Join(pattern, name))...)

@@ -44,13 +44,13 @@ func (r *Referee) Enter(ctx context.Context, key string, mode lock.Mode) (leave 
 	}
 	for other, otherMode := range k.inside {
 		if other.Err() == nil && (mode == lock.Write || otherMode == lock.Write) {
-			r.tb.Errorf("a %v of %q began during a %v", mode, key, otherMode)
+			r.tb.Errorf("safety violation: a %v of %q began during a %v", mode, key, otherMode)
 		}
 	}
 	if mode == lock.Write {
 		token, _ := lock.FencingTokenFor(ctx, key)
 		if token <= k.token {
-			r.tb.Errorf("the token of %q went from %d to %d", key, k.token, token)
+			r.tb.Errorf("safety violation: the token of %q went from %d to %d", key, k.token, token)
 		}
 		k.token = token
 	}
