@@ -9,11 +9,12 @@ import (
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
+	"github.com/lockgen/lockgen/runtime/internal/core"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
 // reserved begins the keys of this package's own records and locks.
-const reserved = "lockgen:"
+const reserved = core.ReservedPrefix
 
 // An operation is one call of Do.
 type operation struct {

@@ -112,7 +112,7 @@ func (o observer) Observe(_ context.Context, e lock.Event) {
 	}
 	for _, key := range e.Keys {
 		// Package idempotency takes keys of its own, which no directive names.
-		if !strings.HasPrefix(key, "lockgen:") && !strings.Contains(key, "/lockgen:") {
+		if !strings.HasPrefix(key, core.ReservedPrefix) && !strings.Contains(key, "/"+core.ReservedPrefix) {
 			o.mu.Lock()
 			o.taken = append(o.taken, key)
 			o.mu.Unlock()

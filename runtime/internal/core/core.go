@@ -11,6 +11,10 @@ import (
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
+// ReservedPrefix begins the keys of the records and locks that package idempotency
+// uses for itself. It is part of the stored format.
+const ReservedPrefix = "lockgen:"
+
 // Lock is implemented in package lock.
 var Lock = hook.Lock.(interface {
 	// AcquireMore is [lock.Manager.Acquire] for further keys of the call that ctx
