@@ -10,8 +10,9 @@ import (
 	"github.com/lockgen/lockgen/runtime/locktest"
 )
 
-// CheckHandler checks that POST /orders/ID/pay takes the order's key, and that a
-// request for a held key gets status 409 with the body busy.
+// CheckHandler checks that POST /orders/ID/pay takes the order's key, that a
+// request for a held key gets status 409 with the body busy, and that a lost lock
+// invites no retry.
 func CheckHandler(t *testing.T, handler http.Handler, locks *locktest.Locks, busy string) {
 	t.Helper()
 	pay := func(id string) (status int, body string) {
@@ -28,6 +29,11 @@ func CheckHandler(t *testing.T, handler http.Handler, locks *locktest.Locks, bus
 	}
 	if status, body := pay("8"); status != http.StatusOK || body != `{"status":"paid"}` {
 		t.Errorf("a free key: got %d %s", status, body)
+	}
+	// A locked handler may have written its 200 before the wrapper returns the loss.
+	locks.Lose("order:8")
+	if status, body := pay("8"); status != http.StatusInternalServerError && status != http.StatusOK || strings.Contains(body, "order:8") {
+		t.Errorf("a lost lock: got %d %s, want neither a status that invites a retry nor the key", status, body)
 	}
 	locks.Down()
 	if status, body := pay("8"); status != http.StatusServiceUnavailable || strings.Contains(body, "order:8") {
