@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/lockgen/lockgen/runtime/driver"
 )
 
 // A dead waiter's node would block the queue until its session expires. So a session
@@ -26,6 +28,7 @@ func (s *Store) marker(id string) string { return s.root + "/" + markerPrefix + 
 // A heartbeat is one write or read of a marker. All of a store's waiters share it for
 // an interval, so that a hundred cost the server no more than one.
 type heartbeat struct {
+	place       driver.Place  // of its request
 	done, stale chan struct{} // closed with the reply, and an interval after it
 	at          int64         // the marker's last write in the server's milliseconds, or zero if it is gone
 	err         error
@@ -41,12 +44,12 @@ func (h *heartbeat) isDeadAt(now *heartbeat) bool { return now.at-h.at >= deadAf
 // heartbeat returns the current write or read of a marker, which it starts if there is none.
 func (c *claim) heartbeat(ctx context.Context, id string, write bool) (*heartbeat, error) {
 	current, key := &c.store.heartbeats, heartbeatKey{id, write}
-	shared, found := current.LoadOrStore(key, &heartbeat{done: make(chan struct{}), stale: make(chan struct{})})
+	shared, found := current.LoadOrStore(key, &heartbeat{place: driver.Place{Replies: c.session}, done: make(chan struct{}), stale: make(chan struct{})})
 	h := shared.(*heartbeat)
 	if !found {
-		go h.run(&sender{session: c.session}, c.store.marker(id), write, func() { current.Delete(key) })
+		go h.run(&sender{session: c.session, place: &h.place}, c.store.marker(id), write, func() { current.Delete(key) })
 	}
-	if err := c.await(ctx, c.store.monitor, h.done); err != nil { // run gives up if its own reply is overdue
+	if err := c.await(ctx, &h.place, h.done); err != nil {
 		return nil, err
 	}
 	return h, h.err

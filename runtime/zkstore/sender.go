@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +26,15 @@ type sender struct {
 	deadline time.Time // for [driver.Await]
 	sent     time.Time // read just before the latest request was sent
 
-	place     *driver.Place   // of the latest request
-	abandoned <-chan struct{} // if that was given up on, closed once it is answered or its connection is gone
+	place     *driver.Place // set if the sender has only one request, for which others wait too
+	abandoned *pending      // the latest request, if it was given up on
+}
+
+// A pending is a request that has been handed to the library.
+type pending struct {
+	session *session // its sender may have moved to another since
+	place   *driver.Place
+	done    chan struct{} // closed once it is answered or its connection is gone
 }
 
 // await waits for done as for the reply to a request.
@@ -37,12 +45,12 @@ func (s *sender) await(ctx context.Context, request driver.Progresser, done <-ch
 
 // ready waits until a request can be sent.
 func (s *sender) ready(ctx context.Context) error {
-	if s.abandoned != nil {
-		err := s.await(ctx, s.place, s.abandoned)
+	if p := s.abandoned; p != nil {
+		err := s.await(ctx, p.place, p.done)
 		// A server answers in order, so a request that later ones have passed is lost. The
 		// library lets go of it only with its connection, and until then no node could be removed.
-		if errors.Is(err, driver.ErrNoReply) && s.place.Progress() < s.session.Progress() {
-			s.session.current().link.hangUp()
+		if errors.Is(err, driver.ErrNoReply) && p.place.Progress() < p.session.Progress() {
+			p.session.current().link.hangUp()
 		}
 		if err != nil {
 			return err
@@ -67,8 +75,8 @@ func call[T any](ctx context.Context, s *sender, request func(*zk.Conn) (T, erro
 		return none, err
 	}
 	var value T
-	session, done, place := s.session, make(chan struct{}), &driver.Place{Replies: s.session}
-	s.sent, s.place, s.abandoned = time.Now(), place, nil
+	session, done, place := s.session, make(chan struct{}), cmp.Or(s.place, &driver.Place{Replies: s.session})
+	s.sent, s.abandoned = time.Now(), nil
 	go func() {
 		defer close(done)
 		place.Sent(session.inFlight.Add(1)) // only here, since in a burst this goroutine may start after many others
@@ -81,7 +89,7 @@ func call[T any](ctx context.Context, s *sender, request func(*zk.Conn) (T, erro
 		}
 	}()
 	if err := s.await(ctx, place, done); err != nil {
-		s.abandoned = done
+		s.abandoned = &pending{session, place, done}
 		return none, fmt.Errorf("%w (%w)", err, errInDoubt)
 	}
 	return value, err

@@ -3,9 +3,11 @@ package zookeeper_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -118,20 +120,63 @@ func TestCreateThatTakesEffectAfterTheWithdrawalIsRemoved(t *testing.T) {
 	})
 }
 
+// acquireAmidReplies tries for the key while other requests of the store's first session are answered.
+func acquireAmidReplies(s *site, store *zkstore.Store, claim driver.Claim) {
+	s.Helper()
+	eventually(s, "the claim gets its key", func() bool {
+		for range 5 {
+			_, _ = store.Lock(s.Context(), "other")
+		}
+		_, err := claim.Acquire(s.Context())
+		return err == nil
+	})
+}
+
 func TestRequestThatIsNeverAnsweredDoesNotBlockItsClaim(t *testing.T) {
 	eachWayIn(t, func(s *site, store *zkstore.Store, wire *tap, op int) {
 		wire.swallow(op)
 		claim := s.claim(store, request("k", driver.Write, 0))
-		eventually(s, "the claim gets its key", func() bool {
-			for range 5 {
-				_, _ = store.Lock(s.Context(), "other") // replies that overtake the lost one
-			}
-			_, err := claim.Acquire(s.Context())
-			return err == nil
-		})
+		acquireAmidReplies(s, store, claim)
 		s.release(claim)
 		s.wantEmpty()
 	})
+}
+
+func TestUnansweredRequestDoesNotBlockItsClaimInAnotherSession(t *testing.T) {
+	s := newSite(t)
+	store, wire := s.tapped()
+	s.create("/k", "", zk.FlagPersistent)
+	swallowed := wire.swallow(opList)
+	claim := s.claim(store, request("k", driver.Write, 0))
+	eventually(s, "the request is lost", func() bool {
+		_, _ = claim.Acquire(t.Context())
+		return len(swallowed) > 0
+	})
+	for i := range 140 { // these fill the first session
+		filler := request(fmt.Sprint(i, strings.Repeat("%", 1000)), driver.Write, long)
+		filler.Lease = time.Hour
+		s.acquire(s.claim(store, filler))
+	}
+	acquireAmidReplies(s, store, claim)
+}
+
+func TestUnansweredHeartbeatDoesNotProlongAWait(t *testing.T) {
+	s := newSite(t)
+	s.hold(s.store(), "k")
+	store, wire := s.tapped()
+	ctx, cancel := context.WithTimeout(t.Context(), driver.MaxReplyTimeout)
+	defer cancel()
+	swallowed := wire.swallow(opSet)
+	go func() {
+		for driver.Sleep(ctx, 10*time.Millisecond) == nil {
+			_, _ = store.Lock(ctx, "other") // replies that overtake the lost one
+		}
+	}()
+	_, err := s.claim(store, request("k", driver.Write, time.Second)).Acquire(ctx)
+	wantErr(t, err, driver.ErrNoReply)
+	if len(swallowed) == 0 {
+		t.Error("no heartbeat was sent")
+	}
 }
 
 func TestConnectionThatBreaksDuringTheLoginIsReplaced(t *testing.T) {
