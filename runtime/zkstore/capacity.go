@@ -3,6 +3,7 @@ package zkstore
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
@@ -22,7 +23,7 @@ const (
 // withRoom waits for a slot, reserves room for the claims' nodes in one session, and calls create.
 func withRoom[T any](ctx context.Context, claims []*claim, create func() (T, error)) (result T, err error) {
 	s := claims[0].store
-	if _, err := driver.Await(ctx, s.monitor, claims[0].deadline, s.monitor, s.slots); err != nil {
+	if err := s.takeSlot(ctx, claims[0].deadline); err != nil {
 		return result, err
 	}
 	defer func() { s.slots <- struct{}{} }()
@@ -36,6 +37,30 @@ func withRoom[T any](ctx context.Context, claims []*claim, create func() (T, err
 		}
 	}
 	return result, err
+}
+
+// takeSlot waits for a slot as for the reply to a request. Calls get their slots in order.
+func (s *Store) takeSlot(ctx context.Context, deadline time.Time) error {
+	select {
+	case <-s.slots:
+		return nil
+	default:
+	}
+	// Await only listens for silence. If it read the slots, the call would go to
+	// the end of the channel's queue at each tick, and later calls could starve it.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	gaveUp := make(chan error, 1)
+	go func() {
+		_, err := driver.Await[struct{}](ctx, s.monitor, deadline, s.monitor, nil)
+		gaveUp <- err
+	}()
+	select {
+	case <-s.slots:
+		return nil
+	case err := <-gaveUp:
+		return err
+	}
 }
 
 // reserve names the claims' next nodes, and gives them a session.

@@ -8,6 +8,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
@@ -48,4 +50,33 @@ func TestFullSessionsRefuseUntilAKeyIsGone(t *testing.T) {
 	if err := reserve(); err != nil {
 		t.Errorf("after some nodes were removed: %v", err)
 	}
+}
+
+func TestSlotsGoInOrderUntilTheServerIsSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &Store{monitor: driver.NewMonitor(func(context.Context) error { return nil }), slots: make(chan struct{}, 1)}
+		const calls = 20
+		served, failed := make(chan int), make(chan error)
+		for i := range calls + 1 {
+			go func() {
+				if err := s.takeSlot(t.Context(), time.Now()); err != nil {
+					failed <- err
+					return
+				}
+				served <- i
+			}()
+			time.Sleep(10 * time.Millisecond)
+		}
+		for want := range calls {
+			time.Sleep(130 * time.Millisecond)
+			s.monitor.Answered()
+			s.slots <- struct{}{}
+			if got := <-served; got != want {
+				t.Errorf("slot %d went to call %d", want, got)
+			}
+		}
+		if err := <-failed; !errors.Is(err, driver.ErrNoReply) {
+			t.Errorf("the last call got %v, want no reply", err)
+		}
+	})
 }
