@@ -135,6 +135,7 @@ func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work fun
 func (s *Store) takeRecordConn(ctx context.Context) (*conn, error) {
 	select {
 	case c := <-s.passedOn:
+		c.store = s // it may come from another store on the pool, which has other tables
 		return c, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -40,7 +40,7 @@ func WithoutTx(ctx context.Context) context.Context { return txscope.Without(ctx
 // Transact implements [driver.Transactor].
 func (s *Store) Transact(ctx context.Context, req driver.TxRequest, body func(context.Context) error) error {
 	for parent := txscope.Joined(ctx, s.db).Running(); parent != nil; parent = parent.Running() {
-		nested, err := parent.Nest(ctx, req, func() error { return lockNested(ctx, parent, req) }, body)
+		nested, err := parent.Nest(ctx, req, func() error { return s.lockNested(ctx, parent, req) }, body)
 		if nested {
 			return err
 		}
@@ -91,10 +91,11 @@ func (s *Store) begin(ctx context.Context, req driver.TxRequest) (t *transaction
 	return t, err
 }
 
-// lockNested takes the keys of a nested call for the transaction of parent.
-func lockNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest) error {
+// lockNested takes the keys of a nested call for the transaction of parent. Another store
+// on the pool may have begun that, and its locks are not those of s if its schema differs.
+func (s *Store) lockNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest) error {
 	t := transactionOf(parent)
-	if t.store.dialect == SQLite || t.beganWith(req) {
+	if s.dialect == SQLite || s.schema == t.store.schema && t.beganWith(req) {
 		return nil
 	}
 	if t.raisedForBinlog {
@@ -104,10 +105,10 @@ func lockNested(ctx context.Context, parent *txscope.Scope, req driver.TxRequest
 	return retryWhileBusy(ctx, req.Deadline, func() error {
 		return parent.Do(ctx, func() error {
 			return t.request(context.Background(), time.Time{}, func(ctx context.Context) error {
-				if t.store.dialect == MySQL {
+				if s.dialect == MySQL {
 					return t.lockOnMySQL(ctx, req)
 				}
-				err := t.lockOnPostgres(ctx, req)
+				err := t.lockOnPostgres(ctx, s, req)
 				if errors.Is(err, errLockTableFull) {
 					return errors.New(err.Error()) // the error has aborted the transaction, so no other try follows
 				}

@@ -30,19 +30,19 @@ func (t *transaction) openOnPostgres(ctx context.Context) error {
 	begin, req := step{text: "BEGIN" + isolationClause(t.isolation)}, t.outermost
 	swap := req.Swap
 	if swap == nil || swap.From != (driver.Revision{}) || swap.Keep != 0 {
-		return t.lockOnPostgres(ctx, req, begin)
+		return t.lockOnPostgres(ctx, t.store, req, begin)
 	}
 	err := t.tryLocks(ctx, req, begin, t.store.step("tx_lock_and_insert_record", append(recordArgs(swap.From, swap.Next, 0), txLockKeys(req))...))
 	if errors.Is(err, driver.ErrBusy) { // a key is busy, or there is a record, which the body will find
-		return t.lockOnPostgres(ctx, req)
+		return t.lockOnPostgres(ctx, t.store, req)
 	}
 	t.createdRecord = err == nil
 	return err
 }
 
-// lockOnPostgres makes one try at the request's locks, after the given statements.
-func (t *transaction) lockOnPostgres(ctx context.Context, req driver.TxRequest, first ...step) error {
-	return t.tryLocks(ctx, req, append(first, t.store.step("check_writable"), t.store.step("tx_lock", txLockKeys(req)))...)
+// lockOnPostgres makes one try at the request's locks in the schema of s, after the given statements.
+func (t *transaction) lockOnPostgres(ctx context.Context, s *Store, req driver.TxRequest, first ...step) error {
+	return t.tryLocks(ctx, req, append(first, s.step("check_writable"), s.step("tx_lock", txLockKeys(req)))...)
 }
 
 func txLockKeys(req driver.TxRequest) list {

@@ -72,6 +72,49 @@ func TestTransactionsOfStoresOnOnePoolLeaveAConnectionFree(t *testing.T) {
 	})
 }
 
+// A connection goes straight from one record call to the next, which may be of another store.
+func TestStoreChecksItsOwnTablesOnAnotherStoresConnection(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		newer := newDatabase(t, d.dialect)
+		newer.exec(t, "UPDATE lockgen_schema SET version = 1000")
+		db := d.open(t, client{})
+		stores := []*sqlstore.Store{sqlstore.New(db, d.dialect), sqlstore.New(db, d.dialect, sqlstore.WithSchema(newer.schema(t)))}
+		var calls sync.WaitGroup
+		for i := range 32 {
+			calls.Go(func() {
+				for range 10 {
+					_, err := stores[i%2].Record(t.Context(), "k")
+					if refused := errors.Is(err, driver.ErrRefused); refused != (i%2 == 1) {
+						t.Errorf("store %d gave the error %v, want a refusal from store 1 alone", i%2, err)
+						return
+					}
+				}
+			})
+		}
+		calls.Wait()
+	})
+}
+
+func TestNestedTransactionLocksItsKeyInItsOwnSchema(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		tenant, pool := newDatabase(t, d.dialect), d.pgxPool(t, client{})
+		outer, inner := newPgxStore(t, pool), pgxstore.New(pool, sqlstore.WithSchema(tenant.schema(t)))
+		defer inner.Close()
+		rival := tenant.store(t, client{})
+		for _, key := range []string{"same as the outer call's", "another"} {
+			must(t, outer.Transact(t.Context(), driver.TxRequest{Keys: []string{"same as the outer call's"}}, func(ctx context.Context) error {
+				return inner.Transact(ctx, driver.TxRequest{Keys: []string{key}}, func(context.Context) error {
+					err := rival.Transact(t.Context(), driver.TxRequest{Keys: []string{key}, Deadline: time.Now().Add(50 * time.Millisecond)}, nothing)
+					if !errors.Is(err, driver.ErrBusy) {
+						t.Errorf("a second transaction on the key %q gave %v, want ErrBusy", key, err)
+					}
+					return nil
+				})
+			}))
+		}
+	})
+}
+
 func TestClosingOnePgxStoreLeavesAnotherOnItsPoolOpen(t *testing.T) {
 	on(t, onlyPostgres, func(t *testing.T, d database) {
 		pool := d.pgxPool(t, client{})
