@@ -3,7 +3,7 @@
 # Redisson runs too where Java and Maven are installed.
 REDISSON_JARS := $(if $(and $(shell command -v java),$(shell command -v mvn)),bench/redisson/target/lib)
 
-BENCH ?= Peers|Features|Held|Waiters|Cluster|Stores|Postgres|Transactions
+BENCH ?= Peers|Features|Held|Waiters|Cluster|Stores|Postgres|Transactions|Permits|Tickets|Middleware
 
 # Such as -rounds 3 -for 500ms, for a shorter run.
 BENCHFLAGS ?=

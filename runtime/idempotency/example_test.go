@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -113,3 +115,5 @@ func ExampleRegisterErrors() {
 	// *idempotency_test.StatusError: Payment Required
 	// *idempotency_test.StatusError: Payment Required
 }
+
+var quiet = lock.WithLogger(slog.New(slog.NewTextHandler(io.Discard, nil)))

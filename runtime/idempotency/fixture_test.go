@@ -5,7 +5,6 @@ package idempotency_test
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,7 +22,6 @@ var (
 	errDeclined = errors.New("declined")
 	errDown     = errors.New("connection refused")
 	errTryAgain = lock.Retryable(errDeclined)
-	quiet       = lock.WithLogger(slog.New(slog.DiscardHandler))
 )
 
 const lease = 30 * time.Second // the default

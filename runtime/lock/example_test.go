@@ -135,3 +135,5 @@ func ExampleWithNamespace() {
 	})
 	// Output: [acme/invoice:7]
 }
+
+func nothing(context.Context) error { return nil }

@@ -107,8 +107,6 @@ func sleep(d time.Duration) func(context.Context) error {
 	return func(context.Context) error { time.Sleep(d); return nil }
 }
 
-func nothing(context.Context) error { return nil }
-
 func (r *rig) mustNotRun(context.Context) error {
 	r.Error("the body ran")
 	return nil

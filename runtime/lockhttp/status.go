@@ -60,8 +60,9 @@ func ResponseFor(err error) (Response, bool) {
 }
 
 // WriteError writes the [Response] for err as plain text, with a Retry-After
-// header where a retry is safe. If err does not come from a lock, it writes
-// nothing and reports false.
+// header where the call that failed has had no effect. If that call was nested, the
+// body around it may have had some: make that body idempotent, or return an error of
+// your own. If err does not come from a lock, WriteError writes nothing and reports false.
 func WriteError(w http.ResponseWriter, err error) bool {
 	response, ok := ResponseFor(err)
 	if !ok {

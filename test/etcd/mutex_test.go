@@ -67,10 +67,10 @@ func TestMutexesAndStoresContend(t *testing.T) {
 	body := func(ctx context.Context) error {
 		defer inside.Add(-1)
 		if inside.Add(1) > 1 {
-			t.Error("two bodies run at once")
+			t.Error("safety violation: two bodies run at once")
 		}
 		if token, ok := lock.FencingToken(ctx); ok && lastToken.Swap(token) >= token {
-			t.Errorf("the token %d is not above the one before", token)
+			t.Errorf("safety violation: the token %d is not above the one before", token)
 		}
 		time.Sleep(time.Millisecond)
 		return nil

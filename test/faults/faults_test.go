@@ -47,8 +47,13 @@ func TestCampaign(t *testing.T) {
 			slices.SortFunc(report.Violations, func(a, b check.Violation) int { return cmp.Compare(a.At, b.At) })
 			shown := map[check.Rule]int{}
 			for _, v := range report.Violations {
-				if shown[v.Rule]++; shown[v.Rule] <= 5 {
+				shown[v.Rule]++
+				switch {
+				case shown[v.Rule] > 5:
+				case v.Rule == check.Recovery: // a stalled machine can delay it
 					t.Error(c.explain(v))
+				default:
+					t.Error("safety violation:", c.explain(v))
 				}
 			}
 			if report.Effects == 0 || report.Replays == 0 || report.TicketsSpent == 0 || report.PermitHolds == 0 {
