@@ -89,9 +89,7 @@ func (p *pool) pingNew(ctx context.Context, db *sql.DB, deadline time.Time) (con
 	defer cancel()
 	conn, err := db.Conn(dialing)
 	if err != nil {
-		// With target_session_attrs, pgx runs a statement of its own after the login.
-		validating := dialing.Err() != nil && strings.Contains(err.Error(), "ValidateConnect failed")
-		if validating || db == p.db && p.waitedInQueue(err) {
+		if dialing.Err() != nil && cameAfterLogin(err) || db == p.db && p.waitedInQueue(err) {
 			return false, errQueued
 		}
 		return false, err
@@ -104,6 +102,16 @@ func (p *pool) pingNew(ctx context.Context, db *sql.DB, deadline time.Time) (con
 		return true, errQueued
 	}
 	return true, err
+}
+
+// cameAfterLogin reports whether pgx had logged in when a try at a connection ran out of
+// time. It then runs the statements of target_session_attrs and of an AfterConnect hook.
+func cameAfterLogin(err error) bool {
+	text := err.Error()
+	if strings.Contains(text, "failed to connect") {
+		return strings.Contains(text, "ValidateConnect failed") || strings.Contains(text, "AfterConnect error")
+	}
+	return strings.Contains(text, "timeout: context")
 }
 
 // waitedInQueue reports whether a try at a connection ran out of time without a dial.

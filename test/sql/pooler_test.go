@@ -9,8 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
+	"github.com/lockgen/lockgen/runtime/sqlstore"
 )
 
 // A queuedConn models a pooler whose sessions are all busy: the client can log in, and its statements wait.
@@ -50,11 +55,24 @@ func TestSaturatedPoolerRunsNoFallback(t *testing.T) {
 		plain.conns = 8
 		validating := plain
 		validating.settings = "target_session_attrs=read-write" // runs a statement as it connects
+		config, err := pgx.ParseConfig(d.dsn)
+		must(t, err)
+		if plain.dial != nil {
+			config.DialFunc = plain.dial
+		}
+		hooked := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error { return conn.Ping(ctx) }))
+		defer hooked.Close()
+		preparing := plain
+		preparing.configure = func(config *pgx.ConnConfig) {
+			config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error { return conn.Ping(ctx) }
+		}
 		pool := d.pgxPool(t, plain)
 		stores := map[string]driver.Store{
 			"sqlstore":                      d.store(t, plain),
 			"pgxstore":                      newPgxStore(t, pool),
 			"sqlstore, checking its server": d.store(t, validating),
+			"sqlstore, with AfterConnect":   sqlstore.New(hooked, d.dialect),
+			"pgxstore, with AfterConnect":   newPgxStore(t, d.pgxPool(t, preparing)),
 			"pgxstore, checking its server": newPgxStore(t, d.pgxPool(t, validating)),
 		}
 		for _, store := range stores {
