@@ -28,6 +28,12 @@ func (n nativeDriver) Direct() sqldriver.Connector {
 	return stdlib.GetConnector(*config.ConnConfig, stdlib.OptionBeforeConnect(config.BeforeConnect))
 }
 
+// Full counts the connections that the application has taken too, which the *sql.DB cannot see.
+func (n nativeDriver) Full() bool {
+	stat := n.pool.Stat()
+	return stat.AcquiredConns() >= stat.MaxConns()
+}
+
 // Pipeline runs statements as one batch, and counts the rows that the last one affected.
 func (nativeDriver) Pipeline(ctx context.Context, driverConn any, texts []string, args [][]any) (affected int64, err error) {
 	var batch pgx.Batch

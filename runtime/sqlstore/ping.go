@@ -27,16 +27,20 @@ var errQueued = fmt.Errorf("%w, or a pooler in front of the server has no free s
 // connect without that pool. Package pgxstore has one.
 type directDialer interface {
 	Direct() sqldriver.Connector
+
+	// Full reports whether that pool has lent out all its connections.
+	Full() bool
 }
 
 // ping serves the [driver.Monitor]. Idle connections may have died in silence, so
 // only a new connection can show that the server is down.
 func (p *pool) ping(ctx context.Context) error {
 	if p.poolFull() {
-		return fmt.Errorf("%w: all %d connections are in use", errPoolFull, p.connLimit())
+		return p.allInUse()
 	}
 	deadline, db, idle := time.Now().Add(newPingTimeout), p.db, p.db.Stats().Idle
-	if dialer, ok := db.Driver().(directDialer); ok {
+	dialer, direct := db.Driver().(directDialer)
+	if direct {
 		db, idle = sql.OpenDB(dialer.Direct()), 1
 		defer db.Close()
 	}
@@ -55,7 +59,14 @@ func (p *pool) ping(ctx context.Context) error {
 	if classify(err) == unreachable {
 		return driver.Down(err)
 	}
+	if err == nil && direct && dialer.Full() {
+		return p.allInUse()
+	}
 	return p.explain(err)
+}
+
+func (p *pool) allInUse() error {
+	return fmt.Errorf("%w: all %d connections are in use", errPoolFull, p.connLimit())
 }
 
 // pingIdle pings n idle connections, and reports whether the server has answered

@@ -99,6 +99,19 @@ func TestRecordThatWaitsForARowGivesUpWhileOthersAreAnswered(t *testing.T) {
 	})
 }
 
+func TestPingNamesAPgxPoolThatTheApplicationHasFilled(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		pool := d.pgxPool(t, client{conns: 1})
+		conn, err := pool.Acquire(t.Context())
+		must(t, err)
+		defer conn.Release()
+		err = newPgxStore(t, pool).Monitor("k").Check(t.Context())
+		if err == nil || errors.Is(err, driver.ErrDown) || !strings.Contains(err.Error(), "pool is full") {
+			t.Errorf("got error %v, want one that names the full pool", err)
+		}
+	})
+}
+
 // A muteConn sends nothing once it is muted, like a connection that a firewall has forgotten.
 type muteConn struct {
 	net.Conn
