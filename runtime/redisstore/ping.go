@@ -21,13 +21,20 @@ func (n *node) ping(ctx context.Context) error {
 	// The first dial through sentinels takes a dozen round trips. If they are far,
 	// the monitor would take that for an outage.
 	limited, cancel, options := ctx, func() {}, n.client.Options()
-	if options.Addr == "FailoverClient" && n.monitor.Progress() == 0 && time.Since(n.firstPing()) < driver.MaxReplyTimeout {
+	viaSentinels := options.Addr == "FailoverClient"
+	if viaSentinels && n.monitor.Progress() == 0 && time.Since(n.firstPing()) < driver.MaxReplyTimeout {
 		limited, cancel = context.WithTimeout(ctx, 1500*time.Millisecond)
 	}
 	defer cancel()
 	result, err := driver.Call(limited, func() (error, error) {
 		err := n.onOwnConnection(ctx, func(conn *ownConnection) error { return conn.Exists(ctx, n.store.scope.fence).Err() })
-		return pingResult(err, options.TLSConfig != nil, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, options.Addr) }), nil
+		return pingResult(err, func() (net.Conn, error) {
+			conn, err := options.Dialer(ctx, options.Network, options.Addr)
+			if viaSentinels && options.TLSConfig == nil && hungUp(err) {
+				return nil, errors.New("the sentinels have hung up") // which is no failed handshake
+			}
+			return conn, err
+		}), nil
 	})
 	if err != nil {
 		return errors.New("it is too early to tell whether the sentinels are down or far away")
@@ -55,16 +62,16 @@ func (c *cluster) ping(ctx context.Context) error {
 		_ = conn.Close()
 		err = c.loadMap()
 	}
-	return pingResult(err, options.TLSConfig != nil, dial)
+	return pingResult(err, dial)
 }
 
 // pingResult puts an error in the terms of [driver.NewMonitor].
-func pingResult(err error, usesTLS bool, dial func() (net.Conn, error)) error {
+func pingResult(err error, dial func() (net.Conn, error)) error {
 	if kind, _ := redirection(err); err == nil || kind != "" {
 		return nil
 	}
 	if hungUp(err) {
-		if why := whyHungUp(usesTLS, dial); why != nil {
+		if why := whyHungUp(dial); why != nil {
 			return why
 		}
 	}
@@ -78,7 +85,7 @@ func pingResult(err error, usesTLS bool, dial func() (net.Conn, error)) error {
 // whyHungUp finds out why a server has closed a new connection, since go-redis drops
 // the reason. It returns an error if the server turns this client away and may serve
 // others, and nil for what looks like a proxy with nothing behind it.
-func whyHungUp(usesTLS bool, dial func() (net.Conn, error)) error {
+func whyHungUp(dial func() (net.Conn, error)) error {
 	try := func(talk func(net.Conn) error) error {
 		conn, err := dial()
 		if err != nil {
@@ -92,7 +99,6 @@ func whyHungUp(usesTLS bool, dial func() (net.Conn, error)) error {
 	var connected bool // the TLS handshake, if any, is over
 	err := classify(try(func(conn net.Conn) (err error) {
 		if secure, ok := conn.(*tls.Conn); ok {
-			usesTLS = true
 			if err := secure.Handshake(); err != nil { // a custom dialer may leave it to the first write
 				return err
 			}
@@ -109,7 +115,7 @@ func whyHungUp(usesTLS bool, dial func() (net.Conn, error)) error {
 		return fmt.Errorf("a new connection to Redis is told %q", strings.Trim(answer, "-+\r\n"))
 	case !hungUp(err):
 		return nil
-	case usesTLS && !connected:
+	case !connected && !neverSent(err): // the dial got past TCP
 		// A proxy with nothing behind it may do the same. But a full server has live
 		// holders, and a fallback must not run beside them.
 		return fmt.Errorf("the server closes new connections before the TLS handshake, as Redis does when it has reached maxclients: %w", err)

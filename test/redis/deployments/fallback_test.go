@@ -69,6 +69,7 @@ func TestTLSServerWithTooManyClientsIsNotDown(t *testing.T) {
 	clients := map[string]redis.UniversalClient{
 		"TLSConfig":      redis.NewClient(&redis.Options{Addr: server.TLSAddr, TLSConfig: server.TLS}),
 		"Dialer":         redis.NewClient(&redis.Options{Addr: server.TLSAddr, Dialer: dialWithoutHandshake}),
+		"tls.Dialer":     redis.NewClient(&redis.Options{Addr: server.TLSAddr, Dialer: (&tls.Dialer{Config: server.TLS}).DialContext}),
 		"cluster client": redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.TLSAddr}, TLSConfig: server.TLS}),
 	}
 	var calls sync.WaitGroup
