@@ -25,8 +25,8 @@ type op struct {
 	asking     bool // the slot is migrating to node
 	withSource bool // node does not have the script
 
-	queued bool  // evicts by the batcher
-	epoch  int64 // in which it was sent; evicts by the batcher
+	queued bool  // guarded by the batcher
+	epoch  int64 // in which it was sent; guarded by the batcher
 
 	start time.Time   // no later than it was sent
 	info  *serverInfo // under which it was sent; nil if it was not

@@ -221,8 +221,10 @@ func TestRecordsInOneBatch(t *testing.T) {
 	}
 	calls.Wait()
 	for i := range winners {
-		if n := winners[i].Load(); n != 1 {
-			t.Errorf("request %d ran %d times", i, n)
+		if n := winners[i].Load(); n > 1 {
+			t.Errorf("safety violation: request %d ran %d times", i, n)
+		} else if n == 0 {
+			t.Errorf("request %d never ran", i)
 		}
 	}
 	for held, err := range store.AllLocks(ctx) {

@@ -135,7 +135,7 @@ func TestEvictedKeyIsRenewedOrExpires(t *testing.T) {
 		evictAll(t, d)
 		hold := p.hold(key)
 		if early := time.Until(renewal[0].Term.End()); early > 0 {
-			t.Errorf("the key was granted %v before its silent holder's term ended", early)
+			t.Errorf("safety violation: the key was granted %v before its silent holder's term ended", early)
 		}
 		must(t, release(hold))
 		p.store.Renew(t.Context(), renewal)

@@ -157,7 +157,7 @@ func TestSuccessorWaitsForHoldersThatItMissed(t *testing.T) {
 	do(t, replica, "REPLICAOF", "NO", "ONE")
 	newProcess(t, redistest.Lone(replica), redisstore.WithManagedFailover()).hold(key)
 	if missed.Context().Err() == nil {
-		t.Error("the key has two live holders")
+		t.Error("safety violation: the key has two live holders")
 	}
 }
 
@@ -176,7 +176,7 @@ func TestPromotionThatIsUndoneHasNoSecondHolder(t *testing.T) {
 	primary.AwaitReplicas(t, 1)
 	newProcess(t, redistest.Lone(primary)).hold(key)
 	if missed.Context().Err() == nil {
-		t.Error("the key has two live holders")
+		t.Error("safety violation: the key has two live holders")
 	}
 }
 

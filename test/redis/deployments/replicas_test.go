@@ -93,11 +93,11 @@ func TestDeposedPrimaryDoesNotGrant(t *testing.T) {
 	// Nor do its renewals count, so the holder stops before the key is granted anew.
 	successor := newProcess(t, promoted).hold("held")
 	if stranded.Context().Err() == nil {
-		t.Error("both primaries have a live holder of one key")
+		t.Error("safety violation: both primaries have a live holder of one key")
 	}
 	want(t, release(stranded), lock.ErrLost)
 	if token(successor) <= token(stranded) {
-		t.Errorf("the token went from %d to %d", token(stranded), token(successor))
+		t.Errorf("safety violation: the token went from %d to %d", token(stranded), token(successor))
 	}
 }
 

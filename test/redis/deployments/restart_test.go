@@ -57,7 +57,7 @@ func TestRestartWithoutDataHasNoSecondHolder(t *testing.T) {
 				}()
 			}
 			if x, y := <-alive, <-alive; x || y {
-				t.Error("the key has two live holders")
+				t.Error("safety violation: the key has two live holders")
 			}
 			want(t, release(first), lock.ErrLost)
 		})

@@ -1,6 +1,7 @@
 package deployments
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -93,8 +94,14 @@ func TestPrimaryFailsUnderLoad(t *testing.T) {
 			tr.awaitProgress()
 			tr.stop()
 
-			want(t, newProcess(t, d).try("held throughout"), lock.ErrBusy)
-			must(t, release(across))
+			rivalErr := newProcess(t, d).Do(t.Context(), "held throughout", func(context.Context) error {
+				if across.Context().Err() == nil {
+					t.Error("safety violation: the key has two live holders")
+				}
+				return nil
+			}, lock.Wait(slack))
+			must(t, release(across)) // first, since it says why a hold was lost
+			want(t, rivalErr, lock.ErrBusy)
 			wantNothingLeft(t, d)
 		})
 	}
