@@ -107,6 +107,9 @@ func Await[T any](ctx context.Context, m *Monitor, deadline time.Time, request P
 			return reply, fmt.Errorf("%w: %w", err, p.err)
 		}
 	default:
+		if failure := p.failure.Load(); failure != nil {
+			return reply, fmt.Errorf("%w: %s", err, (*failure).Error()) // not wrapped, since it is no verdict
+		}
 	}
 	return reply, err
 }

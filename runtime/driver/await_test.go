@@ -5,6 +5,7 @@ package driver_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,6 +29,18 @@ func TestAwaitGivesUpOnSilence(t *testing.T) {
 			}
 		})
 	}
+}
+
+// In a busy process, the monitor's further tries can take longer than the call has left.
+func TestAwaitNamesTheFirstFailureOfAPing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := driver.NewMonitor(pingAfter(150*time.Millisecond, driver.Down(errClosedPort)))
+		_, err := driver.Await(t.Context(), m, time.Now(), m, make(chan int))
+		if !errors.Is(err, driver.ErrNoReply) || !strings.Contains(err.Error(), errClosedPort.Error()) || errors.Is(err, driver.ErrDown) {
+			t.Errorf("got %v, want the dial error without a verdict", err)
+		}
+		_ = m.Check(t.Context()) // waits for the ping to end
+	})
 }
 
 func TestAwaitOutlastsAQueueThatMoves(t *testing.T) {

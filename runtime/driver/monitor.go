@@ -44,6 +44,8 @@ type probe struct {
 	done    chan struct{} // closed once err and ended are set
 	err     error
 	ended   time.Time
+
+	failure atomic.Pointer[error] // of the latest try that failed, for a call that cannot wait for the verdict
 }
 
 // NewMonitor returns a monitor that runs no goroutine until a request fails or is slow.
@@ -109,7 +111,7 @@ func (m *Monitor) startProbe() *probe {
 		p := &probe{answers: m.Progress(), silent: make(chan struct{}), done: make(chan struct{})}
 		m.running = p
 		go func() {
-			p.err = m.judge(p.silent)
+			p.err = m.judge(p)
 			if errors.Is(p.err, ErrDown) && m.Progress() != p.answers {
 				p.err = nil
 			}
@@ -122,8 +124,8 @@ func (m *Monitor) startProbe() *probe {
 	return m.running
 }
 
-// judge pings the server, and returns what [Monitor.Check] does. See [probe] for silent.
-func (m *Monitor) judge(silent chan<- struct{}) error {
+// judge pings the server, and returns what [Monitor.Check] does.
+func (m *Monitor) judge(p *probe) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	results := make(chan error, 1)
@@ -131,7 +133,13 @@ func (m *Monitor) judge(silent chan<- struct{}) error {
 		// A timeout inside the client may be short, and it runs on while this process
 		// is starved. So it counts as no answer, and only await judges the silence.
 		for {
-			err := Retry(ctx, time.Now(), RetryLimit, func() error { return m.ping(ctx) })
+			err := Retry(ctx, time.Now(), RetryLimit, func() error {
+				err := m.ping(ctx)
+				if err != nil {
+					p.failure.Store(&err)
+				}
+				return err
+			})
 			if timeout := net.Error(nil); !errors.As(err, &timeout) || !timeout.Timeout() {
 				results <- err
 				return
@@ -145,7 +153,7 @@ func (m *Monitor) judge(silent chan<- struct{}) error {
 	result, err := await(ctx, m, time.Now().Add(downAfter-DeadlineGrace), nil, results, func() {
 		ticks++
 		if ticks == stillDownAfter {
-			close(silent)
+			close(p.silent)
 		}
 	})
 	switch {

@@ -153,20 +153,14 @@ func misconfigurationIsRefused(w *world) {
 }
 
 func closedPortNamesTheDialError(w *world) {
-	// A client library may use most of driver.DeadlineGrace to repeat the dial, so a
-	// short stall ends the call before there is an error to name. Each try is the
-	// first call of a new process.
-	var err error
-	for range 3 {
-		link := faultnet.NewLink()
-		link.Cut()
-		err = w.coldProcess(link, longLease, w.backend.Open).touch(key, 0)
-		w.wantUnavailable(err)
-		if strings.Contains(err.Error(), faultnet.ErrCut.Error()) {
-			return
-		}
+	link := faultnet.NewLink()
+	link.Cut()
+	a := w.coldProcess(link, longLease, w.backend.Open)
+	err := a.touch(key, 0)
+	w.wantUnavailable(err)
+	if !strings.Contains(err.Error(), faultnet.ErrCut.Error()) {
+		w.Errorf("the error does not say why the dial failed: %v", err)
 	}
-	w.Errorf("the error does not say why the dial failed: %v", err)
 }
 
 func staleConnectionIsReplaced(w *world) {
