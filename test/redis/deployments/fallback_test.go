@@ -89,6 +89,36 @@ func TestTLSServerWithTooManyClientsIsNotDown(t *testing.T) {
 	must(t, release(hold))
 }
 
+func TestProxyWithNothingBehindItIsDown(t *testing.T) {
+	t.Parallel()
+	proxy, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer proxy.Close()
+	go func() {
+		for {
+			conn, err := proxy.Accept()
+			if err != nil {
+				return
+			}
+			_, _ = conn.Read(make([]byte, 1))
+			_ = conn.Close()
+		}
+	}()
+	addrs := []string{proxy.Addr().String()}
+	for name, options := range map[string]redis.UniversalOptions{
+		"lone":     {Addrs: addrs},
+		"cluster":  {Addrs: addrs, IsClusterMode: true},
+		"sentinel": {Addrs: addrs, MasterName: "locks", MaxRetries: -1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProcess(t, redistest.Deployment{Options: options})
+			hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+			must(t, err)
+			must(t, release(hold))
+		})
+	}
+}
+
 func TestClientThatCanNeverConnectIsRefused(t *testing.T) {
 	t.Parallel()
 	server := testserver.StartRedis(t, testserver.RedisTLS(), testserver.RedisConfig("tls-ca-cert-file cert.pem", "tls-auth-clients yes"))
