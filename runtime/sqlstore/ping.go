@@ -39,12 +39,13 @@ func (p *pool) ping(ctx context.Context) error {
 		return p.allInUse()
 	}
 	deadline, db, idle := time.Now().Add(newPingTimeout), p.db, p.db.Stats().Idle
-	dialer, direct := db.Driver().(directDialer)
-	if direct {
-		db, idle = sql.OpenDB(dialer.Direct()), 1
+	var full bool
+	if dialer, ok := db.Driver().(directDialer); ok {
+		db, idle, full = sql.OpenDB(dialer.Direct()), 1, dialer.Full()
 		defer db.Close()
 	}
-	answered := p.pingIdle(idle)
+	// Pings that queue for a full pool would use up the limit of p.db, and hide a later outage.
+	answered := !full && p.pingIdle(idle)
 	if answered {
 		return nil
 	}
@@ -59,7 +60,7 @@ func (p *pool) ping(ctx context.Context) error {
 	if classify(err) == unreachable {
 		return driver.Down(err)
 	}
-	if err == nil && direct && dialer.Full() {
+	if err == nil && full {
 		return p.allInUse()
 	}
 	return p.explain(err)
