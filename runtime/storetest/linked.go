@@ -73,7 +73,13 @@ func (c *linkedClaim) await(ctx context.Context, cross func(context.Context) err
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	crossed := make(chan error, 1)
-	go func() { crossed <- cross(ctx) }()
+	go func() {
+		err := cross(ctx)
+		if err == nil {
+			c.monitor.Answered() // as a real store does, or a burst would look like silence
+		}
+		crossed <- err
+	}()
 	failure, err := driver.Await(ctx, c.monitor, c.req.Deadline, c.monitor, crossed)
 	return cmp.Or(err, failure)
 }
