@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -21,7 +22,10 @@ const (
 	maxBrokenConns = 10
 )
 
-var errQueued = fmt.Errorf("%w, or a pooler in front of the server has no free session", errPoolFull)
+var (
+	errQueued      = fmt.Errorf("%w, or a pooler in front of the server has no free session", errPoolFull)
+	errHostUntried = errors.New("one of the data source's hosts is silent, and there was no time to try the next")
+)
 
 // A directDialer is the driver of a *sql.DB that stands for another pool, and can
 // connect without that pool. Package pgxstore has one.
@@ -104,6 +108,9 @@ func (p *pool) pingNew(ctx context.Context, db *sql.DB, deadline time.Time) (con
 		if dialing.Err() != nil && cameAfterLogin(err) || db == p.db && p.waitedInQueue(err) {
 			return false, errQueued
 		}
+		if leftHostUntried(err) {
+			return false, fmt.Errorf("%w: %s", errHostUntried, err.Error())
+		}
 		return false, err
 	}
 	defer conn.Close()
@@ -124,6 +131,23 @@ func cameAfterLogin(err error) bool {
 		return strings.Contains(text, "ValidateConnect failed") || strings.Contains(text, "AfterConnect error")
 	}
 	return strings.Contains(text, "timeout: context")
+}
+
+// leftHostUntried reports whether pgx ran out of time on one address while it had others
+// left. It tries them in turn, so a silent standby can hide a primary that serves other
+// processes. Its error has a line for each try, which begins with the address.
+func leftHostUntried(err error) bool {
+	var silent string
+	for _, try := range strings.Split(err.Error(), "\n\t")[1:] {
+		address, result, _ := strings.Cut(try, " ")
+		switch {
+		case silent == "" && strings.Contains(result, "timeout"):
+			silent = address
+		case silent != "" && address != silent:
+			return true
+		}
+	}
+	return false
 }
 
 // waitedInQueue reports whether a try at a connection ran out of time without a dial.
