@@ -27,7 +27,7 @@ func BenchmarkPeers(b *testing.B) {
 		targets []target
 	}{
 		{workloadA, bareCommands(defaults), []target{{callP50, 1.1, true}, {roundTrips, 2, false}, {allocs, 25, false}}},
-		{workloadB, bareCommands(pipelined), []target{{perSecond, 1.5, true}}},
+		{workloadB, bareCommands(pipelined), []target{{perSecond, 1.8, true}}},
 		{workloadC0, localQueue, []target{{perSecond, 10, true}}},
 		{workloadC1, localQueue, []target{{perSecond, 2, true}, {waitP99, 0.25, true}, {leastShare, 0.5, false}}},
 		{workloadD, localQueue, []target{{handOff, 0.85, true}, {waitP99, 1.0 / 3, true}}},

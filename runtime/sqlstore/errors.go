@@ -90,7 +90,7 @@ func classify(err error) fault {
 
 func lookUp(err error) fault {
 	switch state := sqlState(err); {
-	case err == nil:
+	case err == nil, errors.Is(err, errHostUntried):
 		return unanswered
 	case errors.Is(err, errRowChanged):
 		return conflict

@@ -6,6 +6,7 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -66,6 +67,10 @@ func (p *pool) ping(ctx context.Context) error {
 	}
 	if err == nil && full {
 		return p.allInUse()
+	}
+	if sqlState(err) != "" && errors.Is(err, context.DeadlineExceeded) {
+		// One host has answered and another was silent. The monitor must not see that timeout, which it takes for silence.
+		return errors.New(err.Error())
 	}
 	return p.explain(err)
 }
@@ -137,15 +142,16 @@ func cameAfterLogin(err error) bool {
 // left. It tries them in turn, so a silent standby can hide a primary that serves other
 // processes. Its error has a line for each try, which begins with the address.
 func leftHostUntried(err error) bool {
-	var silent string
-	for _, try := range strings.Split(err.Error(), "\n\t")[1:] {
+	tried, timeIsUp := map[string]bool{}, false
+	for _, try := range strings.Split(err.Error(), "\n\t") {
 		address, result, _ := strings.Cut(try, " ")
-		switch {
-		case silent == "" && strings.Contains(result, "timeout"):
-			silent = address
-		case silent != "" && address != silent:
+		if _, _, malformed := net.SplitHostPort(address); malformed != nil {
+			continue
+		}
+		if timeIsUp && !tried[address] {
 			return true
 		}
+		tried[address], timeIsUp = true, timeIsUp || strings.Contains(result, "timeout")
 	}
 	return false
 }

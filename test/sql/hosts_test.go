@@ -1,6 +1,7 @@
 package sql_test
 
 import (
+	"context"
 	"errors"
 	"net"
 	"testing"
@@ -22,29 +23,33 @@ func TestFallbackNeedsATryAtEveryHost(t *testing.T) {
 		t.Cleanup(func() { _ = frozen.Close() })
 		frozenPort := uint16(frozen.Addr().(*net.TCPAddr).Port)
 
+		admin := d.patient(t)
+		_, err = admin.ExecContext(t.Context(), "CREATE ROLE unwelcome LOGIN CONNECTION LIMIT 0")
+		must(t, err)
+		t.Cleanup(func() { _, _ = admin.ExecContext(context.Background(), "DROP ROLE unwelcome") }) // the server is shared
+
 		for name, c := range map[string]struct {
-			then          func(*pgx.ConnConfig) *pgconn.FallbackConfig
+			user          string
+			frozen        [2]bool // of the first host and of the second
 			wantsFallback bool
 		}{
-			"a healthy host after it": {func(config *pgx.ConnConfig) *pgconn.FallbackConfig {
-				return &pgconn.FallbackConfig{Host: config.Host, Port: config.Port}
-			}, false},
-			"the same host again, as with sslmode=prefer": {func(*pgx.ConnConfig) *pgconn.FallbackConfig {
-				return &pgconn.FallbackConfig{Host: "127.0.0.1", Port: frozenPort}
-			}, true},
+			"a healthy host after a frozen one":          {"postgres", [2]bool{true, false}, false},
+			"a host without room before a frozen one":    {"unwelcome", [2]bool{false, true}, false},
+			"a frozen host twice, as for sslmode=prefer": {"postgres", [2]bool{true, true}, true},
 		} {
-			frozenFirst := client{configure: func(config *pgx.ConnConfig) {
-				config.Fallbacks = []*pgconn.FallbackConfig{c.then(config)}
-				config.Host, config.Port = "127.0.0.1", frozenPort
+			twoHosts := client{configure: func(config *pgx.ConnConfig) {
+				portOf := map[bool]uint16{false: config.Port, true: frozenPort}
+				config.User, config.Port = c.user, portOf[c.frozen[0]]
+				config.Fallbacks = []*pgconn.FallbackConfig{{Host: config.Host, Port: portOf[c.frozen[1]]}}
 			}}
 			config, err := pgx.ParseConfig(d.dsn)
 			must(t, err)
-			frozenFirst.configure(config)
+			twoHosts.configure(config)
 			db := stdlib.OpenDB(*config)
 			t.Cleanup(func() { _ = db.Close() })
 			for kind, store := range map[string]driver.Store{
 				"sqlstore": sqlstore.New(db, d.dialect),
-				"pgxstore": newPgxStore(t, d.pgxPool(t, frozenFirst)),
+				"pgxstore": newPgxStore(t, d.pgxPool(t, twoHosts)),
 			} {
 				t.Run(kind+", "+name, func(t *testing.T) {
 					t.Parallel()
