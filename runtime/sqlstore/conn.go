@@ -35,8 +35,10 @@ func (c *conn) QueryContext(ctx context.Context, text string, args ...any) (*sql
 	return rows, err
 }
 
+// note counts the errors after which run goes on as answers too. Otherwise a call that does
+// not wait could give up while run is still replacing a pool's read-only connections.
 func (c *conn) note(err error) {
-	if err == nil || classify(err) == conflict {
+	if f := classify(err); err == nil || f == conflict || f == readOnly {
 		c.store.monitor.Answered()
 	}
 }

@@ -74,7 +74,12 @@ func batchSwapsItsRecord(w *world) {
 	}
 	acquire := func(claims []driver.Claim, attempt string) (all bool, swap *driver.Swap) {
 		swap = &driver.Swap{Next: record(attempt, driver.Processing)}
-		grants, err := batcher.AcquireAll(a.ctx, claims, swap)
+		var grants []driver.Grant
+		// As the manager does. A store may give up on one slow reply, and then cannot tell what it took.
+		err := driver.Retry(a.ctx, time.Time{}, driver.RetryLimit, func() (err error) {
+			grants, err = batcher.AcquireAll(a.ctx, claims, swap)
+			return err
+		})
 		if errors.Is(err, errors.ErrUnsupported) && !swap.Sent {
 			w.Skip("the store does not write records together with keys")
 		}
