@@ -180,7 +180,11 @@ func TestRecordsInOneBatch(t *testing.T) {
 			claims = append(claims, store.Claim(driver.Request{Key: key, Lease: time.Minute}))
 		}
 		swap = &driver.Swap{Next: driver.Record{Key: record, Revision: driver.Revision{Attempt: attempt, State: driver.Processing}}}
-		grants, err := store.AcquireAll(ctx, claims, swap)
+		var grants []driver.Grant
+		err := driver.Retry(ctx, time.Time{}, driver.RetryLimit, func() (err error) { // as the manager does
+			grants, err = store.AcquireAll(ctx, claims, swap)
+			return err
+		})
 		if err != nil || (grants[len(keys)-1].Length > 0) != swap.Done() {
 			t.Errorf("%s: grants %v beside the record %+v (%v)", attempt, grants, swap.Current, err)
 		}
