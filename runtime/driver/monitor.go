@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/lockgen/lockgen/runtime/internal/errtree"
 )
 
 const (
@@ -53,7 +55,7 @@ type probe struct {
 // ping asks the server for a sign of life, if it can on a connection that no other
 // work holds up. It returns nil if the server is serving, an error from [Down] if
 // it is not, and any other error if it cannot tell. It should wait for as long as
-// its context lasts.
+// its context lasts. An error from Down that wraps a timeout only leads to another ping.
 func NewMonitor(ping func(context.Context) error) *Monitor { return &Monitor{ping: ping} }
 
 // Answered notes that the server has carried out a request.
@@ -140,7 +142,7 @@ func (m *Monitor) judge(p *probe) error {
 				}
 				return err
 			})
-			if timeout := net.Error(nil); !errors.As(err, &timeout) || !timeout.Timeout() {
+			if !errors.Is(err, ErrDown) || !errtree.Contains(err, isTimeout) {
 				results <- err
 				return
 			}
@@ -167,4 +169,9 @@ func (m *Monitor) judge(p *probe) error {
 		return errors.New("this machine cannot open another connection: " + result.Error())
 	}
 	return result
+}
+
+func isTimeout(err error) bool {
+	netErr, ok := err.(net.Error) //nolint:errorlint // the caller asks each wrapped error
+	return ok && netErr.Timeout()
 }

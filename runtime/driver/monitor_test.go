@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -44,7 +45,8 @@ func TestWhatCountsAsDown(t *testing.T) {
 		{"cannot tell", pingAfter(0, errPool), false, errPool},
 		{"wrong password", pingAfter(0, driver.Refuse("wrong password")), false, driver.ErrRefused},
 		{"bad certificate", pingAfter(0, driver.Down(errors.New("x509: expired"))), false, driver.ErrRefused},
-		{"client's short timeout", pingAfter(50*time.Millisecond, os.ErrDeadlineExceeded), true, driver.ErrNoReply},
+		{"client's short timeout", pingAfter(50*time.Millisecond, driver.Down(os.ErrDeadlineExceeded)), true, driver.ErrNoReply},
+		{"cannot tell in time", pingAfter(0, errors.Join(errPool, os.ErrDeadlineExceeded)), false, errPool},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -55,6 +57,22 @@ func TestWhatCountsAsDown(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A starved process may run into its client's own timeout, on a server that is healthy.
+func TestTimeoutOnAnyAddressIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		m := driver.NewMonitor(func(context.Context) error {
+			if time.Since(began) > time.Second {
+				return nil
+			}
+			return driver.Down(errors.Join(&net.OpError{Op: "dial", Err: errClosedPort}, &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}))
+		})
+		if err := m.Check(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestLackOfSocketsIsNoOutage(t *testing.T) {

@@ -68,10 +68,6 @@ func (p *pool) ping(ctx context.Context) error {
 	if err == nil && full {
 		return p.allInUse()
 	}
-	if sqlState(err) != "" && errors.Is(err, context.DeadlineExceeded) {
-		// One host has answered and another was silent. The monitor must not see that timeout, which it takes for silence.
-		return errors.New(err.Error())
-	}
 	return p.explain(err)
 }
 
@@ -114,7 +110,7 @@ func (p *pool) pingNew(ctx context.Context, db *sql.DB, deadline time.Time) (con
 			return false, errQueued
 		}
 		if leftHostUntried(err) {
-			return false, fmt.Errorf("%w: %s", errHostUntried, err.Error())
+			return false, fmt.Errorf("%w: %w", errHostUntried, err)
 		}
 		return false, err
 	}
