@@ -12,7 +12,7 @@ import (
 )
 
 // A batch is one statement that takes, renews or frees any number of keys, or else a
-// poll of one key. An operation that the statement does not settle, mostly because
+// poll of one key. An operation that the statement does not complete, mostly because
 // somebody else is in the key's row, is left to a poll.
 type batch struct {
 	shape
@@ -41,7 +41,7 @@ func (b *batch) run(ctx context.Context, q querier) error {
 			p.hint.hasRow = true
 		}
 		err := s.insert(ctx, q, b.ops)
-		if err != nil || len(b.pollers) > 1 || b.ops[0].settled {
+		if err != nil || len(b.pollers) > 1 || b.ops[0].completed {
 			return err
 		}
 		return b.pollers[0].joinQueue(ctx, q, b.ops[0])
@@ -71,14 +71,14 @@ func (s *Store) free(ctx context.Context, q querier, name string, ops []*operati
 		op.claim.footprint = missed
 		if freed[op.claim.owner] > 0 {
 			op.claim.footprint = footprint{}
-			op.settle(nil)
+			op.complete(nil)
 		}
 	}
 	return err
 }
 
 func (op *operation) renewed(sent time.Time) outcome {
-	return outcome{settled: true, grant: driver.Grant{Term: driver.Term{Start: sent, Length: op.lease}}}
+	return outcome{completed: true, grant: driver.Grant{Term: driver.Term{Start: sent, Length: op.lease}}}
 }
 
 // column returns one value of each operation. They are in the order of the rows' ids,
@@ -132,7 +132,7 @@ func noteInsert(ops []*operation, tokens map[string]int64, sent time.Time, notAf
 		switch c := op.claim; {
 		case tokens[c.owner] > 0:
 			c.footprint = soleHolder
-			op.outcome = outcome{settled: true, grant: c.grant(sent, tokens[c.owner])}
+			op.outcome = outcome{completed: true, grant: c.grant(sent, tokens[c.owner])}
 		case inDoubt(err):
 			c.footprint.noteStrayInsert(notAfter)
 		}

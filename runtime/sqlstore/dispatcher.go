@@ -38,14 +38,14 @@ type dispatcher struct {
 	// would wait behind a whole burst of them, while the connections stood still.
 	callers sync.Mutex
 
-	mu       sync.Mutex // unlock it with dispatchAndUnlock
-	queue    []*batch
-	open     map[shape]*batch // those that have not started, and have room
-	underWay map[shape]int    // counts the batches that are queued or running
-	idle     []*sql.Conn
-	running  int          // batches
-	dialing  int          // goroutines that wait for a connection from the pool
-	settled  []*operation // their callers are yet to be told
+	mu        sync.Mutex // unlock it with dispatchAndUnlock
+	queue     []*batch
+	open      map[shape]*batch // those that have not started, and have room
+	underWay  map[shape]int    // counts the batches that are queued or running
+	idle      []*sql.Conn
+	running   int          // batches
+	dialing   int          // goroutines that wait for a connection from the pool
+	completed []*operation // their callers are yet to be told
 
 	reservation reservation
 }
@@ -111,15 +111,15 @@ func (d *dispatcher) dispatchAndUnlock() {
 		go d.dial()
 	}
 	keep := d.reserve()
-	surplus, settled := slices.Clone(d.idle[keep:]), d.settled
-	d.idle, d.settled = d.idle[:keep], nil
+	surplus, completed := slices.Clone(d.idle[keep:]), d.completed
+	d.idle, d.completed = d.idle[:keep], nil
 	d.mu.Unlock()
 
 	// Connections go back first, so that a caller's next statement finds one in the pool.
 	for _, conn := range surplus {
 		_ = conn.Close() // fails only if the driver has closed it already
 	}
-	for _, op := range settled {
+	for _, op := range completed {
 		op.done <- op.outcome
 	}
 }
@@ -166,7 +166,7 @@ func (d *dispatcher) run(ctx context.Context, b *batch, borrowed *sql.Conn) {
 	d.finish(b, err)
 }
 
-// finish ends a batch and schedules its keys again. If err is set, it fails the unsettled operations.
+// finish ends a batch and schedules its keys again. If err is set, it fails the incomplete operations.
 func (d *dispatcher) finish(b *batch, err error) {
 	d.underWay[b.shape]--
 	if d.underWay[b.shape] == 0 {
@@ -177,11 +177,11 @@ func (d *dispatcher) finish(b *batch, err error) {
 	}
 	for _, op := range b.ops {
 		switch {
-		case op.settled || err == nil:
+		case op.completed || err == nil:
 		case op.waiting:
-			op.settle(driver.Interrupted(err))
+			op.complete(driver.Interrupted(err))
 		default:
-			op.settle(err)
+			op.complete(err)
 		}
 	}
 	for _, p := range b.pollers {

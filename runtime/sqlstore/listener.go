@@ -110,11 +110,11 @@ func (s *Store) notify(payload string) {
 	}
 }
 
-// acceptHandOff settles a waiter that has been handed its key. After any other
+// acceptHandOff completes a waiter that has been handed its key. After any other
 // notification, or one that leaves little time for a renewal, the waiter polls.
 func (p *poller) acceptHandOff(op *operation) {
 	received := op.notified
-	if received == nil || op.settled {
+	if received == nil || op.completed {
 		return
 	}
 	op.notified = nil
@@ -123,6 +123,6 @@ func (p *poller) acceptHandOff(op *operation) {
 		return
 	}
 	op.claim.footprint = footprint{inRow: true, first: true}
-	op.outcome = outcome{settled: true, grant: op.claim.grant(op.place.Start, received.token)}
+	op.outcome = outcome{completed: true, grant: op.claim.grant(op.place.Start, received.token)}
 	op.grant.Term = op.place
 }

@@ -22,8 +22,7 @@ type step struct {
 // step binds the named statement. Without a pipeliner, several statements can only
 // go as one text that has no arguments, which the server has to plan each time.
 func (s *Store) step(name string, args ...any) step {
-	_, canPrepare := s.db.Driver().(pipeliner)
-	text, bound := s.sql[name].write(args, !canPrepare)
+	text, bound := s.sql[name].write(args, s.pipeliner == nil)
 	return step{text, bound}
 }
 
@@ -34,7 +33,7 @@ func (t *transaction) pipeline(ctx context.Context, steps ...step) (affected int
 	for i, step := range steps {
 		texts[i], args[i] = step.text, step.args
 	}
-	if native, ok := t.store.db.Driver().(pipeliner); ok {
+	if native := t.store.pipeliner; native != nil {
 		err = t.conn.Raw(func(driverConn any) (err error) {
 			affected, err = native.Pipeline(ctx, driverConn, texts, args)
 			return err

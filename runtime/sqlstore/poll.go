@@ -27,7 +27,7 @@ const (
 )
 
 // joinQueue tries to queue a writer in one statement, on PostgreSQL. A poll would mostly
-// lose the row of a hot key to the next holder, and the writer would not get in line.
+// lose the row of a hot key to the next holder, and the writer would never join the queue.
 func (p *poller) joinQueue(ctx context.Context, q querier, op *operation) error {
 	c, s, sent := op.claim, p.store, time.Now()
 	e, notAfter := c.waiter(0), s.notAfter()
@@ -56,7 +56,7 @@ func (e entry) shortestPause() time.Duration {
 }
 
 // poll reads the key's row, applies the operations to it and writes it back. The
-// acquisitions that it leaves unsettled are tried again.
+// acquisitions that it leaves incomplete are tried again.
 func (p *poller) poll(ctx context.Context, q querier, ops []*operation) error {
 	s, sent := p.store, time.Now()
 	r, granted, err := p.load(ctx, q, ops)
@@ -77,8 +77,8 @@ func (p *poller) poll(ctx context.Context, q querier, ops []*operation) error {
 	}
 
 	for i, op := range ops {
-		op.outcome, op.waiting = outcomes[i], !outcomes[i].settled
-		if op.kind == acquiring && op.settled && op.err == nil && r.newWriter {
+		op.outcome, op.waiting = outcomes[i], !outcomes[i].completed
+		if op.kind == acquiring && op.completed && op.err == nil && r.newWriter {
 			op.grant.Token = token
 		}
 		if op.waiting {
@@ -111,7 +111,7 @@ func (p *poller) load(ctx context.Context, q querier, ops []*operation) (r *row,
 		return r, false, err
 	}
 	c.footprint = footprint{inRow: true, first: true, alone: len(r.waiters) == 1 && r.keepUntil == 0}
-	op.outcome, op.waiting = outcome{settled: true, grant: c.grant(sent, token)}, false
+	op.outcome, op.waiting = outcome{completed: true, grant: c.grant(sent, token)}, false
 	return r, true, nil
 }
 
@@ -149,7 +149,7 @@ func (r *row) apply(ops []*operation, sent time.Time, renewal int64) []outcome {
 	}
 	// Releases go first, so that the key passes on within one poll.
 	for i, op := range ops {
-		outcomes[i] = outcome{settled: true, err: driver.ErrLost}
+		outcomes[i] = outcome{completed: true, err: driver.ErrLost}
 		switch place := indexOf(r.holders, op.claim.owner); {
 		case op.kind == releasing:
 			r.changed = r.changed || r.stale
@@ -190,11 +190,11 @@ func (r *row) acquire(op *operation, sent time.Time) outcome {
 		r.remove(c.owner)
 		r.holders = append(r.holders, entry{label: c.label(), Owner: c.owner, Since: r.now, Until: r.now + leaseMicros(op.lease)})
 		r.changed, r.durable, r.newWriter = true, true, c.writes()
-		return outcome{settled: true, grant: c.grant(sent, 1)} // a writer gets its token when the row is saved
+		return outcome{completed: true, grant: c.grant(sent, 1)} // a writer gets its token when the row is saved
 	}
 	if op.noWait || c.req.Expired(time.Now()) {
 		r.remove(c.owner)
-		return outcome{settled: true, err: driver.ErrBusy}
+		return outcome{completed: true, err: driver.ErrBusy}
 	}
 	e := c.waiter(r.now + placeLife.Microseconds())
 	switch i := indexOf(r.waiters, c.owner); {

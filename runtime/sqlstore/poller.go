@@ -68,12 +68,12 @@ type operation struct {
 }
 
 type outcome struct {
-	settled bool
-	grant   driver.Grant
-	err     error
+	completed bool
+	grant     driver.Grant
+	err       error
 }
 
-func (op *operation) settle(err error) { op.outcome = outcome{settled: true, err: err} }
+func (op *operation) complete(err error) { op.outcome = outcome{completed: true, err: err} }
 
 // submit starts operations. Those that come together can share statements.
 func (d *dispatcher) submit(ops ...*operation) {
@@ -128,24 +128,24 @@ func (d *dispatcher) schedule(p *poller) {
 // goes on without its caller, whose next try would start at the back of the queue.
 func (d *dispatcher) retire(op *operation) bool {
 	switch absent := op.claim.footprint == (footprint{}); {
-	case op.settled:
+	case op.completed:
 	case op.kind == releasing && (absent || op.needless):
 		op.claim.footprint = footprint{}
-		op.settle(nil)
+		op.complete(nil)
 	case op.needless && absent:
-		op.settle(driver.ErrBusy)
+		op.complete(driver.ErrBusy)
 	default:
 		return op.abandoned && op.kind != releasing
 	}
 	if errors.Is(op.err, driver.ErrBusy) && !op.abandoned {
 		d.setActive(op.claim, false)
 	}
-	d.settled = append(d.settled, op)
+	d.completed = append(d.completed, op)
 	return true
 }
 
 // next says what the poller should do next: an operation that one statement is likely
-// to settle, or else a poll for all of them.
+// to complete, or else a poll for all of them.
 func (p *poller) next() (shape, []*operation) {
 	for i, op := range p.ops {
 		switch f := op.claim.footprint; {

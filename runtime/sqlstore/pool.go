@@ -25,6 +25,8 @@ type pool struct {
 	dialect Dialect
 	monitor *driver.Monitor
 
+	pipeliner pipeliner // the driver of db, or nil if it is none
+
 	dispatcher  dispatcher
 	txLimit     txLimit
 	recordSlots txscope.Semaphore // limits the connections of withConn
@@ -59,6 +61,7 @@ func poolOf(db *sql.DB, dialect Dialect) *pool {
 	}
 
 	p := &pool{db: db, dialect: dialect, recordSlots: make(txscope.Semaphore, recordConns), passedOn: make(chan *conn)}
+	p.pipeliner, _ = db.Driver().(pipeliner)
 	p.monitor = driver.NewMonitor(p.ping)
 	p.dispatcher = dispatcher{pool: p, open: make(map[shape]*batch), underWay: make(map[shape]int)}
 	if dialect == SQLite {

@@ -128,7 +128,7 @@ func (s *Store) acquireIfNoRecord(ctx context.Context, ops []*operation, swap *d
 	return grants, err
 }
 
-// insertIfNoRecord is the batch of acquireIfNoRecord. It settles every operation.
+// insertIfNoRecord is the batch of acquireIfNoRecord. It completes every operation.
 func (s *Store) insertIfNoRecord(ctx context.Context, q querier, ops []*operation) error {
 	sent, notAfter := time.Now(), s.notAfter()
 	recordKeys := column(ops, func(op *operation) any { return []byte(op.recordKey) })
@@ -136,9 +136,9 @@ func (s *Store) insertIfNoRecord(ctx context.Context, q querier, ops []*operatio
 	tokens, records := splitRows(rows)
 	noteInsert(ops, tokens, sent, notAfter, err)
 	for _, op := range ops {
-		if err == nil && !op.settled {
+		if err == nil && !op.completed {
 			op.record = records[op.recordKey]
-			op.settle(driver.ErrBusy)
+			op.complete(driver.ErrBusy)
 		}
 	}
 	return err

@@ -108,6 +108,9 @@ func (s *Store) lockNested(ctx context.Context, parent *txscope.Scope, req drive
 				if s.dialect == MySQL {
 					return t.lockOnMySQL(ctx, req)
 				}
+				if err := s.checkSchemaOnce(ctx, t.conn); err != nil {
+					return s.explain(err)
+				}
 				err := t.lockOnPostgres(ctx, s, req)
 				if errors.Is(err, errLockTableFull) {
 					return errors.New(err.Error()) // the error has aborted the transaction, so no other try follows

@@ -1,9 +1,11 @@
 package sql_test
 
 import (
+	"context"
 	"crypto/rand"
 	"database/sql"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,6 +44,27 @@ func TestConnectionsToADemotedPrimaryAreDropped(t *testing.T) {
 		demote(t, db, d.dialect, 8)
 		_, err := store.SwapRecord(t.Context(), driver.Revision{}, succeeded("k"), 0)
 		must(t, err)
+	})
+}
+
+// Dropping them all takes longer than a call that does not wait allows for one reply.
+func TestCallThatDoesNotWaitOutlastsTheDemotedConnections(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		var slow atomic.Bool
+		db := d.open(t, client{tap: &tap{before: func(string) {
+			if slow.Load() {
+				time.Sleep(driver.DeadlineGrace / 5)
+			}
+		}}})
+		store := sqlstore.New(db, d.dialect)
+		_, err := store.Record(t.Context(), "k")
+		must(t, err)
+		demote(t, db, d.dialect, 8)
+		slow.Store(true)
+		must(t, driver.WithDeadline(t.Context(), time.Now(), func(ctx context.Context) error {
+			_, err := store.SwapRecord(ctx, driver.Revision{}, succeeded("k"), 0)
+			return err
+		}))
 	})
 }
 

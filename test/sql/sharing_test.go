@@ -95,6 +95,19 @@ func TestStoreChecksItsOwnTablesOnAnotherStoresConnection(t *testing.T) {
 	})
 }
 
+func TestNestedTransactionChecksItsOwnTables(t *testing.T) {
+	on(t, onlyPostgres, func(t *testing.T, d database) {
+		newer := newDatabase(t, d.dialect)
+		newer.exec(t, "UPDATE lockgen_schema SET version = 1000")
+		db := d.open(t, client{})
+		outer, inner := sqlstore.New(db, d.dialect), sqlstore.New(db, d.dialect, sqlstore.WithSchema(newer.schema(t)))
+		must(t, outer.Transact(t.Context(), keys(0, "outer"), func(ctx context.Context) error {
+			wantRefusal(t, inner.Transact(ctx, keys(0, "inner"), nothing), "schema version 1000")
+			return nil
+		}))
+	})
+}
+
 func TestNestedTransactionLocksItsKeyInItsOwnSchema(t *testing.T) {
 	on(t, onlyPostgres, func(t *testing.T, d database) {
 		tenant, pool := newDatabase(t, d.dialect), d.pgxPool(t, client{})
