@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -36,12 +35,16 @@ type recordClient struct {
 const defaultWait = driver.MaxReplyTimeout - driver.DeadlineGrace
 
 // newRecordClient returns a client that has no key and no store yet.
-func newRecordClient(ctx context.Context, m *lock.Manager, name string) (recordClient, error) {
+func newRecordClient(ctx context.Context, m *lock.Manager, name string, wait time.Duration) (recordClient, error) {
 	prefix, err := core.Lock.KeyPrefix(ctx, m)
 	if err != nil {
 		return recordClient{}, core.Lock.Fail(ctx, m, lock.ErrBadKey, name, "", err)
 	}
-	return recordClient{m: m, name: name, prefix: prefix, deadline: time.Now().Add(defaultWait)}, nil
+	c := recordClient{m: m, name: name, prefix: prefix}
+	if wait != lock.Forever {
+		c.deadline = time.Now().Add(wait)
+	}
+	return c, nil
 }
 
 // setKey checks a user's key, and makes it the client's.
@@ -144,10 +147,13 @@ func (withoutValues) Value(any) any { return nil }
 // AfterFunc spares each derived context a goroutine.
 func (c withoutValues) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
 
-// retrySwap repeats a swap until the store answers or ctx ends.
-func retrySwap(ctx context.Context, records driver.Records, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
-	err = driver.Retry(ctx, time.Time{}, math.MaxInt64, func() (err error) {
-		current, err = records.SwapRecord(ctx, from, next, keep)
+// swapDetached is swap for a write that goes on after the call's wait or its cancellation.
+// It returns the store's own error.
+func (c *recordClient) swapDetached(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
+	ctx, cancel := c.detach(ctx, driver.MaxReplyTimeout)
+	defer cancel()
+	err = driver.Retry(ctx, time.Time{}, driver.MaxReplyTimeout, func() (err error) {
+		current, err = c.store.SwapRecord(ctx, from, next, keep)
 		return err
 	})
 	return current, err

@@ -28,9 +28,7 @@ func (h *heartbeat) start(c *recordClient, attemptID string, lease time.Duration
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.timer = time.AfterFunc(lease/3, func() {
-		limited, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
-		defer cancel()
-		_, _ = c.overwrite(limited, heartbeatKey(attemptID), lease) // the next heartbeat tries again
+		_, _ = c.overwrite(context.Background(), heartbeatKey(attemptID), lease) // the next heartbeat tries again
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if h.timer != nil {
@@ -52,7 +50,7 @@ func (c *recordClient) overwrite(ctx context.Context, key string, keep time.Dura
 	var current driver.Record
 	var err error
 	for err == nil && current.Revision != next.Revision {
-		current, err = retrySwap(ctx, c.store, current.Revision, next, keep)
+		current, err = c.swapDetached(ctx, current.Revision, next, keep)
 	}
 	return current.Updated, err
 }
@@ -67,9 +65,7 @@ func (c *recordClient) checkSilence(ctx context.Context, record driver.Record) e
 		return err
 	}
 	// Only the store's own clock can be compared with the times in its records.
-	limited, cancel := c.detach(ctx, driver.MaxReplyTimeout)
-	defer cancel()
-	now, err := c.overwrite(limited, reserved+"clock:"+id.New(), time.Minute)
+	now, err := c.overwrite(ctx, reserved+"clock:"+id.New(), time.Minute)
 	if err != nil {
 		return c.storeError(ctx, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/internal/codec"
@@ -30,16 +29,12 @@ func newOperation(ctx context.Context, m *lock.Manager, call Call, body func(con
 	// The name may outlive the call, and its caller may reuse its memory.
 	call.Lock.Name = strings.Clone(call.Lock.Name)
 	o := &operation{Call: call, body: body, codec: codec.Codec{Messages: call.Messages, JSON: call.Format == JSON}}
-	records, err := newRecordClient(ctx, m, call.Lock.Name)
+	records, err := newRecordClient(ctx, m, call.Lock.Name, call.Lock.Wait)
 	if err != nil {
 		return nil, err
 	}
 	o.records = records
 	o.records.inTx = call.Lock.Tx
-	o.records.deadline = time.Time{}
-	if call.Lock.Wait != lock.Forever {
-		o.records.deadline = time.Now().Add(call.Lock.Wait)
-	}
 	if o.Key == "" && (o.NeedsTicket || o.Optional) {
 		return o, nil
 	}

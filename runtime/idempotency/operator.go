@@ -36,7 +36,7 @@ func describe(key string, r driver.Record) Record {
 // recordClients returns a client for each of m's stores of records: the usual one,
 // and that of its transactions.
 func recordClients(ctx context.Context, m *lock.Manager, name string) ([]recordClient, error) {
-	c, err := newRecordClient(ctx, m, name)
+	c, err := newRecordClient(ctx, m, name, defaultWait)
 	if err != nil {
 		return nil, err
 	}
@@ -219,8 +219,6 @@ func (c *recordClient) resolve(ctx context.Context, record driver.Record, outcom
 			return record, false, err
 		}
 	}
-	limited, cancel := c.detach(ctx, driver.MaxReplyTimeout)
-	defer cancel()
-	record, err = retrySwap(limited, c.store, record.Revision, next, max(attempt.keep, keepResolved))
+	record, err = c.swapDetached(ctx, record.Revision, next, max(attempt.keep, keepResolved))
 	return record, err == nil && record.Revision == next.Revision, c.storeError(ctx, err)
 }

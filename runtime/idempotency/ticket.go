@@ -23,7 +23,7 @@ var issued = driver.Revision{Attempt: "ticket", State: driver.Issued}
 // the given time, on any such method: it stops a form from being submitted
 // twice, and says nothing about who may submit it.
 func Issue(ctx context.Context, m *lock.Manager, validFor time.Duration) (string, error) {
-	c, err := newRecordClient(ctx, m, "idempotency.Issue")
+	c, err := newRecordClient(ctx, m, "idempotency.Issue", defaultWait)
 	if err != nil {
 		return "", err
 	}
