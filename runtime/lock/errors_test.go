@@ -235,6 +235,35 @@ func TestChainOfCausesEndsInAnError(t *testing.T) {
 	})
 }
 
+// shardedStore has a server for each key. That of "up" always answers pings.
+type shardedStore struct{ *brittleStore }
+
+func (s shardedStore) Monitor(key string) *driver.Monitor {
+	if key == "up" {
+		return s.Store.Monitor(key)
+	}
+	return driver.NewMonitor(s.ping)
+}
+
+// Other processes still take the key on the healthy server, and rely on their lock.
+func TestListFallsBackOnlyIfAllItsServersAreDown(t *testing.T) {
+	withRig(t, func(r *rig) {
+		m := lock.NewManager(shardedStore{r.store})
+		r.store.fail(errDown)
+		for _, other := range []string{"a", "z"} {
+			_, err := m.Acquire(r.Context(), lock.Call{Keys: []string{"up", other}, Lease: lock.Watchdog, Fallback: true})
+			r.want(err, lock.ErrUnavailable)
+		}
+		hold, err := m.Acquire(r.Context(), lock.Call{Keys: []string{"a", "z"}, Lease: lock.Watchdog, Fallback: true})
+		if err != nil || !hold.Unlocked() {
+			r.Fatalf("no fallback: %v", err)
+		}
+		hold.Release(nil)
+		r.store.fail(nil)
+		r.want(m.Shutdown(r.Context()), nil)
+	})
+}
+
 func TestNoFallbackWhileTheStoreAnswersPings(t *testing.T) {
 	withRig(t, func(r *rig) {
 		errPool := errors.New("the pool is exhausted")

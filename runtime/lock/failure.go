@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lockgen/lockgen/runtime/driver"
 )
@@ -79,27 +78,30 @@ func (h *Hold) mapError(e *Error) error {
 	return h.m.mapError(e)
 }
 
-// isDown reports whether a server that has one of h's keys is down. It returns
+// isDown reports whether the servers of all of h's keys are down. If one of them is not,
+// other processes may hold its key, and a fallback would run beside them. It returns
 // the call's failure, with the reason added if the answer is no.
 func (m *Manager) isDown(h *Hold, failure error) (bool, error) {
-	var checked []*driver.Monitor
-	why := errors.New("the server answers a ping")
+	monitors := make(map[*driver.Monitor]bool)
 	for _, key := range h.keys {
-		monitor := m.store.Monitor(key)
-		if slices.Contains(checked, monitor) {
-			continue
-		}
-		checked = append(checked, monitor)
-		switch err := monitor.Check(h.ctx.Context); {
+		monitors[m.store.Monitor(key)] = true
+	}
+	ctx, verdicts := h.ctx.Context, make(chan error, len(monitors))
+	for monitor := range monitors {
+		go func() { verdicts <- monitor.Check(ctx) }()
+	}
+	for range monitors {
+		switch err := <-verdicts; {
 		case errors.Is(err, driver.ErrDown):
-			return true, failure
 		case errors.Is(err, driver.ErrRefused):
 			return false, err
 		case err != nil:
-			why = err
+			return false, fmt.Errorf("%w; no fallback runs, since %w", failure, err)
+		default:
+			return false, fmt.Errorf("%w; no fallback runs, since a server that has one of the call's keys answers a ping", failure)
 		}
 	}
-	return false, fmt.Errorf("%w; no fallback runs, since %w", failure, why)
+	return true, failure
 }
 
 // kindOf sorts the error of h's wait into a kind of [Error] and its cause. There

@@ -26,6 +26,7 @@ type release struct {
 	brief  bool                        // the caller waits only for one short try, whose timeout is not reported
 	tried  bool                        // an earlier try may have freed the leases, so ErrLost does not prove a loss
 	gone   []*lease                    // those that the store no longer had
+	unsure []*lease                    // the same, after an earlier try that may have freed them
 }
 
 // free gives back the leases of a call whose body has ended, and marks as lost
@@ -55,6 +56,7 @@ func (m *Manager) free(leases []*lease, o *outcome) (stored bool) {
 			l.state, l.err = lost, driver.ErrLost
 		}
 	}
+	m.loseIfSuspended(slices.Concat(r.unsure, r.leases))
 	return stored
 }
 
@@ -151,6 +153,8 @@ func (r *release) applyAnswers(errs []error) (failure error) {
 			}
 		case !r.tried:
 			r.gone = append(r.gone, l)
+		default:
+			r.unsure = append(r.unsure, l)
 		}
 	}
 	r.leases, r.tried = left, true

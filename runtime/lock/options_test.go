@@ -29,6 +29,7 @@ var callOptions = []struct {
 	{"atleast", lock.AtLeast(time.Minute)},
 	{"tx", lock.InTransaction()},
 	{"fail", lock.Fail(errMine)},
+	{"fallback", func(c lock.Call) lock.Call { c.Fallback = true; return c }},
 }
 
 // A pair is a call on the key "k" with two options.
@@ -97,6 +98,34 @@ func TestOptionsInPairs(t *testing.T) {
 				p.wantReleased()
 			}
 			p.wantTaken("k", false)
+		},
+		"store down": func(p pair) {
+			p.store.fail(errDown)
+			hold, err := p.Acquire(p.Context(), p.opts[1](p.opts[0](lock.Call{Key: "k", Lease: lock.Watchdog})))
+			if !p.has("fallback") {
+				p.want(err, lock.ErrUnavailable)
+				return
+			}
+			if err != nil || !hold.Unlocked() {
+				p.Fatalf("no fallback: %v", err)
+			}
+			hold.Release(&err)
+			p.want(err, nil)
+		},
+		"reentered with the same options": func(p pair) {
+			ran := false
+			err := p.Do(p.Context(), "k", func(ctx context.Context) error {
+				return p.Do(ctx, "k", func(context.Context) error { ran = true; return nil }, p.opts...)
+			}, p.opts...)
+			if p.has("noreentry") && !p.has("skip") {
+				p.want(err, lock.ErrBusy)
+			} else {
+				p.want(err, nil)
+			}
+			if ran == p.has("noreentry") {
+				p.Errorf("the nested body ran: %v", ran)
+			}
+			p.wantReleased()
 		},
 		"busy in the database": func(p pair) {
 			p.db.begin = driver.ErrBusy

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"container/heap"
+	"errors"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -18,6 +19,8 @@ const (
 	// have ended. It may only have been a correction of the wall clock.
 	confirmWithin = time.Second
 )
+
+var errSuspended = errors.New("the wall clock jumped past the end of the lease, as it does when a machine was suspended")
 
 // checkWallClock has every lease renewed at once if the wall clock has jumped
 // forward. The caller holds m.mu.
@@ -42,4 +45,17 @@ func (m *Manager) checkWallClock(now instant) {
 func (l *lease) countJump(now instant, jump time.Duration) {
 	l.renewAt = now
 	l.lossAt = min(l.lossAt, max(l.lossAt.add(-jump), now.add(confirmWithin)))
+}
+
+// loseIfSuspended is for leases whose release has not shown that the store still had
+// them. It marks as lost those whose term a jump of the wall clock has used up. Their
+// bodies may have ended before the watchdog could find out. The caller holds m.mu.
+func (m *Manager) loseIfSuspended(leases []*lease) {
+	for _, l := range leases {
+		w, now := &m.watchdog, m.now()
+		m.checkWallClock(now)
+		if l.termStart <= w.jumpedAt && w.jump > 0 && now.add(w.jump) >= l.termStart.add(l.termLength) {
+			l.state, l.err = lost, errSuspended
+		}
+	}
 }

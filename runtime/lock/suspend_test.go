@@ -40,6 +40,38 @@ func TestHolderLearnsOfLossSoonAfterASuspension(t *testing.T) {
 	}
 }
 
+// After a suspension the store's connections are dead, so the first try of a release fails.
+func TestBodyThatEndsRightAfterASuspension(t *testing.T) {
+	for name, c := range map[string]struct {
+		jump              time.Duration
+		evicted, comeBack bool
+		want              error
+	}{
+		"the key has expired":    {time.Minute, true, true, lock.ErrLost},
+		"the store stays silent": {time.Minute, false, false, lock.ErrLost},
+		"the clock was only set": {time.Minute, false, true, nil},
+		"the lease outlasts it":  {time.Second, false, false, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			clock := new(jumpyClock)
+			withRig(t, func(r *rig) {
+				r.store.releaseTakes = 10 * time.Millisecond
+				r.want(r.Do(r.Context(), "k", func(context.Context) error {
+					if c.evicted {
+						r.evict("k")
+					}
+					r.store.fail(errDown)
+					if c.comeBack {
+						time.AfterFunc(15*time.Millisecond, func() { r.store.fail(nil) })
+					}
+					clock.jump(c.jump)
+					return nil
+				}), c.want)
+			}, lock.WithWallClock(clock.now))
+		})
+	}
+}
+
 func TestCorrectionOfTheWallClockLosesNothing(t *testing.T) {
 	clock := new(jumpyClock)
 	withRig(t, func(r *rig) {
