@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// logical writes && and ||. Guards on the right run only if it is evaluated.
+// logical writes && and ||. The statements that the right operand needs run only if it is evaluated.
 func (w *Writer) logical(e *Expr) code {
 	x := w.value(e.args[0])
 	var y code
-	guards := w.nested(func() {
+	statements := w.nested(func() {
 		w.assume(e.args[0], e.name == "&&")
 		y = w.value(e.args[1])
 	})
-	if len(guards) == 0 {
+	if len(statements) == 0 {
 		return infix(x, e.name, y)
 	}
 	result := w.names.Local("holds")
@@ -28,13 +28,13 @@ func (w *Writer) logical(e *Expr) code {
 	} else {
 		w.line("if !" + result + " {")
 	}
-	w.line(guards...)
+	w.line(statements...)
 	w.line(result+" = "+y.text, "}")
 	return code{text: result}
 }
 
 // assume records that condition has this outcome, so that p.ID needs no
-// guard after p != nil.
+// nil check after p != nil.
 func (w *Writer) assume(condition *Expr, outcome bool) {
 	switch {
 	case condition.op == opUnary:
@@ -76,7 +76,7 @@ func (w *Writer) assignChoice(e *Expr, name string, write func(*Expr) string) co
 	return code{text: result}
 }
 
-// If adds an if statement. Its body has the guards that write adds to w, followed by the
+// If adds an if statement. Its body has the early returns that write adds to w, followed by the
 // statements that write returns.
 func (w *Writer) If(condition *Expr, write func() []string) {
 	w.line("if " + w.value(condition).text + " {")

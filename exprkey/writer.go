@@ -81,9 +81,9 @@ func (w *Writer) NonEmpty(e *Expr, name string) string {
 	}
 	value := w.stable(code{text: w.Value(e, name), costly: true}, name).text
 	if e.IsList() {
-		w.guard(w.builtin("len")+"("+value+") == 0", e.label+" is empty")
+		w.failIf(w.builtin("len")+"("+value+") == 0", e.label+" is empty")
 	} else {
-		w.guard(value+` == ""`, e.label+" is empty")
+		w.failIf(value+` == ""`, e.label+" is empty")
 	}
 	return value
 }
@@ -103,7 +103,7 @@ func (w *Writer) Complete(e *Expr) string {
 		c := w.value(part)
 		if part.value == nil && part.op != opFormat {
 			c = w.stable(c, nameFor(part))
-			w.guard(c.text+` == ""`, part.label+" is empty")
+			w.failIf(c.text+` == ""`, part.label+" is empty")
 		}
 		parts = append(parts, c.text)
 	}
@@ -224,7 +224,7 @@ func (w *Writer) builtinCall(e *Expr) code {
 		text, count := w.value(e.args[0]), w.value(e.args[1])
 		if e.args[1].value == nil {
 			count = w.stable(count, "shards")
-			w.guard(count.text+" <= 0", e.args[1].label+" is not positive")
+			w.failIf(count.text+" <= 0", e.args[1].label+" is not positive")
 		}
 		return code{text: w.names.Import(LockPackage) + ".Shard(" + text.text + ", " + count.text + ")", costly: true}
 	}
@@ -255,7 +255,7 @@ func (w *Writer) binary(e *Expr) code {
 	x, y := w.value(e.args[0]), w.value(e.args[1])
 	if divisor := e.args[1]; (e.name == "/" || e.name == "%") && divisor.value == nil {
 		y = w.stable(y, "divisor")
-		w.guard(y.text+" == 0", divisor.label+" is zero")
+		w.failIf(y.text+" == 0", divisor.label+" is zero")
 	}
 	return infix(x, e.name, y)
 }

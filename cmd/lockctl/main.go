@@ -19,7 +19,7 @@ import (
 )
 
 func main() {
-	child.RunIfGuard()
+	child.RunIfKiller()
 	logging.Disable() // go-redis would log each failed dial, and lockctl reports the failure itself
 	os.Exit(report(dispatch(context.Background(), os.Args[1:])))
 }

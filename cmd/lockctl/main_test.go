@@ -17,7 +17,7 @@ import (
 	"github.com/lockgen/lockgen/test/testserver"
 )
 
-// TestMain makes the test binary stand in for lockctl, and for its guard.
+// TestMain makes the test binary stand in for lockctl, and for its killer process.
 func TestMain(m *testing.M) {
 	if os.Getenv("BE_LOCKCTL") != "" {
 		main()

@@ -194,7 +194,7 @@ func TestRunLeavesADaemonAlone(t *testing.T) {
 	const script = `(for i in $(seq 600); do [ -e "$0" ] && echo survived && break; sleep 0.1; done) & echo ready`
 	p := start(t, url, "run", "k", "--", "sh", "-c", script, proceed).awaits("ready")
 	eventually(t, "the key is free", func() bool { return len(holders(t, store, "k")) == 0 })
-	time.Sleep(200 * time.Millisecond) // a guard that was left running would kill the daemon in this time
+	time.Sleep(200 * time.Millisecond) // a killer process that was left running would kill the daemon in this time
 	check(t, os.WriteFile(proceed, nil, 0o600))
 	p.exits(0).says("survived")
 }

@@ -104,8 +104,8 @@ func (f *function) setFailure(call *fields, w *exprkey.Writer) {
 		value = lazy.NonNil(failure) // a nil pointer would be an error that panics when printed
 	}
 	body := "return " + value
-	if guards := lazy.Statements(); len(guards) > 0 {
-		body = "\n" + strings.Join(guards, "\n") + "\n" + body + "\n"
+	if statements := lazy.Statements(); len(statements) > 0 {
+		body = "\n" + strings.Join(statements, "\n") + "\n" + body + "\n"
 	}
 	call.set("BusyError", "func() "+f.builtin("error")+" { "+body+" }")
 }

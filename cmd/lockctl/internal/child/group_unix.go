@@ -13,23 +13,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// guardName is the os.Args[0] that makes a copy of lockctl act as a guard.
-const guardName = "lockctl-guard"
+// killerName is the os.Args[0] that makes a copy of lockctl act as the killer. Users see it in ps.
+const killerName = "lockctl-guard"
 
 // A group is the process group that a program leads.
 //
 // If lockctl is killed, its lease runs out while the program keeps running, and
-// another process gets the key. So a second process, the guard, reads a pipe from
+// another process gets the key. So a second process, the killer, reads a pipe from
 // lockctl, and kills the group when that pipe closes.
 type group struct {
 	id         int
-	guard      *exec.Cmd
+	killer     *exec.Cmd
 	foreground bool
 }
 
-// RunIfGuard must be the first call of main. In a guard process it does not return.
-func RunIfGuard() {
-	if os.Args[0] != guardName {
+// RunIfKiller must be the first call of main. In the killer process it does not return.
+func RunIfKiller() {
+	if os.Args[0] != killerName {
 		return
 	}
 	var id int
@@ -41,11 +41,11 @@ func RunIfGuard() {
 }
 
 func start(cmd *exec.Cmd) (*group, error) {
-	guard, toGuard, err := startGuard()
+	killer, toKiller, err := startKiller()
 	if err != nil {
-		return nil, fmt.Errorf("cannot start the process that guards the command: %w", err)
+		return nil, fmt.Errorf("cannot start the process that kills the command if lockctl dies: %w", err)
 	}
-	g := &group{guard: guard, foreground: ownsTerminal()}
+	g := &group{killer: killer, foreground: ownsTerminal()}
 	// Ctrl-Z would either pause lockctl and its renewals while the program runs, or
 	// pause the program while it has the terminal. So both processes ignore it.
 	signal.Ignore(syscall.SIGTSTP)
@@ -55,23 +55,23 @@ func start(cmd *exec.Cmd) (*group, error) {
 		return nil, err
 	}
 	g.id = cmd.Process.Pid
-	fmt.Fprintln(toGuard, g.id)
+	fmt.Fprintln(toKiller, g.id)
 	return g, nil
 }
 
-func startGuard() (*exec.Cmd, io.Writer, error) {
+func startKiller() (*exec.Cmd, io.Writer, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, nil, err
 	}
-	guard := exec.Command(self)
-	guard.Args = []string{guardName}
-	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that a signal to lockctl's group does not kill it too
-	pipe, err := guard.StdinPipe()
+	killer := exec.Command(self)
+	killer.Args = []string{killerName}
+	killer.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that a signal to lockctl's group does not kill it too
+	pipe, err := killer.StdinPipe()
 	if err != nil {
 		return nil, nil, err
 	}
-	return guard, pipe, guard.Start()
+	return killer, pipe, killer.Start()
 }
 
 // ownsTerminal reports whether lockctl may give the terminal to the program. Only one
@@ -95,8 +95,8 @@ func (g *group) signal(sig os.Signal) {
 func (g *group) empty() bool { return syscall.Kill(-g.id, 0) != nil }
 
 func (g *group) close() {
-	_ = g.guard.Process.Kill()
-	_ = g.guard.Wait()
+	_ = g.killer.Process.Kill()
+	_ = g.killer.Wait()
 	if g.foreground {
 		signal.Ignore(syscall.SIGTTOU) // lockctl is in the background now, and the next line would pause it
 		_ = unix.IoctlSetPointerInt(syscall.Stdin, unix.TIOCSPGRP, syscall.Getpgrp())

@@ -8,8 +8,8 @@ import (
 // A group is, on Windows, just the program itself.
 type group struct{ process *os.Process }
 
-// RunIfGuard must be the first call of main. It does nothing on Windows.
-func RunIfGuard() {}
+// RunIfKiller must be the first call of main. It does nothing on Windows.
+func RunIfKiller() {}
 
 func start(cmd *exec.Cmd) (*group, error) {
 	if err := cmd.Start(); err != nil {

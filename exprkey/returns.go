@@ -10,8 +10,8 @@ import (
 	"unicode"
 )
 
-// A guard is a generated statement that returns early if the next step would panic
-// or give a wrong key: on a nil pointer, a missing map entry or a bad index.
+// The generated code returns early if its next step would panic or give a wrong key:
+// on a nil pointer, a missing map entry or a bad index.
 
 // block is a list of generated statements, with what is known after they have run.
 type block struct {
@@ -40,9 +40,9 @@ func (w *Writer) nested(write func()) []string {
 	return w.block.lines
 }
 
-// guard writes a statement that leaves the function if condition is true. It writes
-// nothing if an earlier guard has ruled that out.
-func (w *Writer) guard(condition, why string) {
+// failIf writes a statement that leaves the function if condition is true. It writes
+// nothing if an earlier statement has ruled that out.
+func (w *Writer) failIf(condition, why string) {
 	if !w.block.ruledOut[condition] {
 		w.block.ruledOut[condition] = true
 		w.line("if "+condition+" {", w.fail(why), "}")
@@ -73,11 +73,11 @@ func (w *Writer) nonNil(e *Expr) code {
 		return c
 	}
 	c = w.stable(c, nameFor(e))
-	w.guard(c.text+" == "+w.builtin("nil"), e.label+" is nil")
+	w.failIf(c.text+" == "+w.builtin("nil"), e.label+" is nil")
 	return c
 }
 
-// selection writes x.name, with guards against nil. It refuses a nil receiver even if the
+// selection writes x.name, with checks for nil. It refuses a nil receiver even if the
 // method accepts one. protobuf's getters do, and all nil requests would then share one
 // key.
 func (w *Writer) selection(e *Expr) code {
@@ -90,23 +90,23 @@ func (w *Writer) selection(e *Expr) code {
 		x = w.variable(x, nameFor(holder))
 	}
 	if e.hidden != nil {
-		return code{text: w.guardHidden(e, x).primary() + "." + e.object.Name()}
+		return code{text: w.failIfHiddenNil(e, x).primary() + "." + e.object.Name()}
 	}
 	var path strings.Builder
 	for _, field := range e.embedded {
 		path.WriteString("." + field.Name())
 		if canBeNil(field.Type()) {
 			x = w.stable(x, nameFor(holder))
-			w.guard(x.primary()+path.String()+" == "+w.builtin("nil"), holder.operand()+path.String()+" is nil")
+			w.failIf(x.primary()+path.String()+" == "+w.builtin("nil"), holder.operand()+path.String()+" is nil")
 		}
 	}
 	return code{text: x.primary() + "." + e.object.Name(), costly: x.costly}
 }
 
-// guardHidden guards a selection through an embedded pointer that the package cannot name.
-// The generated code checks that pointer by reflection. guardHidden returns x, the value
+// failIfHiddenNil writes the nil check for an embedded pointer that the package cannot name.
+// The generated code checks that pointer by reflection. failIfHiddenNil returns x, the value
 // selected from, in a form that is safe to evaluate again.
-func (w *Writer) guardHidden(e *Expr, x code) code {
+func (w *Writer) failIfHiddenNil(e *Expr, x code) code {
 	holder := e.args[0]
 	if !addressable(holder) {
 		x = w.variable(x, nameFor(holder))
@@ -121,11 +121,11 @@ func (w *Writer) guardHidden(e *Expr, x code) code {
 	for _, i := range e.hidden {
 		arguments = append(arguments, strconv.Itoa(i))
 	}
-	w.guard(w.names.Import(GeneratedPackage)+".EmbedsNil("+strings.Join(arguments, ", ")+")", "the embedded field that holds "+e.label+" is nil")
+	w.failIf(w.names.Import(GeneratedPackage)+".EmbedsNil("+strings.Join(arguments, ", ")+")", "the embedded field that holds "+e.label+" is nil")
 	return x
 }
 
-// unlessError writes a call that returns a value and an error, with a guard on the error,
+// unlessError writes a call that returns a value and an error, with an early return on the error,
 // and returns the value.
 func (w *Writer) unlessError(e *Expr, call code) code {
 	if w.block.variables[call.text] == "" {
@@ -169,7 +169,7 @@ func (w *Writer) index(e *Expr) code {
 		if position.value == nil {
 			i = w.stable(i, "i")
 		}
-		w.guard(w.outOfRange(position, i, w.builtin("len")+"("+x.text+")"), e.label+" is out of range")
+		w.failIf(w.outOfRange(position, i, w.builtin("len")+"("+x.text+")"), e.label+" is out of range")
 	}
 	return code{text: x.primary() + "[" + i.text + "]", costly: x.costly}
 }
@@ -195,7 +195,7 @@ func (w *Writer) entry(lookup, label string) code {
 		entry, found := w.names.Local("entry"), w.names.Local("ok")
 		w.block.variables[lookup] = entry
 		w.line(entry + ", " + found + " := " + lookup)
-		w.guard("!"+found, label+" is missing")
+		w.failIf("!"+found, label+" is missing")
 	}
 	return code{text: w.block.variables[lookup]}
 }
