@@ -122,7 +122,7 @@ var Options = []Option{
 	},
 	{
 		Name: Fallback, Value: "METHOD", Kind: Function,
-		Meaning: "a method with the same signature that runs instead, unlocked, when the store is unavailable",
+		Meaning: "a method with the same signature that runs instead, unlocked, when the store is down",
 		Excludes: map[string]string{
 			Idempotent: "without the store, nothing says whether the call has run before",
 			Ticket:     "without the store, the ticket cannot be spent",
