@@ -44,7 +44,8 @@ func BenchmarkPeers(b *testing.B) {
 			}
 			printTable(event.workload, standings, figures...)
 			for _, t := range event.targets {
-				if printVerdict(t, standings); t.relative {
+				printVerdict(t, standings)
+				if t.relative {
 					panels = append(panels, panel{event.workload, t.figure, standings})
 				}
 			}

@@ -51,7 +51,8 @@ func BenchmarkReplay(b *testing.B) {
 				}, func(context.Context) error { result = body; return nil }))
 				return result
 			}
-			if export(rows); !reflect.DeepEqual(export(nil), rows) {
+			export(rows)
+			if !reflect.DeepEqual(export(nil), rows) {
 				b.Fatal("the replay differs")
 			}
 

@@ -144,7 +144,8 @@ func (c *caller) loop(tb testing.TB, in instance, work time.Duration, began time
 			return
 		}
 		returned := time.Since(began)
-		if c.waits = append(c.waits, entered-asked); entered < d {
+		c.waits = append(c.waits, entered-asked)
+		if entered < d {
 			c.calls = append(c.calls, returned-asked)
 		}
 		asked = returned

@@ -125,7 +125,8 @@ func goBlocks(page string) map[int][]string {
 // codeLines drops indentation and blank lines.
 func codeLines(text string) (lines []string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}

@@ -67,7 +67,8 @@ func TestCorpus(t *testing.T) {
 			total += methods
 		})
 	}
-	if t.Logf("%d methods in all", total); total < 3000 {
+	t.Logf("%d methods in all", total)
+	if total < 3000 {
 		t.Error("the corpus is too small")
 	}
 }

@@ -117,7 +117,8 @@ func TestErrorIsReplayedWithoutResultsThatAreTooLarge(t *testing.T) {
 			report = strings.Repeat("x", driver.MaxResultLen)
 			return errDeclined
 		}), errDeclined)
-		if f.check(idempotency.Do(f.Context(), f.m, call, succeed), errDeclined); report != "" {
+		f.check(idempotency.Do(f.Context(), f.m, call, succeed), errDeclined)
+		if report != "" {
 			f.Error("the result is not zero")
 		}
 	})

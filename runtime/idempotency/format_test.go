@@ -102,7 +102,8 @@ func TestAttemptOfTheFirstReleaseIsGivenTheDefaultLease(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.plant(driver.Unknown, firstWithNothing, firstPending)
 		start := time.Now()
-		if f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil); time.Since(start) != lease {
+		f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil)
+		if time.Since(start) != lease {
 			f.Errorf("it was resolved after %v", time.Since(start))
 		}
 		f.expect(payCall(), succeed, 1, nil)

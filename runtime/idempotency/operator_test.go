@@ -210,7 +210,8 @@ func TestAttemptThatReportedItsEndIsResolvedAtOnce(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.expect(payCall(), func(context.Context) error { time.Sleep(lease); return io.EOF }, 1, io.EOF)
 		start := time.Now()
-		if f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil); time.Since(start) > 0 {
+		f.check(resolve(f.Context(), f.m, idempotency.NotDone()), nil)
+		if time.Since(start) > 0 {
 			f.Error("it had to wait")
 		}
 	})

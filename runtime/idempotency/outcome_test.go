@@ -37,7 +37,8 @@ func TestOneLostReplyChangesNothing(t *testing.T) {
 	for _, state := range []driver.State{driver.Processing, driver.Succeeded} {
 		forEachLock(t, func(f *fixture, call idempotency.Call) {
 			f.inject(func(_ context.Context, next driver.Record, swap func()) error {
-				if swap(); next.State != state {
+				swap()
+				if next.State != state {
 					return nil
 				}
 				f.inject(nil)
@@ -78,7 +79,8 @@ func TestTakingBackALostMarkSparesAnotherAttemptsRecord(t *testing.T) {
 	simulateOn(t, true, func(f *fixture) {
 		f.expect(payCall(), succeed, 1, nil)
 		f.inject(func(_ context.Context, next driver.Record, swap func()) error {
-			if swap(); next.State == driver.Processing {
+			swap()
+			if next.State == driver.Processing {
 				return errDown
 			}
 			return nil
@@ -108,7 +110,8 @@ func TestShutdownWaitsForOutcomesThatAreStillBeingStored(t *testing.T) {
 		start := time.Now()
 		f.inject(func(context.Context, driver.Record, func()) error { return errDown })
 		time.AfterFunc(outage, func() { f.inject(nil) })
-		if all.Wait(); time.Since(start) >= outage {
+		all.Wait()
+		if time.Since(start) >= outage {
 			f.Fatal("the calls themselves waited for the store")
 		}
 

@@ -106,7 +106,8 @@ func TestReplayDoesNotUndoLaterWork(t *testing.T) {
 		call.Arguments = []any{a}
 		f.expect(call, func(context.Context) error { a.Balance += 10; return nil }, 1, nil)
 		a.Balance += 90
-		if f.expect(call, succeed, 1, nil); a.Balance != 100 {
+		f.expect(call, succeed, 1, nil)
+		if a.Balance != 100 {
 			f.Errorf("the balance is %d", a.Balance)
 		}
 	})
@@ -119,7 +120,8 @@ func TestFormatNoneStoresOnlyTheSuccess(t *testing.T) {
 		call.Format, call.Results, call.Arguments = idempotency.None, []any{&file}, []any{a}
 		f.check(idempotency.Do(f.Context(), f.m, call, func(context.Context) error { file, a.ID = strings.NewReader("x"), 7; return nil }), nil)
 		a.ID = 0
-		if f.check(idempotency.Do(f.Context(), f.m, call, failWith(errDeclined)), nil); file != nil || a.ID != 0 {
+		f.check(idempotency.Do(f.Context(), f.m, call, failWith(errDeclined)), nil)
+		if file != nil || a.ID != 0 {
 			f.Errorf("got %v and %+v", file, a)
 		}
 		f.expect(payCall(), succeed, 0, lock.ErrNoResult) // the method has lost its result=none
@@ -184,7 +186,8 @@ func TestNamespacesShareNoRecordAndNoTicket(t *testing.T) {
 
 		listed := 0
 		for record, err := range idempotency.List(south, f.m) {
-			if listed++; err != nil || listed > 1 || record.Key != "pay:1" || record.State != driver.Succeeded {
+			listed++
+			if err != nil || listed > 1 || record.Key != "pay:1" || record.State != driver.Succeeded {
 				f.Errorf("listed %+v and %v", record, err)
 			}
 		}

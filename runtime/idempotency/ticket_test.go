@@ -80,7 +80,8 @@ func TestCallerThatLeavesWhileTheTicketIsSpentCanRetry(t *testing.T) {
 		ctx, cancel := context.WithCancel(f.Context())
 		defer cancel()
 		f.inject(func(_ context.Context, next driver.Record, swap func()) error {
-			if swap(); next.State == driver.Spent {
+			swap()
+			if next.State == driver.Spent {
 				cancel()
 			}
 			return nil

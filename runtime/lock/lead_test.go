@@ -54,7 +54,8 @@ func TestLeaderOutlastsAServerThatIsReadOnlyForAWhile(t *testing.T) {
 		r.store.fail(nil)
 		terms := 0
 		r.want(r.Lead(r.Context(), "k", func(ctx context.Context) error {
-			if terms++; terms == 1 {
+			terms++
+			if terms == 1 {
 				r.store.fail(readOnly)
 				time.AfterFunc(time.Minute, func() { r.store.fail(nil) })
 				<-ctx.Done()
@@ -100,7 +101,8 @@ func TestCloseEndsALeaderThatReenters(t *testing.T) {
 		terms := 0
 		r.want(r.Do(r.Context(), "k", func(ctx context.Context) error {
 			return r.Lead(ctx, "k", func(context.Context) error {
-				if terms++; terms > 1 {
+				terms++
+				if terms > 1 {
 					return errors.New("a term began after Close")
 				}
 				return r.Close()

@@ -59,7 +59,8 @@ func post(keys ...string) *http.Request {
 func (a *api) expect(r *http.Request, status int, runs int32) *httptest.ResponseRecorder {
 	a.Helper()
 	w := httptest.NewRecorder()
-	if a.ServeHTTP(w, r); w.Code != status || a.runs.Load() != runs {
+	a.ServeHTTP(w, r)
+	if w.Code != status || a.runs.Load() != runs {
 		a.Errorf("got %d after %d runs, want %d after %d: %.200s", w.Code, a.runs.Load(), status, runs, w.Body)
 	}
 	return w
@@ -317,7 +318,8 @@ func TestStreamOutlivesItsClientByAMinute(t *testing.T) {
 			ctx, hangUp := context.WithCancel(t.Context())
 			time.AfterFunc(10*time.Second, hangUp)
 			start := time.Now()
-			if a.expect(post("k").WithContext(ctx), http.StatusOK, 1); time.Since(start) > 71*time.Second {
+			a.expect(post("k").WithContext(ctx), http.StatusOK, 1)
+			if time.Since(start) > 71*time.Second {
 				t.Errorf("the handler ran for %v", time.Since(start))
 			}
 			a.expect(post("k"), repeat, 1)

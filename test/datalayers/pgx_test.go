@@ -105,7 +105,8 @@ func TestPgxBatchesCopiesAndPreparedStatements(t *testing.T) {
 		s.wantText(insert(ctx, db, 64), "close its results first")
 		var sum int
 		_, err = results.Exec()
-		if s.must(errors.Join(err, results.QueryRow().Scan(&sum), results.Close())); sum != 7 {
+		s.must(errors.Join(err, results.QueryRow().Scan(&sum), results.Close()))
+		if sum != 7 {
 			t.Errorf("the batch saw entries %b", sum)
 		}
 

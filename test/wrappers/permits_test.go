@@ -16,7 +16,8 @@ func TestPermits(t *testing.T) {
 	// holders makes the call from within its own body, as another owner, until it fails.
 	holders := func(call func() error) (n int, err error) {
 		exports.Body = func(context.Context) error {
-			if n++; n == 10 {
+			n++
+			if n == 10 {
 				return nil
 			}
 			return call()

@@ -24,7 +24,8 @@ func ginIdempotent(locks *lock.Manager) gin.HandlerFunc {
 		defer func() { c.Writer = outer; c.Abort() }() // without Abort, gin runs the handler after a replay
 		lockhttp.Idempotent(locks, userOf, lockhttp.RequireKey())(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			c.Writer, c.Request = ginWriter{outer, w}, r
-			if c.Next(); len(c.Errors) == 0 {
+			c.Next()
+			if len(c.Errors) == 0 {
 				w.WriteHeader(outer.Status()) // for a response without a body
 			}
 		})).ServeHTTP(outer, c.Request)
