@@ -31,6 +31,7 @@ type Event struct {
 	Mode      Mode
 	Reentered bool     // the call's context held all its keys already
 	Leader    bool     // the call comes from Lead, so a long wait or hold is no fault
+	Held      bool     // of a Failed or Skipped event: the call had got its keys, so it has a Released event too
 	Name      string   // the call's label
 	Key       string   // the key concerned, or a list's first; may be personal data
 	Keys      []string // all keys of the call, sorted, once it has asked for them; do not modify
@@ -98,14 +99,19 @@ func (m *Manager) report(ctx context.Context, e Event) {
 	}
 }
 
-// fail reports e and returns what the caller should get for it.
+// fail reports e and returns what the caller should get for it. If the call has got
+// its keys, ctx comes from its hold. Otherwise any hold in ctx is that of an outer call.
 func (m *Manager) fail(ctx context.Context, e *Error) error {
 	if errors.Is(e.Kind, ErrLost) || errors.Is(e.Kind, ErrOutcomeUnknown) {
 		for h := holdOf(ctx); h != nil; h = h.outer {
 			h.inDoubt.Store(true)
 		}
 	}
-	m.report(ctx, failure(e))
+	event := failure(e)
+	if h := holdOf(ctx); h != nil && h.m == m && h.name == e.Name {
+		event.Held, event.Leader = true, h.leader
+	}
+	m.report(ctx, event)
 	return m.mapError(e)
 }
 

@@ -106,7 +106,7 @@ func (h *Hold) reportEnd(now instant, e *Error, err *error) {
 	// After a commit or a stored outcome, an error would only invite a second run.
 	if e != nil && err != nil && !h.committed {
 		e.body = *err
-		*err = m.fail(ctx, e)
+		*err = m.fail(h.Context(), e)
 	}
 }
 

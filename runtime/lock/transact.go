@@ -69,10 +69,17 @@ func (h *Hold) transact(swap *driver.Swap, body func(context.Context) error) err
 	kind, cause := h.kindOf(err)
 	m.mu.Unlock()
 	switch {
-	case ctx.Err() != nil: // for a loss too, which Release reports
+	case kind == nil:
+		event := h.event(Failed, 0)
+		event.Held, event.Reason, event.Err = true, "canceled", ctx.Err()
+		m.report(ctx, event)
+		return ctx.Err()
+	case ctx.Err() != nil: // for a loss, which Release reports
 		return ctx.Err()
 	case errors.Is(kind, ErrBusy) && h.txCall.SkipIfBusy:
-		m.report(ctx, h.event(Skipped, 0))
+		event := h.event(Skipped, 0)
+		event.Held = true
+		m.report(ctx, event)
 		return nil
 	case errors.Is(kind, ErrBusy):
 		return m.fail(ctx, h.txCall.busy(h.name, h.keys[0]))
