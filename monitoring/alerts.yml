@@ -73,15 +73,19 @@ groups:
           action: Read the reason on the dashboard's panel Failures, and follow the runbook's table for it.
 
       # For a method that is called too seldom for the alerts above, such as a job.
-      # A lost lock counts as a hold too, so it is subtracted. Failures that are
-      # the caller's own doing, such as a cancelled context, do not count.
+      # A call that fails after it has got its keys counts as a hold too, so it is
+      # subtracted. The first release has no counter for that, and shows only its losses.
+      # Failures that are the caller's own doing, such as a cancelled context, do not count.
       - alert: LockNeverSucceeds
         expr: |
           sum by (job, name) (increase(dist_lock_failure_total{reason=~"busy|unavailable|lost|bad_key|upgrade|refused|outcome_unknown"}[30m])) >= 3
           unless
           sum by (job, name) (increase(dist_lock_hold_duration_seconds_count[30m]))
             + sum by (job, name) (increase(dist_lock_replay_total[30m]))
-            - sum by (job, name) (increase(dist_lock_failure_total{reason="lost"}[30m])) >= 0.5
+            - sum by (job, name) (
+                increase(dist_lock_hold_failure_total[30m])
+                or ignoring (reason) increase(dist_lock_failure_total{reason="lost"}[30m])
+              ) >= 0.5
           unless
           sum by (job, name) (dist_lock_leader) > 0
         for: 10m

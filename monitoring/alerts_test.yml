@@ -183,6 +183,7 @@ tests:
               summary: "Lease renewals of Tripled have doubled"
               action: More calls than usual run long. Run lockctl list -older 10s, and look for what they all wait on.
 
+  # These are the series of the first release. test/monitoring/jobs_test.go takes today's from the runtime.
   - name: jobs that run every five minutes
     interval: 5m
     input_series:

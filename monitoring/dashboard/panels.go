@@ -20,8 +20,9 @@ var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datas
 //nolint:staticcheck // the SDK prefers its v2 schema, which only the newest Grafana can import
 func locks() *dashboard.DashboardBuilder {
 	failures := rate("name", "failure_total", "")
-	// A lost lock fails a call whose hold has been counted already.
-	calls := fmt.Sprintf("(%s + %s)", rate("name", "hold_duration_seconds_count", ""), rate("name", "failure_total", `, reason!="lost"`))
+	// A call that fails after it has got its keys counts as a hold too. The first release shows only its losses.
+	failedHolds := rate("name", "hold_failure_total", "") + " or " + rate("name", "failure_total", `, reason="lost"`)
+	calls := fmt.Sprintf("(%s + %s - (%s))", rate("name", "hold_duration_seconds_count", ""), failures, failedHolds)
 
 	return dashboard.NewDashboardBuilder("Locks").
 		Uid("lockgen").

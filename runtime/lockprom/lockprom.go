@@ -62,6 +62,9 @@ func (m *Metrics) Attach(manager *lock.Manager) { m.tracker.Attach(manager) }
 // Observe implements [lock.Observer].
 func (m *Metrics) Observe(_ context.Context, e lock.Event) {
 	s := m.seriesOf(e.Name)
+	if e.Held && !e.Leader { // a leader's holds are not counted
+		s.holdFailures.Inc()
+	}
 	switch {
 	case e.Leader && (e.Kind == lock.Acquired || e.Kind == lock.Released):
 		// A leader waits and holds for days, which must not set off the alerts on time.

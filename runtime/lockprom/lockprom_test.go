@@ -97,6 +97,7 @@ func TestWaitsHoldsAndRenewals(t *testing.T) {
 			`dist_lock_acquire_duration_seconds_sum{name="Next"}`:   "25",
 			`dist_lock_hold_duration_seconds_count{name="Next"}`:    "1",
 			`dist_lock_failure_total{name="Next",reason="busy"}`:    "1",
+			`dist_lock_hold_failure_total{name="Next"}`:             "0",
 			`dist_lock_skipped_total{name="Job"}`:                   "1",
 			`dist_lock_failure_total{name="Job",reason="busy"}`:     "0",
 		})
@@ -148,6 +149,7 @@ func TestALostKeyIsCountedAndNoLongerHeld(t *testing.T) {
 		scrape(t, metrics).want(t, samples{
 			`dist_lock_lost_total{name="Do"}`:                  "1",
 			`dist_lock_failure_total{name="Do",reason="lost"}`: "1",
+			`dist_lock_hold_failure_total{name="Do"}`:          "1",
 		})
 	})
 }

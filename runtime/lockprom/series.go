@@ -40,6 +40,7 @@ var reasons = []lock.Reason{
 type vectors struct {
 	acquire, hold *prometheus.HistogramVec
 	failures      *prometheus.CounterVec
+	holdFailures  *prometheus.CounterVec
 	events        map[lock.EventKind]*prometheus.CounterVec
 	times         map[lock.EventKind]*prometheus.GaugeVec
 }
@@ -61,6 +62,10 @@ func newVectors() vectors {
 			Name: "dist_lock_failure_total",
 			Help: "Calls that failed because of their lock, record or ticket.",
 		}, []string{"name", "reason"}),
+		holdFailures: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "dist_lock_hold_failure_total",
+			Help: "Calls that got their keys, and then failed or were skipped. Each also counts as a hold.",
+		}, byName),
 		events: map[lock.EventKind]*prometheus.CounterVec{},
 		times:  map[lock.EventKind]*prometheus.GaugeVec{},
 	}
@@ -74,7 +79,7 @@ func newVectors() vectors {
 }
 
 func (v vectors) all() []prometheus.Collector {
-	all := []prometheus.Collector{v.acquire, v.hold, v.failures}
+	all := []prometheus.Collector{v.acquire, v.hold, v.failures, v.holdFailures}
 	for _, counters := range v.events {
 		all = append(all, counters)
 	}
@@ -89,6 +94,7 @@ type series struct {
 	label         string
 	acquire, hold prometheus.Observer
 	failures      map[lock.Reason]prometheus.Counter
+	holdFailures  prometheus.Counter
 	events        map[lock.EventKind]prometheus.Counter
 	times         map[lock.EventKind]prometheus.Gauge
 }
@@ -97,12 +103,13 @@ type series struct {
 // 1, with the first loss, would show no increase.
 func (v vectors) newSeries(label string) *series {
 	s := &series{
-		label:    label,
-		acquire:  v.acquire.WithLabelValues(label),
-		hold:     v.hold.WithLabelValues(label),
-		failures: map[lock.Reason]prometheus.Counter{},
-		events:   map[lock.EventKind]prometheus.Counter{},
-		times:    map[lock.EventKind]prometheus.Gauge{},
+		label:        label,
+		acquire:      v.acquire.WithLabelValues(label),
+		hold:         v.hold.WithLabelValues(label),
+		failures:     map[lock.Reason]prometheus.Counter{},
+		holdFailures: v.holdFailures.WithLabelValues(label),
+		events:       map[lock.EventKind]prometheus.Counter{},
+		times:        map[lock.EventKind]prometheus.Gauge{},
 	}
 	for _, reason := range reasons {
 		s.failures[reason] = v.failures.WithLabelValues(label, string(reason))

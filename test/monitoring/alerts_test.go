@@ -33,7 +33,12 @@ func read(t *testing.T, file string) string {
 
 func TestAlertsFireAndStayQuiet(t *testing.T) {
 	t.Parallel()
-	promtool := exec.Command(testserver.Program(t, "promtool"), "test", "rules", monitoring+"alerts_test.yml")
+	testRules(t, monitoring+"alerts_test.yml")
+}
+
+func testRules(t *testing.T, file string) {
+	t.Helper()
+	promtool := exec.Command(testserver.Program(t, "promtool"), "test", "rules", file)
 	if out, err := promtool.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
