@@ -115,6 +115,9 @@ func withConn[T any](ctx context.Context, s *Store, deadline time.Time, work fun
 			return s.explain(err)
 		}
 		defer s.leaveRecordConn(c)
+		if ctx.Err() != nil {
+			return ctx.Err() // a driver may close a connection that is given an ended context
+		}
 		return c.run(ctx, func(ctx context.Context, q querier) (err error) {
 			place.Sent(0) // answers on other connections say nothing of a statement that waits for a row
 			value, err = work(ctx, q)
@@ -143,7 +146,9 @@ func (s *Store) takeRecordConn(ctx context.Context) (*conn, error) {
 		return nil, ctx.Err()
 	case s.recordSlots <- struct{}{}:
 	}
-	borrowed, err := s.borrow(ctx)
+	// The login goes on if the call gives up, and keeps its slot until then. Otherwise each
+	// later call would dial again, and a slow server would get more logins than it can take.
+	borrowed, err := s.borrow(ctx, context.WithoutCancel(ctx))
 	if err != nil {
 		s.recordSlots.Release()
 		return nil, err

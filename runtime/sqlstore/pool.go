@@ -111,14 +111,16 @@ func (p *pool) connect(ctx context.Context, timeout time.Duration) (*sql.Conn, e
 	return conn, err
 }
 
-// borrow waits for a connection among the bodies, for as long as the pool is full.
-func (p *pool) borrow(ctx context.Context) (*sql.Conn, error) {
-	for {
-		conn, err := p.connect(ctx, driver.MaxReplyTimeout)
+// borrow waits for a connection among the bodies, for as long as the pool is full and
+// ctx lasts. Each try is made with tryCtx, which may outlast ctx.
+func (p *pool) borrow(ctx, tryCtx context.Context) (*sql.Conn, error) {
+	for ctx.Err() == nil {
+		conn, err := p.connect(tryCtx, driver.MaxReplyTimeout)
 		if !errors.Is(err, errPoolFull) {
 			return conn, err
 		}
 	}
+	return nil, ctx.Err()
 }
 
 // discard closes a connection for good. It has the server end the session, since a

@@ -61,7 +61,7 @@ func (s *Store) tryBegin(ctx context.Context, req driver.TxRequest) (*transactio
 		releaseSlot()
 		s.fileWriter.Release()
 	}
-	conn, err := s.borrow(ctx)
+	conn, err := s.borrow(ctx, ctx)
 	if err != nil {
 		release()
 		return nil, err

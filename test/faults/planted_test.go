@@ -42,7 +42,7 @@ var bugs = []bug{
 	{"no replica check", startSentinel, check.Once, "crash a primary that is ahead of its replicas", []edit{
 		{"redisstore/replicas.go", "if writes && info.replicas > 0 {", "if false {"},
 	}},
-	{"no guard against eviction", startRedis, check.Exclusion, "evict every key with a TTL, ten times", []edit{
+	{"no protection against eviction", startRedis, check.Exclusion, "evict every key with a TTL, ten times", []edit{
 		{"redisstore/lua/queue.lua", "not (evicts and has_rivals(", "not (false and has_rivals("},
 	}},
 	{"no grace after a restart", startVolatileRedis, check.Exclusion, "crash the server back to its last snapshot", []edit{

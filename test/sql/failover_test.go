@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
+	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -119,6 +121,37 @@ func TestRoleThatCannotSetTheSequenceStillGetsTokens(t *testing.T) {
 		var log tokenLog
 		for range 2 {
 			must(t, log.pass(t, d.store(t, client{}), request("k")))
+		}
+	})
+}
+
+// A server does the work of a login even if its client has hung up. If each call that gave up
+// dialled again, a slow server would get logins faster than it can take them, and never recover.
+func TestCallThatGivesUpLetsItsLoginFinish(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		var abandoned atomic.Int64
+		accepting := make(chan struct{})
+		store := d.store(t, client{conns: 1, dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			select {
+			case <-accepting:
+			case <-ctx.Done():
+				abandoned.Add(1)
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}})
+		for range 3 {
+			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+			_, err := store.Record(ctx, "k")
+			cancel()
+			if !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v, want the context's error", err)
+			}
+		}
+		close(accepting)
+		_, err := store.Record(t.Context(), "k")
+		must(t, err)
+		if n := abandoned.Load(); n > 0 {
+			t.Errorf("%d logins were abandoned", n)
 		}
 	})
 }
