@@ -131,7 +131,8 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			for try := uint64(0); try < 6 && !caught; try++ {
 				t.Run("campaign", func(t *testing.T) {
 					violations := b.campaign(t, program, *seed+try)
-					if caught = len(violations) > 0; caught {
+					caught = len(violations) > 0
+					if caught {
 						t.Logf("caught, with %d violations of %s, such as %s", len(violations), b.breaks, violations[0].What)
 					}
 				})

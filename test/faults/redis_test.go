@@ -123,7 +123,10 @@ func (s shard) awaitHealthy() (primary redisNode, replicas []redisNode) {
 			info := node.admin.Info(s.t.Context(), "replication").Val()
 			if strings.Contains(info, "master_link_status:up") {
 				replicas = append(replicas, node)
-			} else if primary = node; strings.Count(info, "state=online") != len(s.nodes)-1 {
+				continue
+			}
+			primary = node
+			if strings.Count(info, "state=online") != len(s.nodes)-1 {
 				return fmt.Errorf("%s is neither in step nor followed by all replicas: %s", node.Addr, info)
 			}
 		}

@@ -44,7 +44,8 @@ func kindOf(text string) kind {
 // firstWord returns a statement's first keyword in upper case, and what follows it.
 func firstWord(text string) (word, rest string) {
 	for {
-		switch text = strings.TrimLeft(text, " \t\r\n("); {
+		text = strings.TrimLeft(text, " \t\r\n(")
+		switch {
 		case strings.HasPrefix(text, "--"):
 			_, text, _ = strings.Cut(text, "\n")
 		case strings.HasPrefix(text, "/*"):
