@@ -22,6 +22,9 @@ var (
 		`|max number of clients|cannot be used with replica|Script killed|non local key`)
 )
 
+// turnedAway matches what a server that may serve others says before it closes a new connection.
+var turnedAway = regexp.MustCompile(`max number of clients|^-DENIED`)
+
 // infoDenied matches the errors of a server that will not answer INFO, but not those of a
 // connection that could not be set up.
 var infoDenied = regexp.MustCompile(`(?i)\binfo\b|unknown command`)

@@ -3,7 +3,6 @@ package redisstore
 import (
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,7 +22,7 @@ type node struct {
 	health   health
 	sweeping atomic.Bool
 
-	firstPing func() time.Time // returns the time of its first call
+	sentinelDials sentinelDials
 
 	info      atomic.Pointer[serverInfo]
 	infoStale atomic.Bool // the node may be another by now
@@ -31,7 +30,7 @@ type node struct {
 }
 
 func newNode(s *Store, client *redis.Client) *node {
-	n := &node{store: s, client: client, firstPing: sync.OnceValue(time.Now)}
+	n := &node{store: s, client: client}
 	for _, q := range []*batcher{&n.calls, &n.renewals} {
 		q.node, q.run = n, q.send
 	}

@@ -16,116 +16,123 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// ping asks about a key, since a cluster that is down still answers PING.
+// pingLimit ends a wait that proves nothing, before the monitor takes it for an outage.
+const pingLimit = 1500 * time.Millisecond
+
+type dialFunc func() (net.Conn, error)
+
 func (n *node) ping(ctx context.Context) error {
-	// The first dial through sentinels takes a dozen round trips. If they are far,
-	// the monitor would take that for an outage.
-	limited, cancel, options := ctx, func() {}, n.client.Options()
-	viaSentinels := options.Addr == "FailoverClient"
-	if viaSentinels && n.monitor.Progress() == 0 && time.Since(n.firstPing()) < driver.MaxReplyTimeout {
-		limited, cancel = context.WithTimeout(ctx, 1500*time.Millisecond)
-	}
-	defer cancel()
-	result, err := driver.Call(limited, func() (error, error) {
-		err := n.onOwnConnection(ctx, func(conn *ownConnection) error { return conn.Exists(ctx, n.store.scope.fence).Err() })
-		return pingResult(err, func() (net.Conn, error) {
-			conn, err := options.Dialer(ctx, options.Network, options.Addr)
-			if viaSentinels && options.TLSConfig == nil && hungUp(err) {
-				return nil, errors.New("the sentinels have hung up") // which is no failed handshake
-			}
-			return conn, err
-		}), nil
+	return pingInTwoSteps(ctx, n.greet, func() error {
+		// It asks about a key, since a cluster that is down still answers PING.
+		return n.onOwnConnection(ctx, func(conn *ownConnection) error { return conn.Exists(ctx, n.store.scope.fence).Err() })
 	})
-	if err != nil {
-		return errors.New("it is too early to tell whether the sentinels are down or far away")
-	}
-	return result
 }
 
-// ping stands in for that of the nodes until they are known. It dials first, since
-// go-redis would try several times before it reports a dial error.
+// ping stands in for that of the nodes until they are known.
 func (c *cluster) ping(ctx context.Context) error {
+	return pingInTwoSteps(ctx, c.greet, c.loadMap)
+}
+
+// pingInTwoSteps is a ping for [driver.NewMonitor]. First greet finds out whether Redis
+// can be reached. Then ask logs in and sends a command. The login runs the application's
+// code, such as a credentials provider, which may fail or hang while Redis is healthy.
+// So in the second step only Redis's own reply can show that it is down.
+func pingInTwoSteps(ctx context.Context, greet func(context.Context) error, ask func() error) error {
+	limited, cancel := context.WithTimeout(ctx, pingLimit)
+	defer cancel()
+	if err := greet(ctx); err != nil {
+		return err
+	}
+	_, err := driver.Call(limited, func() (struct{}, error) { return struct{}{}, ask() })
+	switch moved, _ := redirection(err); {
+	case err == nil || moved != "":
+		return nil
+	case errors.As(err, new(redis.Error)) && servesNobody.MatchString(err.Error()):
+		return driver.Down(err)
+	case limited.Err() != nil:
+		return errors.New("redisstore: Redis answers a ping, but the client has not got ready in time")
+	}
+	return classify(err)
+}
+
+func (n *node) greet(ctx context.Context) error {
+	options := n.client.Options()
+	if options.Addr == "FailoverClient" {
+		return n.greetThroughSentinels(ctx)
+	}
+	return greet(ctx, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, options.Addr) })
+}
+
+// greet tries all seeds at once. go-redis tries one at a time, so a silent seed holds it up.
+func (c *cluster) greet(ctx context.Context) error {
 	options := c.client.Options()
 	dialer := options.Dialer
 	if dialer == nil {
 		dialer = redis.NewDialer(&redis.Options{TLSConfig: options.TLSConfig, DialTimeout: options.DialTimeout})
 	}
-	dial := func() (conn net.Conn, err error) {
-		err = errors.New("the cluster client has no address")
-		for i := 0; i < len(options.Addrs) && err != nil; i++ {
-			conn, err = dialer(ctx, "tcp", options.Addrs[i])
-		}
-		return conn, err
-	}
-	conn, err := dial()
-	if err == nil {
-		_ = conn.Close()
-		err = c.loadMap()
-	}
-	return pingResult(err, dial)
+	return driver.PingAll(ctx, options.Addrs, func(ctx context.Context, addr string) error {
+		return greet(ctx, func() (net.Conn, error) { return dialer(ctx, "tcp", addr) })
+	})
 }
 
-// pingResult puts an error in the terms of [driver.NewMonitor].
-func pingResult(err error, dial func() (net.Conn, error)) error {
-	if kind, _ := redirection(err); err == nil || kind != "" {
-		return nil
-	}
-	if hungUp(err) {
-		if why := whyHungUp(dial); why != nil {
-			return why
-		}
-	}
-	classified := classify(err)
-	if errors.Is(classified, driver.ErrRefused) || errors.As(err, new(redis.Error)) && !servesNobody.MatchString(err.Error()) {
-		return classified
-	}
-	return driver.Down(err)
-}
-
-// whyHungUp finds out why a server has closed a new connection, since go-redis drops
-// the reason. It returns an error if the server turns this client away and may serve
-// others, and nil for what looks like a proxy with nothing behind it.
-func whyHungUp(dial func() (net.Conn, error)) error {
-	try := func(talk func(net.Conn) error) error {
-		conn, err := dial()
-		if err != nil {
-			return err
-		}
-		defer func() { _ = conn.Close() }()
-		_ = conn.SetDeadline(time.Now().Add(time.Second))
-		return talk(conn)
-	}
-	var answer string
+// greet sends PING on a new connection, without go-redis and without a login. A reply
+// that asks for the password shows as well as any other that the server is there.
+func greet(ctx context.Context, dial dialFunc) error {
+	var reply string
 	var connected bool // the TLS handshake, if any, is over
-	err := classify(try(func(conn net.Conn) (err error) {
+	err := withConnection(ctx, dial, func(conn net.Conn) (err error) {
 		if secure, ok := conn.(*tls.Conn); ok {
 			if err := secure.Handshake(); err != nil { // a custom dialer may leave it to the first write
 				return err
 			}
 		}
 		connected = true
-		_, _ = io.WriteString(conn, "*1\r\n$4\r\nPING\r\n") // it may have spoken and hung up already
-		answer, err = bufio.NewReader(conn).ReadString('\n')
+		_, _ = io.WriteString(conn, "*1\r\n$4\r\nPING\r\n") // the server may have spoken and hung up already
+		reply, err = bufio.NewReader(conn).ReadString('\n')
 		return err
-	}))
-	switch {
-	case errors.Is(err, driver.ErrRefused):
-		return err
-	case err == nil && !servesNobody.MatchString(answer):
-		return fmt.Errorf("a new connection to Redis is told %q", strings.Trim(answer, "-+\r\n"))
-	case !hungUp(err):
+	})
+	if err == nil {
+		err = fmt.Errorf("redisstore: a new connection is told %q", strings.Trim(reply, "-+\r\n"))
+		switch {
+		case servesNobody.MatchString(reply):
+			return driver.Down(err)
+		case turnedAway.MatchString(reply):
+			return err
+		}
 		return nil
+	}
+	switch classified := classify(err); {
+	case errors.Is(classified, driver.ErrRefused), errors.As(err, new(redis.Error)), errors.Is(err, errSentinelsUnclear):
+		return classified
+	case !hungUp(err):
 	case !connected && !neverSent(err): // the dial got past TCP
 		// A proxy with nothing behind it may do the same. But a full server has live
 		// holders, and a fallback must not run beside them.
-		return fmt.Errorf("the server closes new connections before the TLS handshake, as Redis does when it has reached maxclients: %w", err)
+		return fmt.Errorf("redisstore: the server closes new connections before the TLS handshake, as Redis does when it has reached maxclients: %w", err)
+	case speaksTLS(ctx, dial):
+		return driver.Refuse("redisstore: this Redis speaks TLS: set the client's TLSConfig")
 	}
+	return driver.Down(err)
+}
+
+func speaksTLS(ctx context.Context, dial dialFunc) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
 	// No certificate has this name, so the handshake ends as soon as one is shown.
-	err = try(func(conn net.Conn) error { return tls.Client(conn, &tls.Config{ServerName: "invalid"}).Handshake() })
-	if errors.As(err, new(*tls.CertificateVerificationError)) {
-		return driver.Refuse("this Redis speaks TLS, so set the client's TLSConfig")
+	err := withConnection(ctx, dial, func(conn net.Conn) error { return tls.Client(conn, &tls.Config{ServerName: "invalid"}).Handshake() })
+	return errors.As(err, new(*tls.CertificateVerificationError))
+}
+
+// withConnection calls talk with a new connection, which it closes early if ctx ends.
+func withConnection(ctx context.Context, dial dialFunc, talk func(net.Conn) error) error {
+	conn, err := dial()
+	if err != nil {
+		return err
 	}
-	return nil
+	defer func() { _ = conn.Close() }()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
+	return talk(conn)
 }
 
 // explain classifies the failure of a request. If the server has hung up and has never

@@ -3,8 +3,11 @@ package deployments
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,6 +90,116 @@ func TestTLSServerWithTooManyClientsIsNotDown(t *testing.T) {
 	hold, err := processOn(t, redisstore.New(client), time.Minute).Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
 	must(t, err) // a closed port is still an outage
 	must(t, release(hold))
+}
+
+// wantLockOrFailure checks that a call with a fallback does not run without its lock.
+func wantLockOrFailure(t *testing.T, p *process) {
+	t.Helper()
+	hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+	if err == nil {
+		if hold.Unlocked() {
+			t.Error("a fallback ran while Redis was healthy")
+		}
+		hold.Release(nil)
+	} else if !errors.Is(err, lock.ErrUnavailable) && !errors.Is(err, lock.ErrBusy) {
+		t.Error(err)
+	}
+}
+
+func TestSilentSeedIsNoOutage(t *testing.T) {
+	t.Parallel()
+	d := redistest.Cluster(testserver.StartCluster(t))
+	silent := testserver.StartRedis(t)
+	silent.Pause(t)
+	d.Options.Addrs = []string{silent.Addr, d.Options.Addrs[0]}
+	var calls sync.WaitGroup
+	for range 10 { // go-redis picks a seed at random
+		calls.Go(func() { wantLockOrFailure(t, newProcess(t, d)) })
+	}
+	calls.Wait()
+}
+
+func TestSilentSentinelIsNoOutage(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartSentinel(t, 1, time.Minute)
+	d := redistest.Sentinel(s)
+	d.Options.ReadTimeout = time.Minute
+
+	// The client keeps asking the sentinel that has answered first.
+	var othersOpen atomic.Bool
+	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if !othersOpen.Load() && (addr == s.Sentinels[1].Addr || addr == s.Sentinels[2].Addr) {
+			return nil, errors.New("not yet")
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}
+	disconnected := processOn(t, redisstore.New(d.Client(t, dial)), time.Minute)
+	must(t, release(disconnected.hold(key)))
+	do(t, s.Primary, "CLIENT", "KILL", "TYPE", "normal")
+	othersOpen.Store(true)
+	s.Sentinels[0].Pause(t)
+	defer s.Sentinels[0].Resume(t)
+
+	var calls sync.WaitGroup
+	for name, p := range map[string]*process{"new": newProcess(t, d), "disconnected": disconnected} {
+		calls.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				for start := time.Now(); time.Since(start) < 6*time.Second && !t.Failed(); time.Sleep(100 * time.Millisecond) {
+					wantLockOrFailure(t, p)
+				}
+			})
+		})
+	}
+	calls.Wait()
+}
+
+func TestClosedSentinelsAreDown(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartSentinel(t, 1, time.Minute)
+	p := newProcess(t, redistest.Sentinel(s))
+	must(t, release(p.hold(key)))
+	for _, server := range append(s.Nodes(), s.Sentinels...) {
+		server.Kill(t)
+	}
+	eventually(t, func() error {
+		hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+		if err != nil {
+			return err
+		}
+		return release(hold)
+	})
+}
+
+func TestFailedLoginIsNoOutage(t *testing.T) {
+	t.Parallel()
+	deployments := map[string]redistest.Deployment{
+		"lone":     redistest.Lone(testserver.StartRedis(t)),
+		"cluster":  redistest.Cluster(testserver.StartCluster(t)),
+		"sentinel": redistest.Sentinel(testserver.StartSentinel(t, 1, time.Minute)),
+	}
+	var calls sync.WaitGroup
+	for fault, fail := range map[string]func() error{
+		"fails":     func() error { return errors.New("no token") },
+		"times out": func() error { return &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded} },
+		"hangs":     func() error { <-t.Context().Done(); return t.Context().Err() },
+	} {
+		for name, d := range deployments {
+			provider, onConnect := d, d
+			provider.Options.CredentialsProviderContext = func(context.Context) (string, string, error) { return "", "", fail() }
+			onConnect.Options.OnConnect = func(context.Context, *redis.Conn) error { return fail() }
+			for hook, d := range map[string]redistest.Deployment{"provider": provider, "OnConnect": onConnect} {
+				client := d.Client(t, nil) // closed once the hook no longer hangs
+				calls.Go(func() {
+					t.Run(name+" "+hook+" "+fault, func(t *testing.T) {
+						p := processOn(t, redisstore.New(client), time.Minute)
+						_, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+						want(t, err, lock.ErrUnavailable)
+					})
+				})
+			}
+		}
+	}
+	calls.Wait()
 }
 
 func TestProxyWithNothingBehindItIsDown(t *testing.T) {

@@ -1,0 +1,68 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockgen/lockgen/runtime/driver"
+)
+
+var errSentinelsUnclear = errors.New("redisstore: the sentinels have not named the primary, which may be healthy")
+
+// sentinelDials is what a node knows of its client's dials through sentinels.
+type sentinelDials struct {
+	patient   atomic.Bool   // a dial is under way that outlasts its ping
+	suspectAt atomic.Uint64 // 1 + the monitor's progress when there was last another sign of an outage
+}
+
+// greetThroughSentinels greets the primary of a failover client. One silent sentinel can
+// hold up that client's dials for a minute, and go-redis does not show whom a dial waits
+// for. So silence counts as an outage only with another sign of one, and no reply since:
+// the client had a connection to the primary, or a dial has failed in the end.
+func (n *node) greetThroughSentinels(ctx context.Context) error {
+	dials, options, progress := &n.sentinelDials, n.client.Options(), n.monitor.Progress()+1
+	if n.client.PoolStats().TotalConns > 0 {
+		dials.suspectAt.Store(progress)
+	}
+	dial := func() (net.Conn, error) {
+		ctx := ctx
+		taken := dials.patient.Swap(true)
+		if !taken {
+			defer dials.patient.Store(false)
+			ctx = context.WithoutCancel(ctx)
+		}
+		conn, err := options.Dialer(ctx, options.Network, options.Addr)
+		if err == nil || ctx.Err() != nil {
+			return conn, err
+		}
+		triedAll := strings.Contains(err.Error(), "all sentinels")
+		if triedAll && options.OnConnect != nil { // it also runs for sentinels, and the error may be its own
+			return nil, fmt.Errorf("%w: %w", errSentinelsUnclear, err)
+		}
+		if triedAll || !timedOut(err) {
+			dials.suspectAt.Store(progress)
+		}
+		if options.TLSConfig == nil && hungUp(err) {
+			return nil, errors.New("redisstore: the sentinels have hung up") // which is no failed handshake
+		}
+		return nil, err
+	}
+	results := make(chan error, 1)
+	go func() { results <- greet(ctx, dial) }()
+	select {
+	case err := <-results:
+		if !errors.Is(err, driver.ErrDown) || !timedOut(err) || dials.suspectAt.Load() == progress {
+			return err
+		}
+	case <-time.After(pingLimit):
+		if dials.suspectAt.Load() == progress {
+			return <-results
+		}
+	}
+	return errSentinelsUnclear
+}
