@@ -85,6 +85,7 @@ func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
 	// a new INFO, the server would grant keys whose holders it has forgotten.
 	if n.mustRefresh(b.info, now) || !b.info.noInfo && slices.ContainsFunc(b.ops, func(o *op) bool { return o.withSource }) {
 		b.info, err = n.refresh(ctx, client)
+		n.noteSilence(err)
 		now = time.Now()
 	}
 	for _, o := range b.ops {
@@ -125,6 +126,7 @@ func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
 	err = cmp.Or(err, unconfirmed)
 	if err != nil {
 		n.infoStale.Store(true) // the node may be another by now
+		n.noteSilence(err)
 	}
 	return err
 }
@@ -139,7 +141,7 @@ func (b *batch) send(ctx context.Context, client *redis.Client, now time.Time) e
 		_ = client.Process(ctx, first.cmd) // the command has the error
 		return nil
 	}
-	// One pipeline is one connection, which WAIT needs to mean anything.
+	// WAIT covers only the writes made on its own connection, and a pipeline stays on one connection.
 	pipe := client.Pipeline()
 	for _, call := range b.calls {
 		if call.ops[0].asking {
@@ -307,7 +309,7 @@ func distributeLines(ops []*op, result any) error {
 		case allDone:
 			o.reply = string(replyOK)
 		case lines == "":
-			return fmt.Errorf("unexpected reply %q from a script", text)
+			return fmt.Errorf("redisstore: unexpected reply %q from a script", text)
 		default:
 			o.reply, lines, _ = strings.Cut(lines, "\n")
 		}

@@ -103,7 +103,7 @@ func (c *claim) acquired(r *runner, o *op, failure error) (driver.Grant, error) 
 	case o.reply[0] == replyGranted:
 		return c.grant(o, c.lease, o.token), nil
 	case o.reply[0] == replyClash:
-		return driver.Grant{}, driver.Refuse("the Redis key %q holds %s, not a lock: use another key or redisstore.WithPrefix", c.names.lock, o.reply[1:])
+		return driver.Grant{}, driver.Refuse("redisstore: the Redis key %q holds %s, not a lock: use another key or redisstore.WithPrefix", c.names.lock, o.reply[1:])
 	}
 	return driver.Grant{}, driver.ErrBusy
 }

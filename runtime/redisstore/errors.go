@@ -37,14 +37,14 @@ var fixes = []struct {
 	error *regexp.Regexp
 	fix   string
 }{
-	{regexp.MustCompile(`NOAUTH|WRONGPASS|AUTH|invalid password`), "check the Redis user and password"},
-	{regexp.MustCompile(`NOPERM|ACL failure|user executing the script`), "the Redis user is not allowed what locks need"},
-	{regexp.MustCompile(`(?s)sentinels.*redis: nil`), "the sentinels know no primary of this MasterName"},
-	{regexp.MustCompile(`cluster support disabled`), "this Redis is not a cluster, so use redis.NewClient"},
-	{regexp.MustCompile(`CROSSSLOT`), `this Redis is sharded behind a proxy, so keep all keys in one slot with redisstore.WithPrefix("{lock}:")`},
-	{regexp.MustCompile(`DB index|SELECT is not allowed`), "set the client's DB to a database that the server has"},
-	{regexp.MustCompile(`(?i)\bwait\b`), "without WAIT a failover can lose a lock; allow it, or accept that with redisstore.WithFailoverRisk"},
-	{regexp.MustCompile(``), "locks need Redis 6 or later, or Valkey, with Lua scripts enabled"},
+	{regexp.MustCompile(`NOAUTH|WRONGPASS|AUTH|invalid password`), "the login failed: check the Redis user and password"},
+	{regexp.MustCompile(`NOPERM|ACL failure|user executing the script`), "the Redis user lacks a permission: grant those that docs/redis.md lists"},
+	{regexp.MustCompile(`(?s)sentinels.*redis: nil`), "the sentinels know no primary of this name: check the client's MasterName"},
+	{regexp.MustCompile(`cluster support disabled`), "this Redis is not a cluster: use redis.NewClient"},
+	{regexp.MustCompile(`CROSSSLOT`), `this Redis is sharded behind a proxy: keep all keys in one slot with redisstore.WithPrefix("{lock}:")`},
+	{regexp.MustCompile(`DB index|SELECT is not allowed`), "the server has no such database: change the client's DB"},
+	{regexp.MustCompile(`(?i)\bwait\b`), "without WAIT a failover can lose a lock: allow WAIT, or accept the risk with redisstore.WithFailoverRisk"},
+	{regexp.MustCompile(``), "the server has rejected a command: use Redis 6.2 or later, or Valkey, with Lua scripts enabled"},
 }
 
 // classify refuses every error of the server that is not temporary.
@@ -53,13 +53,13 @@ func classify(err error) error {
 	case err == nil || errors.Is(err, driver.ErrRefused):
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
-		return errors.New("no connection to Redis in time: " + err.Error()) // the deadline was not the caller's
+		return errors.New("redisstore: no connection to Redis in time: " + err.Error()) // the deadline was not the caller's
 	case tlsMismatch.MatchString(err.Error()):
-		return driver.Refuse("the client's TLSConfig does not suit this Redis, which may want a client certificate or no TLS: %w", err)
+		return driver.Refuse("redisstore: the client's TLSConfig does not suit this Redis: check whether the server wants a client certificate or no TLS: %w", err)
 	case errors.As(err, new(redis.Error)) && !temporary.MatchString(err.Error()):
 		for _, f := range fixes {
 			if f.error.MatchString(err.Error()) {
-				return driver.Refuse("%s: %w", f.fix, err)
+				return driver.Refuse("redisstore: %s: %w", f.fix, err)
 			}
 		}
 	}

@@ -74,7 +74,7 @@ type health struct {
 func (h *health) confirm(asked time.Time) { h.confirmed.advance(asked) }
 
 func (n *node) revoke(i *incarnation, why string) {
-	err := fmt.Errorf("%w: %s", driver.ErrLost, why)
+	err := fmt.Errorf("redisstore: %w: %s", driver.ErrLost, why)
 	first := i.ended.CompareAndSwap(nil, &err)
 	if first {
 		n.store.revoked.advance(time.Now())

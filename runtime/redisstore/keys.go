@@ -35,7 +35,7 @@ type keyspace struct {
 
 func (k keyspace) check() error {
 	if strings.Contains(k.prefix, "{") && hashed(k.prefix) == k.prefix {
-		return driver.Refuse("the prefix %q has a brace that opens no hash tag, which would put a lock and its queue in different cluster slots: close it or drop it", k.prefix)
+		return driver.Refuse("redisstore: the prefix %q has a brace that opens no hash tag, which would put a lock and its queue in different cluster slots: close it or drop it", k.prefix)
 	}
 	return nil
 }

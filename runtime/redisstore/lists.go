@@ -17,7 +17,7 @@ func (s *Store) AcquireAll(ctx context.Context, claims []driver.Claim, swap *dri
 	ops := r.newOps(len(claims), func(i int) request { return claims[i].(*claim).acquisition() })
 	err := r.runWithSwap(ctx, claims[0].(*claim).deadline, ops, swap)
 	if err == nil && swap != nil && r.inDoubt && !swap.Done() {
-		err = errors.New("a reply was lost") // so the caller frees what that request took
+		err = errors.New("redisstore: a reply was lost") // so the caller frees what that request took
 	}
 	grants, failure := make([]driver.Grant, len(claims)), err
 	for i, o := range ops {

@@ -143,7 +143,7 @@ func (b *batch) addRecords(ops []*op) (locks []*op) {
 func (c scriptCall) distributeRecords(result any) error {
 	replies, _ := result.([]any)
 	if len(replies) != len(c.ops)+1 {
-		return fmt.Errorf("unexpected reply of type %T from a script", result)
+		return fmt.Errorf("redisstore: unexpected reply of type %T from a script", result)
 	}
 	for _, lock := range c.locks {
 		lock.start, lock.info, lock.reply = c.ops[0].start, c.ops[0].info, string(replyLost)

@@ -131,9 +131,9 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 	case *redis.ClusterClient:
 		s.cluster = &cluster{store: s, client: client, nodes: map[string]*node{}}
 	case *redis.Ring:
-		s.refusal = driver.Refuse("a redis.Ring moves keys to another shard when one fails, so two callers could hold one key: use redis.NewClient, NewFailoverClient or NewClusterClient")
+		s.refusal = driver.Refuse("redisstore: a redis.Ring moves keys to another shard when one fails, so two callers could hold one key: use redis.NewClient, NewFailoverClient or NewClusterClient")
 	default:
-		s.refusal = driver.Refuse("a %T hides which server holds a key, so its replicas cannot be checked: pass the *redis.Client or *redis.ClusterClient underneath", client)
+		s.refusal = driver.Refuse("redisstore: a %T hides which server holds a key, so its replicas cannot be checked: pass the *redis.Client or *redis.ClusterClient underneath", client)
 	}
 	if err := s.keys.check(); err != nil {
 		s.refusal = err

@@ -67,13 +67,13 @@ func (n *node) unacknowledged(got int, info *serverInfo) error {
 	advice := "calls go on once the sentinels or the cluster confirm that this is still the primary"
 	switch {
 	case info.hidden && info.state.Seen == 0:
-		advice = "this server does not list its replicas; if it has none, use redisstore.WithFailoverRisk"
+		advice = "if this server, which does not list its replicas, has none, use redisstore.WithFailoverRisk"
 	case got > 0 || n.store.managedFailover:
 		advice = "calls go on in a few seconds without a replica that is gone"
 	case info.state.Sentinels == 0 && !info.cluster:
-		advice = "a primary that had a replica needs one, as it may have been replaced; if your provider stops the old primary before it promotes a replica, use redisstore.WithManagedFailover"
+		advice = "bring a replica back, or use redisstore.WithManagedFailover if your provider stops the old primary before it promotes a replica"
 	}
-	return fmt.Errorf("%d of %d replicas acknowledged the write within %v, so a failover could lose it (%s)", got, info.replicas, replicaTimeout, advice)
+	return fmt.Errorf("redisstore: %d of %d replicas acknowledged the write within %v, so a failover could lose it: %s", got, info.replicas, replicaTimeout, advice)
 }
 
 // replicaReplies are what an observation needs beside INFO.
@@ -122,7 +122,8 @@ func (n *node) applyReplicaState(ctx context.Context, client *redis.Client, info
 		justStarted: info.runID != last.runID || last.taken.Before(last.startGrace),
 	}
 	if !before.Needed && info.backlog && info.inStep == 0 {
-		// The backlog outlives the last replica by repl-backlog-ttl. A backup leaves one too, but is no PSYNC.
+		// A primary keeps its replication backlog for repl-backlog-ttl after its last replica has
+		// left. A backup also creates a backlog, but only a replica sends the command PSYNC.
 		o.lostReplica = numberAfter("calls=", parseInfo(client.Info(ctx, "commandstats").Val())["cmdstat_psync"]) > info.syncing
 	}
 	info.state = before.update(o)

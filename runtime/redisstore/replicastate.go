@@ -29,19 +29,19 @@ const (
 // primary, so it also reaches the replica that takes over. A server that never had
 // a replica has none. Times are in ms, by the server's clock.
 type replicaState struct {
-	RunID       string `json:"run"`
-	ReplID      string `json:"history"`
-	Replicas    int    `json:"replicas"`              // in step or syncing, or gone for less than replicaGrace
-	Joining     int    `json:"joining,omitempty"`     // those of them that are syncing
-	Needed      bool   `json:"needed,omitempty"`      // it had a replica that could take over
-	Seen        int64  `json:"seen,omitempty"`        // when one was last in step
-	Short       int64  `json:"short,omitempty"`       // since when one is missing
-	Sole        bool   `json:"sole,omitempty"`        // it was the only replica of its predecessor, and has had none since
-	Syncs       int    `json:"syncs,omitempty"`       // how often it had begun to feed a replica before it took over
-	Sentinels   int    `json:"sentinels,omitempty"`   // the most that were connected
-	MayRunAlone bool   `json:"witnessed,omitempty"`   // some process could let it go on alone
-	Resyncs     int    `json:"resyncs,omitempty"`     // how many it has refused
-	GrantsFrom  int64  `json:"grants_from,omitempty"` // until then earlier holders may be running
+	RunID       string `json:"run"`                   // the primary's run id
+	ReplID      string `json:"history"`               // the primary's replication id
+	Replicas    int    `json:"replicas"`              // how many replicas are in step or syncing, or gone for less than replicaGrace
+	Joining     int    `json:"joining,omitempty"`     // how many of those replicas are syncing
+	Needed      bool   `json:"needed,omitempty"`      // the primary has had a replica that could take over
+	Seen        int64  `json:"seen,omitempty"`        // when a replica was last in step
+	Short       int64  `json:"short,omitempty"`       // since when a replica has been missing
+	Sole        bool   `json:"sole,omitempty"`        // the primary was the only replica of the former primary, and has had no replica since
+	Syncs       int    `json:"syncs,omitempty"`       // how often the primary had begun to feed a replica before it took over
+	Sentinels   int    `json:"sentinels,omitempty"`   // the most sentinels that were connected to the primary at once
+	MayRunAlone bool   `json:"witnessed,omitempty"`   // some process could let the primary grant without a replica
+	Resyncs     int    `json:"resyncs,omitempty"`     // how often the primary has refused a replica's partial resync
+	GrantsFrom  int64  `json:"grants_from,omitempty"` // the primary grants nothing before this time, since earlier holders may be running
 }
 
 // An observation is what one INFO, and the commands beside it, have shown.

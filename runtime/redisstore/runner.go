@@ -37,7 +37,7 @@ const promptResends = 4
 // over, whatever its deadline.
 const maxPause = max(startGrace, takeoverPause)
 
-var errAgain = errors.New("the script keeps asking for the request again")
+var errAgain = errors.New("redisstore: the script keeps asking for the request again")
 
 // runner returns an idle one, which the caller recycles.
 func (s *Store) runner() *runner {

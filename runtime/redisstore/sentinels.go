@@ -20,14 +20,23 @@ type sentinelDials struct {
 	suspectAt atomic.Uint64 // 1 + the monitor's progress when there was last another sign of an outage
 }
 
+// noteSilence records a sign of an outage if err is the timeout of an open connection.
+func (n *node) noteSilence(err error) {
+	var failed *net.OpError
+	if errors.As(err, &failed) && failed.Op != "dial" && failed.Timeout() {
+		n.sentinelDials.suspectAt.Store(n.monitor.Progress() + 1)
+	}
+}
+
 // greetThroughSentinels greets the primary of a failover client. One silent sentinel can
 // hold up that client's dials for a minute, and go-redis does not show whom a dial waits
 // for. So silence counts as an outage only with another sign of one, and no reply since:
-// the client had a connection to the primary, or a dial has failed in the end.
+// an open connection to the primary has timed out, or a dial has failed in the end.
 func (n *node) greetThroughSentinels(ctx context.Context) error {
 	dials, options, progress := &n.sentinelDials, n.client.Options(), n.monitor.Progress()+1
-	if n.client.PoolStats().TotalConns > 0 {
-		dials.suspectAt.Store(progress)
+	if n.client.PoolStats().IdleConns > 0 {
+		shared := new(timedClient).get(n.client, pingLimit*2/3, time.Now())
+		go func() { n.noteSilence(shared.client.Ping(shared.ctx).Err()) }()
 	}
 	dial := func() (net.Conn, error) {
 		ctx := ctx

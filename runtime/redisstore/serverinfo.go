@@ -48,7 +48,7 @@ type rules struct {
 
 // errServerChanged is the error of a write that was made under the wrong rules.
 // The op is sent again.
-var errServerChanged = errors.New("the server or its replicas have changed")
+var errServerChanged = errors.New("redisstore: the server or its replicas have changed")
 
 // mayForget reports whether the node could forget a key that it has granted, in a
 // restart or a failover, so that its holders have to check on it.
@@ -112,14 +112,14 @@ func (n *node) askForInfo(ctx context.Context, pipe redis.Pipeliner, stateKey st
 		} else if err != nil || f.role == "" { // denied or unknown, or a stand-in for Redis
 			info.noInfo = s.allowEviction && s.skipReplicas
 			if !info.noInfo {
-				info.fault = driver.Refuse("INFO is needed to check for eviction and replicas; allow it, or accept both risks with redisstore.WithEvictionRisk and WithFailoverRisk: %w",
+				info.fault = driver.Refuse("redisstore: the check for eviction and replicas needs INFO: allow it, or accept both risks with redisstore.WithEvictionRisk and WithFailoverRisk: %w",
 					cmp.Or(err, errors.New("the server's INFO has no role")))
 			}
 			return n.setInfo(info), nil
 		}
 		n.monitor.Answered()
 		if f.replID != "" && f.replID == last.formerReplID && began.Sub(last.taken) < infoEvery {
-			return nil, errors.New("the connection leads to the former primary")
+			return nil, errors.New("redisstore: the connection leads to the former primary")
 		}
 		if last.mayForget() && began.After(last.taken) && (f.runID != last.runID || f.role != "master") {
 			n.revoke(last.incarnation, "Redis has restarted or been replaced")
@@ -192,7 +192,7 @@ type notYetError struct {
 }
 
 func (e *notYetError) Error() string {
-	return fmt.Sprintf("%s; grants resume in %v", e.why, time.Until(e.until).Round(time.Second))
+	return fmt.Sprintf("redisstore: %s: grants resume in %v", e.why, time.Until(e.until).Round(time.Second))
 }
 
 // admit returns why o must not be sent, or nil if it may.
@@ -203,7 +203,7 @@ func (n *node) admit(o *op, info *serverInfo, now time.Time) error {
 	case info.fault != nil:
 		return info.fault
 	case o.verb == swapRecord && o.record.next.State != driver.Absent && !info.keepsRecords() && !n.store.allowRecordLoss:
-		return driver.Refuse("this Redis has neither an append-only file nor a replica, so a crash would lose its idempotency records and tickets: " +
+		return driver.Refuse("redisstore: this Redis has neither an append-only file nor a replica, so a crash would lose its idempotency records and tickets: " +
 			"set appendonly yes, keep them in a database with lock.WithRecords, or accept the loss with redisstore.WithRecordLossRisk")
 	case o.acquires() && now.Before(info.grantsFrom):
 		return &notYetError{info.grantsFrom, "Redis has restarted or been replaced, and holders that it does not know of may still be running"}

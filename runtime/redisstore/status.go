@@ -129,16 +129,16 @@ func numberAfter(name, list string) int {
 func (s *Store) faultIn(f serverStatus, wasPrimary bool) error {
 	switch {
 	case f.cluster && s.cluster == nil:
-		return driver.Refuse("this Redis is part of a cluster, so use redis.NewClusterClient")
+		return driver.Refuse("redisstore: this Redis is part of a cluster: use redis.NewClusterClient")
 	case !f.cluster && s.cluster != nil:
 		// Its queues and counters would have other names than a plain client's.
-		return driver.Refuse("this Redis is not a cluster, so use redis.NewClient or redis.NewFailoverClient")
+		return driver.Refuse("redisstore: this Redis is not a cluster: use redis.NewClient or redis.NewFailoverClient")
 	case strings.HasPrefix(f.eviction, "allkeys") && !s.allowEviction:
-		return driver.Refuse("this Redis may evict a held lock or a record, with maxmemory-policy %q: set it to noeviction or volatile-lru, or accept the risk with redisstore.WithEvictionRisk", f.eviction)
+		return driver.Refuse("redisstore: this Redis may evict a held lock or a record, with maxmemory-policy %q: set it to noeviction or volatile-lru, or accept the risk with redisstore.WithEvictionRisk", f.eviction)
 	case f.role == "master":
 		return nil
 	case wasPrimary || s.cluster != nil:
-		return errors.New("the primary has become a replica")
+		return errors.New("redisstore: the primary has become a replica")
 	}
-	return driver.Refuse("this Redis is a replica, and locks need the primary: check the address, and do not set ReplicaOnly")
+	return driver.Refuse("redisstore: this Redis is a replica, and locks need the primary: check the address, and do not set ReplicaOnly")
 }

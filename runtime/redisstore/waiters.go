@@ -16,9 +16,12 @@ type notice struct {
 
 // A waiter is a claim that is being acquired.
 type waiter struct {
-	claim   *claim
-	timer   *time.Timer
-	notices chan notice // holds one; if a grant is dropped for it, the next heartbeat finds that
+	claim *claim
+	timer *time.Timer
+
+	// notices has room for one notice, and the listener drops any further one. If a dropped
+	// notice told of a grant, the waiter learns of that grant from its next heartbeat.
+	notices chan notice
 
 	node     *node // on which it listens
 	channels []string

@@ -91,7 +91,8 @@ func TestReleasesAndRenewalsOvertakeABurst(t *testing.T) {
 	renewal := []driver.Renewal{{Claim: held, Lease: time.Minute}}
 	store.Renew(t.Context(), renewal)
 	must(t, errors.Join(renewal[0].Err, held.Release(t.Context())))
-	if cancel(); <-over == nil {
+	cancel()
+	if err := <-over; err == nil {
 		t.Error("they waited for the whole burst")
 	}
 }

@@ -109,7 +109,8 @@ func TestRecordsRoundTrips(t *testing.T) {
 		{"reading", reading, 7}, // and a lock on the record
 		{"fixed", fixed, 7},     // and one on the attempt
 	} {
-		if first, replay := trips(c.call, c.kind), trips(c.call, c.kind); first != c.first || replay != 1 {
+		first, replay := trips(c.call, c.kind), trips(c.call, c.kind)
+		if first != c.first || replay != 1 {
 			t.Errorf("a %s call took %d round trips and its replay %d, want %d and 1", c.kind, first, replay, c.first)
 		}
 	}
@@ -198,13 +199,15 @@ func TestRecordsInOneBatch(t *testing.T) {
 	for i := range each {
 		id := strconv.Itoa(i)
 		calls.Go(func() {
-			if _, swap := begin("old", "repeat"+id, "repeat"+id); swap.Current.Attempt != "first" {
-				t.Errorf("a repeat finds %+v", swap.Current)
+			_, repeat := begin("old", "repeat"+id, "repeat"+id)
+			if repeat.Current.Attempt != "first" {
+				t.Errorf("a repeat finds %+v", repeat.Current)
 			}
 		})
 		calls.Go(func() {
-			if _, swap := begin("blocked"+id, "blocked"+id, "held"); swap.Current.State != driver.Absent {
-				t.Errorf("a call whose key is busy leaves %+v", swap.Current)
+			_, blocked := begin("blocked"+id, "blocked"+id, "held")
+			if blocked.Current.State != driver.Absent {
+				t.Errorf("a call whose key is busy leaves %+v", blocked.Current)
 			}
 		})
 		for _, twin := range []string{"a" + id, "b" + id} {

@@ -193,7 +193,8 @@ func (n *network) copyRequest(args []any) (r scriptRequest, known bool) {
 		}
 		return fmt.Sprint(reflect.Indirect(reflect.ValueOf(args[i])))
 	}
-	if r.source = text(1); text(0) == "eval" {
+	r.source = text(1)
+	if text(0) == "eval" {
 		n.sources.Store(redis.NewScript(r.source).Hash(), r.source)
 	} else if source, ok := n.sources.Load(r.source); ok {
 		r.source = source.(string)

@@ -55,7 +55,8 @@ func TestClusterReleaseIsNotBroadcast(t *testing.T) {
 	if sent := broadcasts(); sent != "" {
 		t.Errorf("%s messages crossed the cluster bus", sent)
 	}
-	if do(t, c.Nodes[0], "PUBLISH", "control", ""); broadcasts() == "" {
+	do(t, c.Nodes[0], "PUBLISH", "control", "")
+	if broadcasts() == "" {
 		t.Error("a real broadcast goes unnoticed")
 	}
 }

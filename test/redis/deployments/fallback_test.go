@@ -153,21 +153,33 @@ func TestSilentSentinelIsNoOutage(t *testing.T) {
 	calls.Wait()
 }
 
-func TestClosedSentinelsAreDown(t *testing.T) {
+func TestPrimaryAndSentinelsAreDown(t *testing.T) {
 	t.Parallel()
-	s := testserver.StartSentinel(t, 1, time.Minute)
-	p := newProcess(t, redistest.Sentinel(s))
-	must(t, release(p.hold(key)))
-	for _, server := range append(s.Nodes(), s.Sentinels...) {
-		server.Kill(t)
+	for name, fault := range map[string]func(*testserver.Server, testing.TB){
+		"crash":  (*testserver.Server).Kill,
+		"freeze": (*testserver.Server).Pause,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := testserver.StartSentinel(t, 1, time.Minute)
+			client := redistest.Sentinel(s).Client(t, nil)
+			p := processOn(t, redisstore.New(client), time.Minute)
+			must(t, release(p.hold(key)))
+			defer redistest.FillPool(t, client)() // as in a busy service, no connection is idle
+			must(t, release(p.hold(key)))
+			for _, server := range append(s.Nodes(), s.Sentinels...) {
+				fault(server.Server, t)
+				defer server.Kill(t) // or closing the client would wait for the sentinels
+			}
+			eventually(t, func() error {
+				hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+				if err != nil {
+					return err
+				}
+				return release(hold)
+			})
+		})
 	}
-	eventually(t, func() error {
-		hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
-		if err != nil {
-			return err
-		}
-		return release(hold)
-	})
 }
 
 func TestFailedLoginIsNoOutage(t *testing.T) {

@@ -56,7 +56,8 @@ func TestRestartWithoutDataHasNoSecondHolder(t *testing.T) {
 					}
 				}()
 			}
-			if x, y := <-alive, <-alive; x || y {
+			x, y := <-alive, <-alive
+			if x || y {
 				t.Error("safety violation: the key has two live holders")
 			}
 			want(t, release(first), lock.ErrLost)

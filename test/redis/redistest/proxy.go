@@ -79,7 +79,8 @@ func (p *Proxy) relay(client net.Conn, rewrites []Rewrite) {
 	}()
 	for in := bufio.NewReader(client); err == nil; {
 		var command []string
-		if command, err = readCommand(in); err != nil {
+		command, err = readCommand(in)
+		if err != nil {
 			return
 		}
 		command[0] = strings.ToLower(command[0])
