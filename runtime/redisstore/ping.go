@@ -16,8 +16,13 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-// pingLimit ends a wait that proves nothing, before the monitor takes it for an outage.
-const pingLimit = 1500 * time.Millisecond
+const (
+	// pingLimit ends a wait that proves nothing, before the monitor takes it for an outage.
+	pingLimit = 1500 * time.Millisecond
+
+	// lookupLimit is short because a custom dialer may use names that DNS does not know.
+	lookupLimit = 250 * time.Millisecond
+)
 
 type dialFunc func() (net.Conn, error)
 
@@ -60,18 +65,36 @@ func (n *node) greet(ctx context.Context) error {
 	if options.Addr == "FailoverClient" {
 		return n.greetThroughSentinels(ctx)
 	}
-	return greet(ctx, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, options.Addr) })
+	return greetHost(ctx, options, options.Addr)
 }
 
 // greet tries all seeds at once. go-redis tries one at a time, so a silent seed holds it up.
 func (c *cluster) greet(ctx context.Context) error {
-	options := c.client.Options()
-	dialer := options.Dialer
-	if dialer == nil {
-		dialer = redis.NewDialer(&redis.Options{TLSConfig: options.TLSConfig, DialTimeout: options.DialTimeout})
+	all := c.client.Options()
+	options := &redis.Options{Network: "tcp", Dialer: all.Dialer, TLSConfig: all.TLSConfig, DialTimeout: all.DialTimeout}
+	if options.Dialer == nil {
+		options.Dialer = redis.NewDialer(options)
 	}
-	return driver.PingAll(ctx, options.Addrs, func(ctx context.Context, addr string) error {
-		return greet(ctx, func() (net.Conn, error) { return dialer(ctx, "tcp", addr) })
+	return driver.PingAll(ctx, all.Addrs, func(ctx context.Context, addr string) error { return greetHost(ctx, options, addr) })
+}
+
+// greetHost tries all IP addresses of a host at once. A dial by name tries one at a time.
+func greetHost(ctx context.Context, options *redis.Options, hostPort string) error {
+	lookup, cancel := context.WithTimeout(ctx, lookupLimit)
+	defer cancel()
+	addrs := []string{hostPort}
+	host, port, _ := net.SplitHostPort(hostPort) // a Unix socket has no host
+	if ips, _ := net.DefaultResolver.LookupHost(lookup, host); len(ips) > 1 {
+		for _, ip := range ips {
+			addrs = append(addrs, net.JoinHostPort(ip, port))
+		}
+	}
+	return driver.PingAll(ctx, addrs, func(ctx context.Context, addr string) error {
+		err := greet(ctx, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, addr) })
+		if addr != hostPort && errors.Is(err, driver.ErrRefused) {
+			return nil // the server is there, and its certificate need not name the IP address
+		}
+		return err
 	})
 }
 

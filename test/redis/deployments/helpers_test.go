@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +34,7 @@ const (
 
 func TestMain(m *testing.M) {
 	logging.Disable() // go-redis reports every connection that the tests break
+	net.DefaultResolver = twoAddresses
 	testserver.Main(m)
 }
 

@@ -1,0 +1,58 @@
+package deployments
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/lockgen/lockgen/runtime/redisstore"
+	"github.com/lockgen/lockgen/test/redis/redistest"
+	"github.com/lockgen/lockgen/test/testserver"
+)
+
+// twoAddresses resolves every name to 127.0.0.2 and 127.0.0.1, without a network.
+var twoAddresses = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	go func() {
+		defer server.Close()
+		const header, typeA = 12, 1
+		query := make([]byte, 512)
+		_, _ = server.Read(query) // a pipe delivers one write whole
+		query = query[2:]         // past the length
+		end := header + slices.Index(query[header:], 0) + 5
+		reply := append([]byte{query[0], query[1], 0x81, 0x80, 0, 1, 0, 0, 0, 0, 0, 0}, query[header:end]...)
+		if query[end-3] == typeA {
+			reply[7] = 2 // the number of answers
+			for _, last := range []byte{2, 1} {
+				reply = append(reply, 0xc0, header, 0, typeA, 0, 1, 0, 0, 0, 0, 0, 4, 127, 0, 0, last)
+			}
+		}
+		_, _ = server.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...))
+	}()
+	return client, nil
+}}
+
+func TestSilentAddressOfAHostIsNoOutage(t *testing.T) {
+	t.Parallel()
+	dialer := net.Dialer{ControlContext: func(ctx context.Context, _, addr string, _ syscall.RawConn) error {
+		if strings.HasPrefix(addr, "127.0.0.2:") {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}}
+	for name, d := range map[string]redistest.Deployment{
+		"lone":    redistest.Lone(testserver.StartRedis(t)),
+		"cluster": redistest.Cluster(testserver.StartCluster(t)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d.Options.Addrs, d.Options.IsClusterMode = []string{fmt.Sprint("redis.test:", d.Nodes[0].Port)}, name == "cluster"
+			wantLockOrFailure(t, processOn(t, redisstore.New(d.Client(t, dialer.DialContext)), patience))
+		})
+	}
+}
