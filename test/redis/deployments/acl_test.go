@@ -81,10 +81,10 @@ func TestMissingPermissionsAreRefusals(t *testing.T) {
 	server := testserver.StartRedis(t)
 	for rule, reason := range map[string]string{
 		"-info":     "INFO",
-		"-evalsha":  "not allowed",
-		"-hset":     "not allowed",
-		"-pexpire":  "not allowed",
-		"resetkeys": "not allowed",
+		"-evalsha":  "lacks a permission",
+		"-hset":     "lacks a permission",
+		"-pexpire":  "lacks a permission",
+		"resetkeys": "lacks a permission",
 		"resetpass": "WRONGPASS",
 	} {
 		t.Run(rule, func(t *testing.T) {
