@@ -20,6 +20,10 @@ type Batcher interface {
 	// not try those after it. After an error the caller either calls AcquireAll
 	// again or releases every claim. A repeat gets the keys that the first try took.
 	//
+	// If the keys need several exchanges, one after the other, it makes only the first,
+	// and returns grants only for the claims of that one. The caller checks its wait
+	// and then asks for the other keys. This does not apply with a swap.
+	//
 	// With a swap, it takes no key unless the record is at swap.From, or at
 	// swap.Next from an earlier try. It makes the swap only if it gets every key.
 	// A swap from no record to no record thus only checks that there is none.

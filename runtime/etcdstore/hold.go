@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/parallel"
 )
 
 // Renew implements [driver.Store].
@@ -147,13 +147,5 @@ func wasThere(reply clientv3.OpResponse) bool {
 
 // inBatches calls do for each batch of n items, side by side.
 func inBatches(n int, do func(start, end int)) {
-	var all sync.WaitGroup
-	for start := 0; start < n; start += batchSize {
-		all.Add(1)
-		go func() {
-			defer all.Done()
-			do(start, min(start+batchSize, n))
-		}()
-	}
-	all.Wait()
+	parallel.For((n+batchSize-1)/batchSize, func(i int) { do(i*batchSize, min((i+1)*batchSize, n)) })
 }

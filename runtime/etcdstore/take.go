@@ -13,26 +13,19 @@ import (
 // batchSize keeps a transaction within etcd's default limits of 128 operations and 1.5 MiB.
 const batchSize = 40
 
-// AcquireAll implements [driver.Batcher].
+// AcquireAll implements [driver.Batcher]. It tries for at most batchSize keys.
 func (s *Store) AcquireAll(ctx context.Context, all []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
 	claims := ownClaims(all)
 	// The swap needs one transaction whose conditions say that every key is free. Only writers have such conditions.
 	if swap != nil && (len(claims) > batchSize || slices.ContainsFunc(claims, func(c *claim) bool { return c.req.Mode != driver.Write })) {
 		return nil, errors.ErrUnsupported
 	}
-	grants := make([]driver.Grant, len(claims))
-	for start := 0; start < len(claims); start += batchSize {
-		batch := claims[start:min(start+batchSize, len(claims))]
-		taken, err := s.take(ctx, batch, swap)
-		if err != nil {
-			return nil, err
-		}
-		copy(grants[start:], taken)
-		if busy := filter(batch, func(c *claim) bool { return !c.granted }); len(busy) > 0 {
-			return grants, s.withdraw(ctx, busy)
-		}
+	batch := claims[:min(batchSize, len(claims))]
+	grants, err := s.take(ctx, batch, swap)
+	if err != nil {
+		return nil, err
 	}
-	return grants, nil
+	return grants, s.withdraw(ctx, filter(batch, func(c *claim) bool { return !c.granted }))
 }
 
 // take tries for the keys of one batch. A claim is granted by a transaction that

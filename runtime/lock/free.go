@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/parallel"
 )
 
 const (
@@ -181,17 +181,7 @@ func (m *Manager) sendReleases(ctx context.Context, leases []*lease) []error {
 	if m.batcher != nil && !slices.ContainsFunc(leases, func(l *lease) bool { return l.keepUntil > now }) {
 		return m.batcher.ReleaseAll(ctx, claimsOf(leases), nil)
 	}
-	errs := make([]error, len(leases))
-	var all sync.WaitGroup
-	all.Add(len(leases))
-	for i, l := range leases {
-		go func() {
-			defer all.Done()
-			errs[i] = m.sendRelease(ctx, l)
-		}()
-	}
-	all.Wait()
-	return errs
+	return parallel.Map(leases, func(l *lease) error { return m.sendRelease(ctx, l) })
 }
 
 func claimsOf(leases []*lease) []driver.Claim {

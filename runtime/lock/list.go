@@ -78,6 +78,7 @@ func (m *Manager) uncontended(h *Hold) []string {
 
 // requestAll asks the store for keys without waiting, and keeps those before the
 // first that is busy. To keep a later one while waiting for that could deadlock.
+// If the store tries only the first keys, h gets those, and there is no error.
 func (m *Manager) requestAll(h *Hold, keys []string, p params) error {
 	h.state = waiting
 	leases, claims := make([]*lease, len(keys)), make([]driver.Claim, len(keys))
@@ -110,11 +111,12 @@ func (m *Manager) requestAll(h *Hold, keys []string, p params) error {
 	}
 	var unused []*lease
 	for i, l := range leases {
-		granted := answered && grants[i].Length > 0
-		if err == nil && !granted {
+		tried := answered && i < len(grants)
+		granted := tried && grants[i].Length > 0
+		if err == nil && !granted && (tried || h.mark != nil) { // a call with a mark cannot ask again
 			err = driver.ErrBusy
 		}
-		if err == nil {
+		if err == nil && granted {
 			f := h.nextFrame()
 			err = m.accept(f, l, grants[i], p)
 			if err == nil {

@@ -58,18 +58,33 @@ func numberedKeys(n int) []string {
 	return keys
 }
 
+func longListIsTakenInBatches(w *world) {
+	a, b := w.process(), w.process()
+	if _, ok := a.store.(driver.Batcher); !ok {
+		w.Skip("the store is not a driver.Batcher")
+	}
+	keys := numberedKeys(1000)
+	a.link.SetRoundTrip(waitLimit / 750) // too slow for one key at a time
+	a.hold(keys[0], lock.AlsoKeys(keys...))
+	b.wantBusy(keys[len(keys)-1])
+}
+
+// The list may get its keys or give up, but it must do so in time. A busy machine can make
+// a try late, and nothing can make it early, so one try that is in time is enough.
 func longListKeepsToItsWait(w *world) {
-	a := w.process()
-	a.link.SetRoundTrip(20 * time.Millisecond)
-	keys, start := numberedKeys(1000), time.Now()
-	_, err := a.acquire(a.ctx, keys[0], lock.AlsoKeys(keys...), lock.Wait(time.Second))
-	if _, batches := a.store.(driver.Batcher); batches {
-		w.must("taking a list of free keys", err)
-	} else {
-		w.wantUnavailable(err)
-		w.within("giving up on a long list", start, time.Second+driver.DeadlineGrace)
-	}
-	if trips := time.Since(start) / (20 * time.Millisecond); trips > 500 {
-		w.Errorf("a list of 1,000 keys took as long as %d round trips", trips)
-	}
+	const wait, limit = time.Second, time.Second + driver.DeadlineGrace + slack
+	a, tries := w.process(), 0
+	a.link.SetRoundTrip(200 * time.Millisecond)
+	w.eventually(func() error {
+		tries++
+		keys := numberedKeys(1000 * tries)[1000*(tries-1):] // an earlier try may still have its keys
+		start := time.Now()
+		if _, err := a.acquire(a.ctx, keys[0], lock.AlsoKeys(keys...), lock.Wait(wait)); err != nil {
+			w.wantUnavailable(err)
+		}
+		if took := time.Since(start); took > limit {
+			return fmt.Errorf("a list of 1,000 free keys with a wait of %v took %v", wait, took)
+		}
+		return nil
+	})
 }

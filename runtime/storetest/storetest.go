@@ -222,6 +222,7 @@ var loadCases = []testCase{
 	{"RandomCancels", randomCancels},
 	{"CrossedLists", crossedLists},
 	{"ReleaseRacesRenewal", releaseRacesRenewal},
+	{"LongListIsTakenInBatches", longListIsTakenInBatches},
 	{"LongListKeepsToItsWait", longListKeepsToItsWait},
 	{"ManyHeldKeys", manyHeldKeys},
 }

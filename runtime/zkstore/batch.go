@@ -4,22 +4,23 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/parallel"
 )
 
 // This many keys of the greatest length fit in the 1 MB that a server accepts in a request.
 const maxTakes, maxRenewals = 64, 200
 
-// AcquireAll implements [driver.Batcher].
+// AcquireAll implements [driver.Batcher]. It tries for at most maxTakes keys.
 func (s *Store) AcquireAll(ctx context.Context, all []driver.Claim, swap *driver.Swap) ([]driver.Grant, error) {
 	if swap != nil {
 		return nil, errors.ErrUnsupported
 	}
+	all = all[:min(maxTakes, len(all))]
 	claims, grants := make([]*claim, len(all)), make([]driver.Grant, len(all))
 	for i := range all {
 		claims[i] = all[i].(*claim)
@@ -34,7 +35,7 @@ func (s *Store) AcquireAll(ctx context.Context, all []driver.Claim, swap *driver
 	}
 	errs := []error{err}
 	if err == nil {
-		errs = inParallel(rest, acquire)
+		errs = parallel.Map(rest, acquire)
 	}
 	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, driver.ErrBusy) }); i >= 0 {
 		return nil, errs[i]
@@ -50,7 +51,7 @@ func (s *Store) takeFreePrefix(ctx context.Context, claims []*claim) (rest []*cl
 	if slices.ContainsFunc(claims, (*claim).mayHaveNode) {
 		return claims, nil // a repeat: each claim goes on from where it is
 	}
-	for size := maxTakes; size > 0 && len(claims) > 0; {
+	for size := len(claims); size > 0 && len(claims) > 0; {
 		batch := claims[:min(size, len(claims))]
 		exists, err := withRoom(ctx, batch, func() (int, error) { return s.takeFree(ctx, batch) })
 		switch {
@@ -70,21 +71,7 @@ func (s *Store) ReleaseAll(ctx context.Context, claims []driver.Claim, swap *dri
 	if swap != nil {
 		return slices.Repeat([]error{errors.ErrUnsupported}, len(claims))
 	}
-	return inParallel(claims, func(c driver.Claim) error { return c.Release(ctx) })
-}
-
-func inParallel[T any](items []T, do func(T) error) []error {
-	errs := make([]error, len(items))
-	var all sync.WaitGroup
-	all.Add(len(items))
-	for i, item := range items {
-		go func() {
-			defer all.Done()
-			errs[i] = do(item)
-		}()
-	}
-	all.Wait()
-	return errs
+	return parallel.Map(claims, func(c driver.Claim) error { return c.Release(ctx) })
 }
 
 // failedAt returns the index of the operation that stopped a transaction, or -1.

@@ -10,6 +10,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/parallel"
 )
 
 // startHold grants the key, after a write which showed that nobody is ahead of the claim.
@@ -65,7 +66,7 @@ func (s *Store) Renew(ctx context.Context, renewals []driver.Renewal) {
 	for _, group := range bySession {
 		batches = slices.AppendSeq(batches, slices.Chunk(group, maxRenewals))
 	}
-	inParallel(batches, func(batch []*driver.Renewal) error { renewBatch(ctx, batch); return nil })
+	parallel.For(len(batches), func(i int) { renewBatch(ctx, batches[i]) })
 }
 
 // renewBatch sets the result of each renewal that is not lost.

@@ -105,10 +105,7 @@ func dieWithManyKeys(s *site, server *testserver.ZooKeeper) {
 		claims[i] = store.Claim(request(fmt.Sprint(i, strings.Repeat("%", 1000)), driver.Write, long))
 		renewals[i] = driver.Renewal{Claim: claims[i], Lease: long}
 	}
-	must(s, retry(func() error {
-		_, err := store.AcquireAll(s.Context(), claims, nil)
-		return err
-	}))
+	s.acquireAll(store, claims)
 	store.Renew(s.Context(), renewals)
 	for _, r := range renewals {
 		must(s, r.Err)

@@ -21,14 +21,19 @@ func (s *site) list(store *zkstore.Store, keys int, mode driver.Mode) (claims []
 
 // acquireAll returns how many keys were granted before the first busy one.
 func (s *site) acquireAll(store *zkstore.Store, claims []driver.Claim) int {
-	var grants []driver.Grant
-	if err := retry(func() (err error) {
-		grants, err = store.AcquireAll(s.Context(), claims, nil)
-		return err
-	}); err != nil {
-		s.Error(err)
+	var all []driver.Grant
+	for len(all) < len(claims) && !slices.Contains(all, driver.Grant{}) {
+		var grants []driver.Grant
+		if err := retry(func() (err error) {
+			grants, err = store.AcquireAll(s.Context(), claims[len(all):], nil)
+			return err
+		}); err != nil {
+			s.Error(err)
+			break
+		}
+		all = append(all, grants...)
 	}
-	return slices.Index(append(grants, driver.Grant{}), driver.Grant{})
+	return slices.Index(append(all, driver.Grant{}), driver.Grant{})
 }
 
 func (s *site) releaseAll(store *zkstore.Store, claims []driver.Claim) {
@@ -70,7 +75,8 @@ func TestOneOfTwoEqualListsWins(t *testing.T) {
 			both.Go(func() { granted[i] = s.acquireAll(store, lists[i]) })
 		}
 		both.Wait()
-		if slices.Sort(granted); !slices.Equal(granted, []int{0, 8}) {
+		slices.Sort(granted)
+		if !slices.Equal(granted, []int{0, 8}) {
 			t.Fatalf("the lists got %v of their 8 keys", granted)
 		}
 		for i, store := range stores {
