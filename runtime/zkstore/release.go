@@ -39,13 +39,11 @@ func (c *claim) end(lost bool) {
 	}
 }
 
-// removeInBackground keeps trying after Release has returned. The manager expects a lease to
-// end by itself, but a forgotten node would block its key for the session's life.
+// removeInBackground removes the claim's node, even after Release has returned.
 func (c *claim) removeInBackground() {
-	defer close(c.removed)
 	c.deadline = time.Time{}
 	endHold := sync.OnceFunc(c.endHold)
-	c.session.retryRemoval(func(ctx context.Context) error {
+	c.session.removeNode(func(ctx context.Context) error {
 		err := c.remove(ctx)
 		endHold()
 		if err != nil {
@@ -55,8 +53,10 @@ func (c *claim) removeInBackground() {
 			}
 		}
 		return err
+	}, func() {
+		c.forgetNode()
+		close(c.removed)
 	})
-	c.forgetNode()
 }
 
 // endHold runs after the first try to remove the node. Only that try can show a loss:
@@ -70,20 +70,6 @@ func (c *claim) endHold() {
 	c.lost = c.lost || c.wasMissing
 	c.mu.Unlock()
 	c.store.dropHold()
-}
-
-// retryRemoval calls remove until it succeeds, or until the node goes with its session.
-func (s *session) retryRemoval(remove func(context.Context) error) {
-	owner := s.conn.SessionID()
-	for failures := 0; ; failures++ {
-		err := remove(s.life)
-		if err == nil || !driver.Retryable(err) && owner != s.conn.SessionID() {
-			return
-		}
-		if err := driver.Sleep(s.life, driver.Backoff(failures)); err != nil {
-			return
-		}
-	}
 }
 
 // remove deletes the claim's node, and the key's if that has nothing else. It is safe to repeat.
@@ -126,12 +112,12 @@ func (s *sender) deleteIfEmpty(ctx context.Context, path string) error {
 func (s *session) removeLateNode(dir, prefix string) {
 	sender := sender{session: s}
 	time.AfterFunc(s.current().timeout, func() {
-		s.retryRemoval(func(ctx context.Context) error {
+		s.removeNode(func(ctx context.Context) error {
 			name, err := sender.findChild(ctx, dir, prefix)
 			if name == "" {
 				return err
 			}
 			return ignore(sender.delete(ctx, dir+"/"+name, anyVersion), zk.ErrNoNode)
-		})
+		}, func() {})
 	})
 }

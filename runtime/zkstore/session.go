@@ -25,6 +25,7 @@ type session struct {
 	end       context.CancelFunc
 	answers   atomic.Uint64
 	inFlight  atomic.Int64
+	removals  removalQueue
 	watches   sync.Map // from a path to the channel of its watch
 	pathBytes int      // of its nodes; guarded by the store's mutex
 

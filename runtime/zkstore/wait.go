@@ -35,7 +35,7 @@ func (c *claim) waitFor(ctx context.Context, blocker node) error {
 	if !mayWait && waitingIn == "" {
 		return driver.ErrBusy
 	}
-	// The first in line for a permit gets it when any holder leaves, so it watches them all.
+	// The first waiter for a permit gets it when any holder leaves, so it watches them all.
 	// Each of the others watches the waiter ahead, whose grant is a write to its node.
 	if waitingIn == "" && c.node != "" && c.request.Mode != driver.Write && blocker.mode() != driver.Write {
 		dir, err := c.watchChildren(ctx, c.dir)

@@ -125,7 +125,8 @@ func loseQuorum(t *testing.T, e *testserver.Ensemble, dead *testserver.ZooKeeper
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if store.Renew(ctx, renewals); renewals[0].Err == nil || errors.Is(renewals[0].Err, driver.ErrLost) {
+	store.Renew(ctx, renewals)
+	if renewals[0].Err == nil || errors.Is(renewals[0].Err, driver.ErrLost) {
 		t.Errorf("got %v, want a failure", renewals[0].Err)
 	}
 	eventually(t, "it counts as down", func() bool { return errors.Is(store.Monitor("k").Check(t.Context()), driver.ErrDown) })

@@ -364,7 +364,8 @@ func TestLiveWaitersKeepTheirPlaces(t *testing.T) {
 	}
 	after := s.children("k")
 	slices.Sort(before)
-	if slices.Sort(after); !slices.Equal(before, after) {
+	slices.Sort(after)
+	if !slices.Equal(before, after) {
 		t.Errorf("the queue was %q and is %q", before, after)
 	}
 }

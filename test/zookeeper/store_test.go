@@ -71,7 +71,8 @@ func TestWritersExcludeEveryoneAndTokensRise(t *testing.T) {
 	read := func(context.Context) error {
 		defer readers.Add(-1)
 		readers.Add(1)
-		if time.Sleep(time.Millisecond); writers.Load() > 0 {
+		time.Sleep(time.Millisecond)
+		if writers.Load() > 0 {
 			return errors.New("a reader met a writer")
 		}
 		return nil
@@ -113,7 +114,8 @@ func TestEveryByteMakesAKeyOfItsOwn(t *testing.T) {
 		listed = append(listed, lock.Key)
 	}
 	slices.Sort(keys)
-	if slices.Sort(listed); !slices.Equal(listed, keys) {
+	slices.Sort(listed)
+	if !slices.Equal(listed, keys) {
 		t.Errorf("listed %q, want %q", listed, keys)
 	}
 }
