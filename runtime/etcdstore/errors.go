@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/lockgen/lockgen/runtime/driver"
@@ -52,31 +55,50 @@ func classify(err error) error {
 // ping serves the [driver.Monitor].
 func (s *Store) ping(ctx context.Context) error {
 	// gRPC waits up to two minutes before it dials a server again.
-	s.client.ActiveConnection().ResetConnectBackoff()
+	own := s.client.ActiveConnection()
+	own.ResetConnectBackoff()
+	ctx = clientv3.WithRequireLeader(ctx)
 
-	return driver.PingAll(clientv3.WithRequireLeader(ctx), s.client.Endpoints(), s.pingMember)
+	// With grpc.WithBlock a dial never says why it fails, so an expired certificate would
+	// look like silence. A connection that has failed gives the reason at once.
+	if own.GetState() == connectivity.TransientFailure {
+		if err := classify(s.quorumRead(ctx, own)); errors.Is(err, driver.ErrRefused) {
+			return err
+		}
+	}
+	return driver.PingAll(ctx, s.client.Endpoints(), s.pingMember)
 }
 
-// pingMember makes a read that needs a quorum. It uses a new connection, since the
-// client's may be stuck, or may still report a failure that has passed.
+// pingMember uses a new connection, since the client's may be stuck, or may still
+// report a failure that has passed.
 func (s *Store) pingMember(ctx context.Context, endpoint string) error {
 	conn, err := s.client.Dial(endpoint)
-	if err != nil {
-		return classify(err)
-	}
-	defer conn.Close()
-	_, err = etcdserverpb.NewKVClient(conn).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(s.prefix + reservedDir)})
-	if status.Code(err) == codes.PermissionDenied {
-		return nil // a client with a namespace may use only keys that this read cannot know
+	if err == nil {
+		defer conn.Close()
+		err = s.quorumRead(ctx, conn)
 	}
 	err = classify(err)
-	if !driver.Retryable(err) || status.Code(err) != codes.Unavailable {
+	if !driver.Retryable(err) {
 		return err
 	}
 	text := status.Convert(err).Message()
-	if strings.Contains(text, "while dialing") || strings.HasPrefix(text, "etcdserver: ") {
+	dialFailed, unavailable := strings.Contains(text, "while dialing"), status.Code(err) == codes.Unavailable
+	switch {
+	case errors.Is(err, context.DeadlineExceeded), dialFailed && (strings.Contains(text, "i/o timeout") || strings.Contains(text, "deadline exceeded")):
+		return driver.Down(fmt.Errorf("%s: %w: %s", endpoint, os.ErrDeadlineExceeded, text)) // so the monitor pings again
+	case dialFailed, unavailable && strings.HasPrefix(text, "etcdserver: "):
 		return driver.Down(fmt.Errorf("%s: %s", endpoint, text))
+	case unavailable: // a healthy server does the same to a client that has TLS wrong
+		return fmt.Errorf("%s closed the connection: check that both sides agree on TLS: %s", endpoint, text)
 	}
-	// A healthy server does the same to a client that has TLS wrong.
-	return fmt.Errorf("%s closed the connection: check that both sides agree on TLS: %s", endpoint, text)
+	return err
+}
+
+// quorumRead returns nil if the member behind conn can answer a read that needs a quorum.
+func (s *Store) quorumRead(ctx context.Context, conn *grpc.ClientConn) error {
+	_, err := etcdserverpb.NewKVClient(conn).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(s.prefix + reservedDir)})
+	if status.Code(err) == codes.PermissionDenied {
+		return nil // a client with a namespace may use only keys that this read cannot know
+	}
+	return err
 }
