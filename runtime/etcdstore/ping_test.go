@@ -29,7 +29,7 @@ func (*emptyKV) Range(context.Context, *etcdserverpb.RangeRequest) (*etcdserverp
 	return new(etcdserverpb.RangeResponse), nil
 }
 
-// This test is here because it needs the oldest client. The newest ignores grpc.WithBlock.
+// This test is here so that it also runs on the oldest client. The newest ignores grpc.WithBlock.
 func TestPingWhoseDialFails(t *testing.T) {
 	const always = time.Hour
 	blocking := []grpc.DialOption{grpc.WithBlock()}
@@ -70,7 +70,9 @@ func TestPingWhoseDialFails(t *testing.T) {
 
 			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 			defer cancel()
-			first, own := <-conns, client.ActiveConnection()
+			own := client.ActiveConnection()
+			own.Connect() // the newest client dials only on demand
+			first := <-conns
 			failsUntil.Store(time.Now().Add(always).UnixNano())
 			_ = first.Close() // it is only a pipe
 			for own.GetState() != connectivity.TransientFailure && ctx.Err() == nil {
