@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,13 +17,10 @@ import (
 	"github.com/lockgen/lockgen/runtime/driver"
 )
 
-const (
-	// pingLimit ends a wait that proves nothing, before the monitor takes it for an outage.
-	pingLimit = 1500 * time.Millisecond
+// pingLimit ends a wait that proves nothing, before the monitor takes it for an outage.
+const pingLimit = 1500 * time.Millisecond
 
-	// lookupLimit is short because a custom dialer may use names that DNS does not know.
-	lookupLimit = 250 * time.Millisecond
-)
+var errSpeaksTLS = driver.Refuse("redisstore: this Redis speaks TLS: set the client's TLSConfig")
 
 type dialFunc func() (net.Conn, error)
 
@@ -78,23 +76,32 @@ func (c *cluster) greet(ctx context.Context) error {
 	return driver.PingAll(ctx, all.Addrs, func(ctx context.Context, addr string) error { return greetHost(ctx, options, addr) })
 }
 
-// greetHost tries all IP addresses of a host at once. A dial by name tries one at a time.
+// greetHost tries a host by its name and, at the same time, by each of its IP addresses.
+// A dial by name tries one address at a time, so a silent one holds it up.
 func greetHost(ctx context.Context, options *redis.Options, hostPort string) error {
-	lookup, cancel := context.WithTimeout(ctx, lookupLimit)
-	defer cancel()
-	addrs := []string{hostPort}
+	greetAt := func(ctx context.Context, addr string) error {
+		return greet(ctx, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, addr) })
+	}
 	host, port, _ := net.SplitHostPort(hostPort) // a Unix socket has no host
-	if ips, _ := net.DefaultResolver.LookupHost(lookup, host); len(ips) > 1 {
-		for _, ip := range ips {
-			addrs = append(addrs, net.JoinHostPort(ip, port))
+	greetIP := func(ctx context.Context, ip string) error {
+		switch err := greetAt(ctx, net.JoinHostPort(ip, port)); {
+		case errors.Is(err, driver.ErrRefused) && !errors.Is(err, errSpeaksTLS):
+			return nil // the server is there, and its certificate need not name the IP address
+		case errors.Is(err, syscall.EADDRNOTAVAIL):
+			return driver.ErrDown // such as ::1 without IPv6; the dial by name shows a real lack of ports
+		default:
+			return err
 		}
 	}
-	return driver.PingAll(ctx, addrs, func(ctx context.Context, addr string) error {
-		err := greet(ctx, func() (net.Conn, error) { return options.Dialer(ctx, options.Network, addr) })
-		if addr != hostPort && errors.Is(err, driver.ErrRefused) {
-			return nil // the server is there, and its certificate need not name the IP address
+	return driver.PingAll(ctx, []string{"by name", "by IP"}, func(ctx context.Context, how string) error {
+		if how == "by name" {
+			return greetAt(ctx, hostPort)
 		}
-		return err
+		ips, _ := net.DefaultResolver.LookupHost(ctx, host) // a custom dialer may use names that DNS does not know
+		if len(ips) < 2 {
+			return driver.ErrDown // which leaves the verdict to the dial by name
+		}
+		return driver.PingAll(ctx, ips, greetIP)
 	})
 }
 
@@ -133,7 +140,7 @@ func greet(ctx context.Context, dial dialFunc) error {
 		// holders, and a fallback must not run beside them.
 		return fmt.Errorf("redisstore: the server closes new connections before the TLS handshake, as Redis does when it has reached maxclients: %w", err)
 	case speaksTLS(ctx, dial):
-		return driver.Refuse("redisstore: this Redis speaks TLS: set the client's TLSConfig")
+		return errSpeaksTLS
 	}
 	return driver.Down(err)
 }

@@ -38,6 +38,7 @@ func (n *node) greetThroughSentinels(ctx context.Context) error {
 		shared := new(timedClient).get(n.client, pingLimit*2/3, time.Now())
 		go func() { n.noteSilence(shared.client.Ping(shared.ctx).Err()) }()
 	}
+	var connected atomic.Bool // to the primary, whose silence is then no sentinel's
 	dial := func() (net.Conn, error) {
 		ctx := ctx
 		taken := dials.patient.Swap(true)
@@ -46,11 +47,14 @@ func (n *node) greetThroughSentinels(ctx context.Context) error {
 			ctx = context.WithoutCancel(ctx)
 		}
 		conn, err := options.Dialer(ctx, options.Network, options.Addr)
+		connected.Store(err == nil)
 		if err == nil || ctx.Err() != nil {
 			return conn, err
 		}
 		triedAll := strings.Contains(err.Error(), "all sentinels")
-		if triedAll && options.OnConnect != nil { // it also runs for sentinels, and the error may be its own
+		// The error may come from OnConnect, which also runs for sentinels. And go-redis before v9.8
+		// gives no cause, so that a wrong MasterName or password reads like an outage.
+		if triedAll && (options.OnConnect != nil || errors.Unwrap(err) == nil) {
 			return nil, fmt.Errorf("%w: %w", errSentinelsUnclear, err)
 		}
 		if triedAll || !timedOut(err) {
@@ -69,7 +73,7 @@ func (n *node) greetThroughSentinels(ctx context.Context) error {
 			return err
 		}
 	case <-time.After(pingLimit):
-		if dials.suspectAt.Load() == progress {
+		if connected.Load() || dials.suspectAt.Load() == progress {
 			return <-results
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/redisstore"
 	"github.com/lockgen/lockgen/test/redis/redistest"
@@ -179,6 +180,17 @@ func TestPrimaryAndSentinelsAreDown(t *testing.T) {
 				return release(hold)
 			})
 		})
+	}
+}
+
+func TestNewProcessFindsAFrozenPrimaryDown(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartSentinel(t, 1, time.Minute)
+	s.Primary.Pause(t)
+	defer s.Primary.Resume(t)
+	client := redistest.Sentinel(s).Client(t, nil)
+	if err := redisstore.New(client).Monitor(key).Check(t.Context()); !errors.Is(err, driver.ErrDown) {
+		t.Errorf("got %v, want an outage", err)
 	}
 }
 

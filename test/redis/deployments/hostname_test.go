@@ -9,7 +9,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/redisstore"
 	"github.com/lockgen/lockgen/test/redis/redistest"
 	"github.com/lockgen/lockgen/test/testserver"
@@ -36,6 +40,39 @@ var twoAddresses = &net.Resolver{PreferGo: true, Dial: func(context.Context, str
 	}()
 	return client, nil
 }}
+
+func TestHostWithTwoAddressesThatSpeaksTLSIsRefused(t *testing.T) {
+	t.Parallel()
+	_, port, err := net.SplitHostPort(testserver.StartRedis(t, testserver.RedisTLS()).TLSAddr)
+	must(t, err)
+	client := redis.NewClient(&redis.Options{Addr: "redis.test:" + port, Dialer: failingAt("127.0.0.2:", syscall.ECONNREFUSED)})
+	wantNoFallback(t, client, lock.ErrRefused, "TLSConfig")
+}
+
+// A container without IPv6 may still have ::1 in its hosts file.
+func TestAddressThatThisMachineCannotUseHidesNoOutage(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartRedis(t)
+	server.Kill(t)
+	dial := failingAt("127.0.0.2:", syscall.EADDRNOTAVAIL)
+	client := redis.NewClient(&redis.Options{Addr: fmt.Sprint("redis.test:", server.Port), Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		return dial(ctx, network, strings.Replace(addr, "redis.test", "127.0.0.1", 1))
+	}})
+	defer client.Close()
+	hold, err := processOn(t, redisstore.New(client), time.Minute).Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+	must(t, err)
+	must(t, release(hold))
+}
+
+// failingAt returns a dialer that fails for the addresses with a prefix, and sends nothing to them.
+func failingAt(prefix string, failure error) func(context.Context, string, string) (net.Conn, error) {
+	return (&net.Dialer{Control: func(_, addr string, _ syscall.RawConn) error {
+		if strings.HasPrefix(addr, prefix) {
+			return failure
+		}
+		return nil
+	}}).DialContext
+}
 
 func TestSilentAddressOfAHostIsNoOutage(t *testing.T) {
 	t.Parallel()
