@@ -62,5 +62,9 @@ func TestListKeepsToItsWaitOnASlowStore(t *testing.T) {
 			r.Errorf("the call took %v", took)
 		}
 		r.wantTaken("0", false)
+
+		// These try once. No longer wait could help them, so they may take the time that they need.
+		r.want(r.Do(r.Context(), "k", nothing, lock.AlsoKeys(keys...), lock.Wait(0)), nil)
+		r.want(r.Do(r.Context(), "k", nothing, lock.AlsoKeys(keys...), lock.SkipIfBusy()), nil)
 	})
 }

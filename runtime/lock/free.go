@@ -56,7 +56,12 @@ func (m *Manager) free(leases []*lease, o *outcome) (stored bool) {
 			l.state, l.err = lost, driver.ErrLost
 		}
 	}
-	m.loseIfSuspended(slices.Concat(r.unsure, r.leases))
+	// The store has not confirmed that it still had these.
+	for _, l := range slices.Concat(r.gone, r.unsure, r.leases) {
+		if l.state != lost && m.usedUpByJump(l) {
+			l.state, l.err = lost, errSuspended
+		}
+	}
 	return stored
 }
 

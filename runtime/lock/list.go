@@ -39,9 +39,10 @@ func (m *Manager) takeInOrder(h *Hold, p params) (key string, err error) {
 		}
 		// The first key may take as long as a single one would. The rest must follow
 		// within the grace, or a long list on a distant store would overrun its wait.
+		// A call that tries once has no wait to overrun.
 		now := m.now()
 		limit = min(limit, max(p.deadline, now).add(driver.DeadlineGrace))
-		if now > limit {
+		if now > limit && h.wait != 0 {
 			return key, fmt.Errorf("the store granted only %d of %d keys within the wait", len(h.frames), len(h.keys))
 		}
 	}

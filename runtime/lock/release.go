@@ -66,6 +66,7 @@ func (h *Hold) release(err *error, o *outcome) {
 	h.state = ended
 	m.unlink(h)
 
+	e := h.sharedLeaseError()
 	var buf [1]*lease
 	unused := h.leaveAll(now, buf[:0])
 	if h.lost != nil && o == nil {
@@ -80,7 +81,6 @@ func (h *Hold) release(err *error, o *outcome) {
 			losses = append(losses, loss{h.ctx.Context, l.event(Lost, l.err)})
 		}
 	}
-	var e *Error
 	if h.lost != nil {
 		e = newError(ErrLost, h.name, h.lost.key, h.lost.err)
 	}
@@ -91,6 +91,17 @@ func (h *Hold) release(err *error, o *outcome) {
 	if wasLocked {
 		h.reportEnd(now, e, err)
 	}
+}
+
+// sharedLeaseError is for a reader that leaves a lease to other readers, and so sends no release
+// that could show a loss. It returns one if a suspension may have ended it. The caller holds m.mu.
+func (h *Hold) sharedLeaseError() *Error {
+	for _, f := range h.frames {
+		if l := f.lease; l.mode == Read && f.parent == nil && len(l.frames) > 1 && h.m.usedUpByJump(l) {
+			return newError(ErrLost, h.name, l.key, errSuspended)
+		}
+	}
+	return nil
 }
 
 // reportEnd reports the end of a body, and a loss to its caller.

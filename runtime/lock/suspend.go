@@ -47,15 +47,10 @@ func (l *lease) countJump(now instant, jump time.Duration) {
 	l.lossAt = min(l.lossAt, max(l.lossAt.add(-jump), now.add(confirmWithin)))
 }
 
-// loseIfSuspended is for leases whose release has not shown that the store still had
-// them. It marks as lost those whose term a jump of the wall clock has used up. Their
-// bodies may have ended before the watchdog could find out. The caller holds m.mu.
-func (m *Manager) loseIfSuspended(leases []*lease) {
-	for _, l := range leases {
-		w, now := &m.watchdog, m.now()
-		m.checkWallClock(now)
-		if l.termStart <= w.jumpedAt && w.jump > 0 && now.add(w.jump) >= l.termStart.add(l.termLength) {
-			l.state, l.err = lost, errSuspended
-		}
-	}
+// usedUpByJump reports whether a jump of the wall clock has used up l's term, with no renewal
+// since. A body may end before the watchdog has found that out. The caller holds m.mu.
+func (m *Manager) usedUpByJump(l *lease) bool {
+	w, now := &m.watchdog, m.now()
+	m.checkWallClock(now)
+	return l.termStart < w.jumpedAt && now.add(w.jump) >= l.termStart.add(l.termLength)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 )
 
@@ -70,6 +71,45 @@ func TestBodyThatEndsRightAfterASuspension(t *testing.T) {
 			}, lock.WithWallClock(clock.now))
 		})
 	}
+}
+
+func TestReleaseThatIsSlowToLearnOfALossAfterASuspension(t *testing.T) {
+	clock := new(jumpyClock)
+	withRig(t, func(r *rig) {
+		r.store.releaseTakes = 900 * time.Millisecond
+		r.store.onRenew = func(driver.Renewal) error { return errDown }
+		r.want(r.Do(r.Context(), "k", func(context.Context) error {
+			r.evict("k")
+			clock.jump(time.Minute)
+			time.Sleep(500 * time.Millisecond)
+			return nil
+		}), lock.ErrLost)
+	}, lock.WithWallClock(clock.now))
+}
+
+// The first reader sends no release, since the second still uses their grant.
+func TestReaderThatEndsRightAfterASuspension(t *testing.T) {
+	clock := new(jumpyClock)
+	withRig(t, func(r *rig) {
+		first := holdFor(r.Context(), r.Manager, "k", 10*time.Millisecond, lock.Shared())
+		second := holdFor(r.Context(), r.Manager, "k", time.Minute, lock.Shared())
+		r.evict("k")
+		clock.jump(time.Minute)
+		r.want(first(), lock.ErrLost)
+		r.want(second(), lock.ErrLost)
+	}, lock.WithWallClock(clock.now))
+}
+
+func TestSuspensionBeforeACallLosesNothing(t *testing.T) {
+	clock := new(jumpyClock)
+	withRig(t, func(r *rig) {
+		clock.jump(time.Hour)
+		r.store.releaseTakes = 10 * time.Millisecond
+		r.want(r.Do(r.Context(), "k", func(context.Context) error {
+			r.store.fail(errDown)
+			return nil
+		}), nil)
+	}, lock.WithWallClock(clock.now))
 }
 
 func TestCorrectionOfTheWallClockLosesNothing(t *testing.T) {
