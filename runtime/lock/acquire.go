@@ -112,7 +112,7 @@ func (m *Manager) takeAll(h *Hold, p params, more bool) (key string, err error) 
 	m.mu.Lock()
 	m.link(h)
 	if !m.watchdog.armed {
-		m.checkWallClock(h.since) // or a jump while the manager was idle would count against h's leases
+		m.checkWallClock(m.now()) // or a jump while the manager was idle would count against h's leases
 	}
 	if more {
 		h.nested = h.outer.nested

@@ -66,7 +66,11 @@ func (h *Hold) release(err *error, o *outcome) {
 	h.state = ended
 	m.unlink(h)
 
-	e := h.sharedLeaseError()
+	var e *Error
+	if l := h.sharedLeaseInDoubt(); l != nil {
+		e = newError(ErrLost, h.name, l.key, errSuspended)
+		losses = append(losses, loss{h.ctx.Context, l.event(Lost, errSuspended)})
+	}
 	var buf [1]*lease
 	unused := h.leaveAll(now, buf[:0])
 	if h.lost != nil && o == nil {
@@ -93,12 +97,12 @@ func (h *Hold) release(err *error, o *outcome) {
 	}
 }
 
-// sharedLeaseError is for a reader that leaves a lease to other readers, and so sends no release
-// that could show a loss. It returns one if a suspension may have ended it. The caller holds m.mu.
-func (h *Hold) sharedLeaseError() *Error {
+// sharedLeaseInDoubt returns a lease that h leaves to other calls, if a suspension may have
+// ended it. No release follows that could show the loss. The caller holds m.mu.
+func (h *Hold) sharedLeaseInDoubt() *lease {
 	for _, f := range h.frames {
-		if l := f.lease; l.mode == Read && f.parent == nil && len(l.frames) > 1 && h.m.usedUpByJump(l) {
-			return newError(ErrLost, h.name, l.key, errSuspended)
+		if l := f.lease; l.state == held && f.parent == nil && len(l.frames) > 1 && h.m.usedUpByJump(l) {
+			return l
 		}
 	}
 	return nil

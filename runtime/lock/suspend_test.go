@@ -97,6 +97,9 @@ func TestReaderThatEndsRightAfterASuspension(t *testing.T) {
 		clock.jump(time.Minute)
 		r.want(first(), lock.ErrLost)
 		r.want(second(), lock.ErrLost)
+		if n := r.count(lock.Lost); n != 2 {
+			r.Errorf("the observers were told of %d losses, want one for each reader", n)
+		}
 	}, lock.WithWallClock(clock.now))
 }
 

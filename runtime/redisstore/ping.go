@@ -87,8 +87,8 @@ func greetHost(ctx context.Context, options *redis.Options, hostPort string) err
 		switch err := greetAt(ctx, net.JoinHostPort(ip, port)); {
 		case errors.Is(err, driver.ErrRefused) && !errors.Is(err, errSpeaksTLS):
 			return nil // the server is there, and its certificate need not name the IP address
-		case errors.Is(err, syscall.EADDRNOTAVAIL):
-			return driver.ErrDown // such as ::1 without IPv6; the dial by name shows a real lack of ports
+		case errors.Is(err, syscall.EADDRNOTAVAIL) && strings.Contains(ip, ":"):
+			return driver.ErrDown // this machine has no IPv6; for IPv4 the same error means a lack of ports
 		default:
 			return err
 		}

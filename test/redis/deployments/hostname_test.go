@@ -3,28 +3,29 @@ package deployments
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/lock"
 	"github.com/lockgen/lockgen/runtime/redisstore"
 	"github.com/lockgen/lockgen/test/redis/redistest"
 	"github.com/lockgen/lockgen/test/testserver"
 )
 
-// twoAddresses resolves every name to 127.0.0.2 and 127.0.0.1, without a network.
+// twoAddresses resolves every name to 127.0.0.2 and 127.0.0.1, and dual.test to ::1 too, without a network.
 var twoAddresses = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 	client, server := net.Pipe()
 	go func() {
 		defer server.Close()
-		const header, typeA = 12, 1
+		const header, typeA, typeAAAA = 12, 1, 28
 		query := make([]byte, 512)
 		_, _ = server.Read(query) // a pipe delivers one write whole
 		query = query[2:]         // past the length
@@ -35,6 +36,10 @@ var twoAddresses = &net.Resolver{PreferGo: true, Dial: func(context.Context, str
 			for _, last := range []byte{2, 1} {
 				reply = append(reply, 0xc0, header, 0, typeA, 0, 1, 0, 0, 0, 0, 0, 4, 127, 0, 0, last)
 			}
+		}
+		if query[end-3] == typeAAAA && strings.HasPrefix(string(query[header+1:]), "dual") {
+			reply[7] = 1
+			reply = append(append(reply, 0xc0, header, 0, typeAAAA, 0, 1, 0, 0, 0, 0, 0, 16), net.IPv6loopback...)
 		}
 		_, _ = server.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...))
 	}()
@@ -49,19 +54,22 @@ func TestHostWithTwoAddressesThatSpeaksTLSIsRefused(t *testing.T) {
 	wantNoFallback(t, client, lock.ErrRefused, "TLSConfig")
 }
 
-// A container without IPv6 may still have ::1 in its hosts file.
-func TestAddressThatThisMachineCannotUseHidesNoOutage(t *testing.T) {
+// A container without IPv6 may still have ::1 in its hosts file. A dial to it fails
+// with the same error as one from a machine that has run out of ports.
+func TestMissingIPv6HidesNoOutage(t *testing.T) {
 	t.Parallel()
-	server := testserver.StartRedis(t)
-	server.Kill(t)
-	dial := failingAt("127.0.0.2:", syscall.EADDRNOTAVAIL)
-	client := redis.NewClient(&redis.Options{Addr: fmt.Sprint("redis.test:", server.Port), Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
-		return dial(ctx, network, strings.Replace(addr, "redis.test", "127.0.0.1", 1))
-	}})
-	defer client.Close()
-	hold, err := processOn(t, redisstore.New(client), time.Minute).Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
-	must(t, err)
-	must(t, release(hold))
+	for unusable, down := range map[string]bool{"[::1]:": true, "127.0.0.2:": false} {
+		client := redis.NewClient(&redis.Options{Addr: "dual.test:6379", Dialer: func(_ context.Context, _, addr string) (net.Conn, error) {
+			if strings.HasPrefix(addr, unusable) {
+				return nil, &net.OpError{Op: "dial", Err: syscall.EADDRNOTAVAIL}
+			}
+			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+		}})
+		defer client.Close()
+		if err := redisstore.New(client).Monitor(key).Check(t.Context()); err == nil || errors.Is(err, driver.ErrDown) != down {
+			t.Errorf("without %s: got %v, want down = %v", unusable, err, down)
+		}
+	}
 }
 
 // failingAt returns a dialer that fails for the addresses with a prefix, and sends nothing to them.
