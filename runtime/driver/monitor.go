@@ -16,6 +16,11 @@ const (
 	// down. It allows for a TCP and TLS handshake from the other side of the world.
 	downAfter = 2 * time.Second
 
+	// firstDownAfter takes its place until the server has answered a request or been found
+	// down. A new process has no open connection that could show that the server is only
+	// slow to log clients in, as it may be when many processes start at once.
+	firstDownAfter = MaxReplyTimeout
+
 	// stillDownAfter is how many ticks a ping must go unanswered if the one before it
 	// was too. Without it, every call in such an outage would take downAfter.
 	stillDownAfter = 2
@@ -112,8 +117,12 @@ func (m *Monitor) startProbe() *probe {
 	if m.running == nil {
 		p := &probe{answers: m.Progress(), silent: make(chan struct{}), done: make(chan struct{})}
 		m.running = p
+		limit := downAfter
+		if p.answers == 0 && (m.last == nil || !errors.Is(m.last.err, ErrDown)) {
+			limit = firstDownAfter
+		}
 		go func() {
-			p.err = m.judge(p)
+			p.err = m.judge(p, limit)
 			if errors.Is(p.err, ErrDown) && m.Progress() != p.answers {
 				p.err = nil
 			}
@@ -126,8 +135,8 @@ func (m *Monitor) startProbe() *probe {
 	return m.running
 }
 
-// judge pings the server, and returns what [Monitor.Check] does.
-func (m *Monitor) judge(p *probe) error {
+// judge pings the server until it has been silent for the limit, and returns what [Monitor.Check] does.
+func (m *Monitor) judge(p *probe, limit time.Duration) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	results := make(chan error, 1)
@@ -152,7 +161,7 @@ func (m *Monitor) judge(p *probe) error {
 		}
 	}()
 	ticks := 0
-	result, err := await(ctx, m, time.Now().Add(downAfter-DeadlineGrace), nil, results, func() {
+	result, err := await(ctx, m, time.Now().Add(limit-DeadlineGrace), nil, results, func() {
 		ticks++
 		if ticks == stillDownAfter {
 			close(p.silent)

@@ -75,6 +75,20 @@ func TestTimeoutOnAnyAddressIsTriedAgain(t *testing.T) {
 	})
 }
 
+// In a deploy, many processes start and log in at once. Those that are running hold keys meanwhile.
+func TestNewProcessAllowsForASlowLogin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if err := driver.NewMonitor(pingAfter(4*time.Second, nil)).Check(t.Context()); err != nil {
+			t.Errorf("before any answer: %v", err)
+		}
+		m, began := driver.NewMonitor(pingAfter(time.Hour, nil)), time.Now()
+		m.Answered()
+		if err := m.Check(t.Context()); !errors.Is(err, driver.ErrDown) || time.Since(began) != 2*time.Second {
+			t.Errorf("after an answer: %v after %v, want an outage after 2s", err, time.Since(began))
+		}
+	})
+}
+
 func TestLackOfSocketsIsNoOutage(t *testing.T) {
 	m := driver.NewMonitor(pingAfter(0, driver.Down(fmt.Errorf("dial: %w", syscall.EMFILE))))
 	if err := m.Check(t.Context()); err == nil || errors.Is(err, driver.ErrDown) {

@@ -155,3 +155,21 @@ func TestCallThatGivesUpLetsItsLoginFinish(t *testing.T) {
 		}
 	})
 }
+
+func TestSlowLoginOfANewProcessRunsNoFallback(t *testing.T) {
+	on(t, servers, func(t *testing.T, d database) {
+		store := d.store(t, client{dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if err := driver.Sleep(ctx, 2500*time.Millisecond); err != nil {
+				return nil, &net.OpError{Op: "dial", Err: err}
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}})
+		hold, err := newManager(t, store).Acquire(t.Context(), lock.Call{Key: "k", Lease: lock.Watchdog, Fallback: true})
+		if err == nil {
+			hold.Release(nil)
+		}
+		if !errors.Is(err, lock.ErrUnavailable) {
+			t.Errorf("got error %v, want ErrUnavailable and no fallback", err)
+		}
+	})
+}
