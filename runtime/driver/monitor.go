@@ -16,9 +16,9 @@ const (
 	// down. It allows for a TCP and TLS handshake from the other side of the world.
 	downAfter = 2 * time.Second
 
-	// firstDownAfter takes its place until the server has answered a request or been found
-	// down. A new process has no open connection that could show that the server is only
-	// slow to log clients in, as it may be when many processes start at once.
+	// firstDownAfter takes its place until the server has answered a request, unless it has
+	// just been silent. A new process has no open connection that could show that the server
+	// is only slow to log clients in, as it may be when many processes start at once.
 	firstDownAfter = MaxReplyTimeout
 
 	// stillDownAfter is how many ticks a ping must go unanswered if the one before it
@@ -55,6 +55,11 @@ type probe struct {
 	failure atomic.Pointer[error] // of the latest try that failed, for a call that cannot wait for the verdict
 }
 
+// justFoundSilence reports whether p, which has ended or is nil, has just found the server silent.
+func (p *probe) justFoundSilence() bool {
+	return p != nil && errors.Is(p.err, ErrDown) && errors.Is(p.err, ErrNoReply) && time.Since(p.ended) < downAfter
+}
+
 // NewMonitor returns a monitor that runs no goroutine until a request fails or is slow.
 //
 // ping asks the server for a sign of life, if it can on a connection that no other
@@ -79,7 +84,7 @@ func (m *Monitor) Check(ctx context.Context) error {
 
 	// Only silence is slow to prove. Any other outage fails the new ping at once.
 	var stillDown <-chan struct{}
-	if last != nil && errors.Is(last.err, ErrDown) && errors.Is(last.err, ErrNoReply) && time.Since(last.ended) < downAfter {
+	if last.justFoundSilence() {
 		stillDown = p.silent
 	}
 	for {
@@ -118,7 +123,7 @@ func (m *Monitor) startProbe() *probe {
 		p := &probe{answers: m.Progress(), silent: make(chan struct{}), done: make(chan struct{})}
 		m.running = p
 		limit := downAfter
-		if p.answers == 0 && (m.last == nil || !errors.Is(m.last.err, ErrDown)) {
+		if p.answers == 0 && !m.last.justFoundSilence() {
 			limit = firstDownAfter
 		}
 		go func() {

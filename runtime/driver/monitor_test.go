@@ -81,6 +81,13 @@ func TestNewProcessAllowsForASlowLogin(t *testing.T) {
 		if err := driver.NewMonitor(pingAfter(4*time.Second, nil)).Check(t.Context()); err != nil {
 			t.Errorf("before any answer: %v", err)
 		}
+		ping := pingAfter(0, driver.Down(errClosedPort))
+		restarting := driver.NewMonitor(func(ctx context.Context) error { return ping(ctx) })
+		_ = restarting.Check(t.Context())
+		ping = pingAfter(4*time.Second, nil)
+		if err := restarting.Check(t.Context()); err != nil {
+			t.Errorf("after a closed port: %v", err)
+		}
 		m, began := driver.NewMonitor(pingAfter(time.Hour, nil)), time.Now()
 		m.Answered()
 		if err := m.Check(t.Context()); !errors.Is(err, driver.ErrDown) || time.Since(began) != 2*time.Second {

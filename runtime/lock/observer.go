@@ -51,7 +51,7 @@ const (
 	Skipped                             // a job found its key busy
 	FellBack                            // after Failed: the fallback runs, unlocked
 	Renewed                             // the watchdog extended a lease
-	Lost                                // a key was lost; the body may still be running
+	Lost                                // a key was lost, or may have been; the body may still be running
 	ReleaseFailed                       // a key stays taken until a retry gets through or its lease ends
 	Replayed                            // a stored result was returned
 	OutcomeUnknown                      // an attempt was left with an unknown outcome

@@ -101,7 +101,8 @@ func (h *Hold) release(err *error, o *outcome) {
 // ended it. No release follows that could show the loss. The caller holds m.mu.
 func (h *Hold) sharedLeaseInDoubt() *lease {
 	for _, f := range h.frames {
-		if l := f.lease; l.state == held && f.parent == nil && len(l.frames) > 1 && h.m.usedUpByJump(l) {
+		outermost := f.parent == nil || !f.parent.active // otherwise the enclosing call reports the loss
+		if l := f.lease; l.state == held && outermost && len(l.frames) > 1 && h.m.usedUpByJump(l) {
 			return l
 		}
 	}

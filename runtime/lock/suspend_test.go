@@ -103,6 +103,22 @@ func TestReaderThatEndsRightAfterASuspension(t *testing.T) {
 	}, lock.WithWallClock(clock.now))
 }
 
+func TestNestedReadersThatOutliveTheirCallerAndASuspension(t *testing.T) {
+	clock := new(jumpyClock)
+	withRig(t, func(r *rig) {
+		var first, second func() error
+		r.want(r.Do(r.Context(), "k", func(ctx context.Context) error {
+			first = holdFor(context.WithoutCancel(ctx), r.Manager, "k", 10*time.Millisecond, lock.Shared())
+			second = holdFor(context.WithoutCancel(ctx), r.Manager, "k", time.Minute, lock.Shared())
+			return nil
+		}, lock.Shared()), nil)
+		r.evict("k")
+		clock.jump(time.Minute)
+		r.want(first(), lock.ErrLost)
+		r.want(second(), lock.ErrLost)
+	}, lock.WithWallClock(clock.now))
+}
+
 func TestSuspensionBeforeACallLosesNothing(t *testing.T) {
 	clock := new(jumpyClock)
 	withRig(t, func(r *rig) {
