@@ -229,13 +229,17 @@ func (c *campaign) recover() error {
 	}
 	stopping.Wait()
 	must(c.t, errors.Join(errs...))
+	for _, cl := range c.clients {
+		c.t.Logf("process %d has the id %d", cl.number, cl.cmd.Process.Pid) // as the store names a holder
+	}
 	must(c.t, c.clients[0].kill())
 	const inTransit = 250 * time.Millisecond // for the last requests of the dead process
 	time.Sleep(workload.Lease + inTransit + c.lateBy)
 
 	for _, cl := range survivors {
 		if err := cl.tell(workload.Probe); err != nil {
-			return fmt.Errorf("a lease after the last fault: %w", err)
+			left, listErr := c.leftovers()
+			return errors.Join(fmt.Errorf("a lease after the last fault: %w\nthe store has %q", err, left), listErr)
 		}
 	}
 	err := c.awaitEmpty()

@@ -4,9 +4,12 @@ package faults_test
 
 import (
 	"database/sql"
+	"fmt"
 	"net"
 	"testing"
+	"time"
 
+	"github.com/lockgen/lockgen/runtime/driver"
 	"github.com/lockgen/lockgen/runtime/sqlstore"
 	"github.com/lockgen/lockgen/test/faults/history"
 	"github.com/lockgen/lockgen/test/faults/workload"
@@ -45,6 +48,17 @@ func sqlDeployment(t *testing.T, faults []fault[*campaign], target workload.Targ
 	return deployment{
 		target: target,
 		faults: faults,
+		// A server that resumes must first work through the logins that have piled up.
+		serving: func() error {
+			began := time.Now()
+			if err := db.Ping(); err != nil {
+				return err
+			}
+			if took := time.Since(began); took > driver.DeadlineGrace {
+				return fmt.Errorf("a login takes %v", took)
+			}
+			return nil
+		},
 		leftovers: func() ([]string, error) {
 			// The rows of dead holders would otherwise stay for up to a minute.
 			if err := store.Prune(t.Context()); err != nil {

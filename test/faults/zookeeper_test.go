@@ -48,6 +48,7 @@ func startZooKeeper(t *testing.T) deployment {
 			return awaitHealthy()
 		}
 	}
+	// keyNodes returns each key's node, with the data of its children, which names their processes.
 	keyNodes := func() ([]string, error) {
 		conn, _, err := zk.Connect(ensemble.Addrs(), 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
 		if err != nil {
@@ -57,6 +58,13 @@ func startZooKeeper(t *testing.T) deployment {
 		names, _, err := conn.Children("/lockgen")
 		if errors.Is(err, zk.ErrNoNode) { // no key has been taken yet
 			return nil, nil
+		}
+		for i, name := range names {
+			children, _, _ := conn.Children("/lockgen/" + name) // it may have gone meanwhile
+			for _, child := range children {
+				data, _, _ := conn.Get("/lockgen/" + name + "/" + child)
+				names[i] += fmt.Sprintf(" %s=%s", child, data)
+			}
 		}
 		return names, err
 	}
