@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 )
@@ -23,14 +24,18 @@ func startRedisson(tb testing.TB) []contender {
 	check(tb, err)
 	replies, err := java.StdoutPipe()
 	check(tb, err)
-	check(tb, java.Start())
+	// Java compiles its program for some seconds. It starts in its own turn, or that would slow the others.
+	start := sync.OnceValue(java.Start)
 	tb.Cleanup(func() {
-		_ = java.Process.Kill()
-		_ = java.Wait()
+		if java.Process != nil {
+			_ = java.Process.Kill()
+			_ = java.Wait()
+		}
 	})
 
 	decoder := json.NewDecoder(replies)
 	return []contender{{name: "Redisson", measure: func(tb testing.TB, w workload, addr string, d time.Duration) (r result) {
+		check(tb, start())
 		fmt.Fprintln(requests, addr, w.instances, w.callers, w.hot, int64(w.body), int64(d))
 		check(tb, decoder.Decode(&r))
 		return r
