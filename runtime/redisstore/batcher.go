@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +25,11 @@ const (
 
 	// Nobody cancels a release, and a second try cannot tell whether the lock was lost.
 	inlineReleaseTimeout = 750 * time.Millisecond
+
+	// A timer and a select for each op would add a third to the cost of a lock. So while
+	// the node is quick, a runner first waits for nothing but its op. One timer wakes
+	// all such runners after wakeAfter, and then they heed their contexts and deadlines.
+	wakeAfter = 20 * time.Millisecond
 )
 
 // A batcher carries ops to one node. An op goes at once if a sender is free, and
@@ -36,11 +42,13 @@ type batcher struct {
 
 	mu             sync.Mutex
 	urgent, normal []*op // urgent ones serve calls that have their keys
-	senders        int   // of this generation
-	starting       int   // those of them that have yet to take a batch
-	generation     int   // rises when stalled senders stop counting against maxSenders
-	answered       int   // batches so far
+	underWay       []*batch
+	senders        int // of this generation
+	starting       int // those of them that have yet to take a batch
+	generation     int // rises when stalled senders stop counting against maxSenders
+	answered       int // batches so far
 	stallTimerSet  bool
+	wakeTimerSet   bool
 	quick          bool // the last batch was answered within quickWithin
 
 	background, inline, inlineRelease timedClient
@@ -51,14 +59,58 @@ func (q *batcher) submit(ops ...*op) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, o := range ops {
-		o.queued = true
-		if o.servesHolder() {
-			q.urgent = append(q.urgent, o)
-		} else {
-			q.normal = append(q.normal, o)
-		}
+		q.enqueue(o, false)
 	}
 	q.dispatch()
+}
+
+// submitAndWait queues the only op of a runner. If the node is quick, it waits
+// for up to wakeAfter, and returns the op if that has come back. Otherwise it returns nil.
+func (q *batcher) submitAndWait(o *op) *op {
+	done := o.runner.done
+	q.mu.Lock()
+	wait := q.quick
+	if wait && !q.wakeTimerSet {
+		q.wakeTimerSet = true
+		time.AfterFunc(wakeAfter, q.wakeAll)
+	}
+	q.enqueue(o, wait)
+	q.dispatch()
+	q.mu.Unlock()
+	if !wait {
+		return nil
+	}
+	return <-done
+}
+
+// enqueue adds o to its queue. The caller holds q.mu.
+func (q *batcher) enqueue(o *op, awaited bool) {
+	o.queued, o.awaited = true, awaited
+	if o.servesHolder() {
+		q.urgent = append(q.urgent, o)
+	} else {
+		q.normal = append(q.normal, o)
+	}
+}
+
+// wakeAll ends each wait in submitAndWait, unless its op is about to come back.
+func (q *batcher) wakeAll() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.wakeTimerSet = false
+	wake := func(ops []*op) {
+		for _, o := range ops {
+			if o.awaited {
+				o.awaited = false
+				o.runner.done <- nil
+			}
+		}
+	}
+	wake(q.urgent)
+	wake(q.normal)
+	for _, b := range q.underWay {
+		wake(b.ops)
+	}
 }
 
 // dispatch starts a sender if the queued ops need one. The caller holds q.mu.
@@ -141,13 +193,18 @@ func (q *batcher) sendInline(ctx context.Context, ops []*op) bool {
 // exchange unlocks q.mu while run sends b, and gives the ops back to their runners.
 func (q *batcher) exchange(b *batch, run func()) {
 	quick := q.quick
+	q.underWay = append(q.underWay, b)
 	q.mu.Unlock()
 	if len(b.ops) > 0 {
 		run()
 		quick = b.ops[0].err == nil && time.Since(b.start) < quickWithin
 	}
+	// A runner uses its ops again as soon as it has them back, so wakeAll must not see them then.
+	q.mu.Lock()
+	q.underWay = slices.DeleteFunc(q.underWay, func(other *batch) bool { return other == b })
+	q.mu.Unlock()
 	for _, o := range b.ops {
-		o.runner.done <- o // has room for every op of its runner
+		o.runner.done <- o
 	}
 	b.recycle()
 	q.mu.Lock()

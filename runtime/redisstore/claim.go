@@ -65,7 +65,7 @@ func (c *claim) Acquire(ctx context.Context) (driver.Grant, error) {
 		// While there is time left, the request is a heartbeat: it takes or keeps
 		// a place in the queue. After that it gives the place up.
 		req := c.acquisition()
-		if c.deadline.IsZero() || time.Now().Before(c.deadline) {
+		if c.deadline.IsZero() || time.Until(c.deadline) > 0 {
 			c.heartbeats++
 			req.heartbeat = c.heartbeats
 		}

@@ -25,8 +25,10 @@ type op struct {
 	asking     bool // the slot is migrating to node
 	withSource bool // node does not have the script
 
-	queued bool  // guarded by the batcher
-	epoch  int64 // in which it was sent; guarded by the batcher
+	// The batcher's mutex guards these.
+	queued  bool
+	awaited bool  // its runner is in submitAndWait
+	epoch   int64 // in which it was sent
 
 	start time.Time   // no later than it was sent
 	info  *serverInfo // under which it was sent; nil if it was not

@@ -16,7 +16,7 @@ import (
 // waits for the answers. It leaves a failure to its caller to retry.
 type runner struct {
 	store  *Store
-	done   chan *op
+	done   chan *op // has room for every op, and for the nil of wakeAll
 	waiter waiter
 
 	// Memory that the next call uses again.
@@ -44,7 +44,7 @@ func (s *Store) runner() *runner {
 	if r, ok := s.runners.Get().(*runner); ok {
 		return r
 	}
-	return &runner{store: s, done: make(chan *op, 1), waiter: waiter{notices: make(chan notice, 1)}}
+	return &runner{store: s, done: make(chan *op, 2), waiter: waiter{notices: make(chan notice, 1)}}
 }
 
 func (r *runner) recycle() {
@@ -79,9 +79,10 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 	if cap(r.done) < len(ops) {
 		r.done = make(chan *op, len(ops))
 	}
+	var back *op // has come back, and is not reviewed yet
 	err := r.store.prepare(ctx, deadline)
 	if err == nil && len(ops) > 0 {
-		r.post(ctx, ops)
+		back = r.post(ctx, ops)
 	}
 	var resendUntil time.Time
 	for open := ops; len(open) > 0 && err == nil; {
@@ -89,12 +90,14 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 			open = open[1:]
 			continue
 		}
-		var o *op
-		monitor := open[0].node.monitor
-		o, err = driver.Await(ctx, monitor, deadline, monitor, r.done)
+		o, monitor := back, open[0].node.monitor
+		if o == nil {
+			o, err = driver.Await(ctx, monitor, deadline, monitor, r.done)
+		}
 		if err != nil {
 			break
 		}
+		back = nil
 		again, to := r.review(o)
 		if later, early := o.err.(*notYetError); early { //nolint:errorlint // admit does not wrap it
 			pause := time.Until(later.until)
@@ -121,8 +124,9 @@ func (r *runner) run(ctx context.Context, deadline time.Time, ops []*op) {
 	}
 }
 
-// post hands each op to the batcher of the node that has its key.
-func (r *runner) post(ctx context.Context, ops []*op) {
+// post hands each op to the batcher of the node that has its key. It may return
+// an op that has come back already.
+func (r *runner) post(ctx context.Context, ops []*op) *op {
 	for _, o := range ops {
 		o.runner = r
 		r.route(o, nil)
@@ -135,28 +139,34 @@ func (r *runner) post(ctx context.Context, ops []*op) {
 		switch {
 		case first.finished:
 		case n == len(ops):
-			r.sendToOneNode(ctx, ops)
+			return r.sendToOneNode(ctx, ops)
 		default:
 			first.node.batcherFor(first).submit(rest[:n]...)
 		}
 		rest = rest[n:]
 	}
+	return nil
 }
 
-// sendToOneNode sends ops on this goroutine if the batcher allows it. Otherwise, or
-// if that times out, it leaves them to the batcher's senders.
-func (r *runner) sendToOneNode(ctx context.Context, ops []*op) {
+// sendToOneNode is post for the ops of one node. It sends them on this goroutine if the
+// batcher allows it. Otherwise, or if that times out, it leaves them to the batcher's senders.
+func (r *runner) sendToOneNode(ctx context.Context, ops []*op) *op {
 	q := ops[0].node.batcherFor(ops[0])
 	sent := q.sendInline(ctx, ops)
 	if sent {
 		if !slices.ContainsFunc(ops, func(o *op) bool { return timedOut(o.err) }) {
-			return
+			return <-r.done
 		}
 		for range ops {
 			r.review(<-r.done) // records that the server may still carry it out
 		}
 	}
+	// Renewals and records may run under driver.WithDeadline, whose timer only driver.Await stops.
+	if o := ops[0]; len(ops) == 1 && !sent && (o.verb == acquire || o.verb.releases()) {
+		return q.submitAndWait(o)
+	}
 	q.submit(ops...)
+	return nil
 }
 
 // route addresses o to a node: to, or else the one that has its key. If there is
