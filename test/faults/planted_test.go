@@ -43,13 +43,15 @@ var bugs = []bug{
 		{"redisstore/replicas.go", "if writes && info.replicas > 0 {", "if false {"},
 	}},
 	{"no protection against eviction", startRedis, check.Exclusion, "evict every key with a TTL, ten times", []edit{
-		{"redisstore/lua/queue.lua", "not (evicts and has_rivals(", "not (false and has_rivals("},
+		{"redisstore/lua/queue.lua", "not (backup and backup.has_rivals(", "not (false and backup.has_rivals("},
 	}},
 	{"no grace after a restart", startVolatileRedis, check.Exclusion, "crash the server back to its last snapshot", []edit{
 		{"redisstore/serverinfo.go", "i.grantsFrom = i.startGrace", ""},
 	}},
 	{"tokens ignore the clock", startVolatileRedis, check.Fencing, "crash the server and lose all data", []edit{
-		{"redisstore/lua/grant.lua", "+ 1, now_us)", "+ 1, 0)"},
+		{"redisstore/lua/grant.lua", "micros, 'PX', FENCE_TTL, 'GET') or 0) + 1, now_us)", "'0', 'PX', FENCE_TTL, 'GET') or 0) + 1, 0)"},
+		{"redisstore/lua/grant.lua", "reserve or token > now_us", "true"},
+		{"redisstore/lua/queue.lua", "+ 1, now_us)", "+ 1, 0)"},
 	}},
 	{"unknown outcomes run again", startRedis, check.Once, "", []edit{
 		{"idempotency/operation.go", "o.Rerun && ", ""},

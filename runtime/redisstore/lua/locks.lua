@@ -1,5 +1,5 @@
 -- Acquires and releases a batch of keys. This part and grant.lua return early if no
--- operation meets a holder or a waiter. They define few functions, since Lua makes
+-- operation meets a holder or a waiter. They define no functions, since Lua makes
 -- each anew for every call. readers.lua, backup.lua and queue.lua follow for the rest.
 -- docs/maintainers/handoff.md explains the protocol.
 --
@@ -26,8 +26,10 @@ local epoch_key, fence_key = KEYS[2 * n + 1], KEYS[2 * n + 2]
 local requests = 4 + n - 2 * releases -- operation i has ARGV[requests + 2 * i]
 
 local done = 0 -- operations so far
-local uncontended = not skipped and (flags == '' or not string.find(flags, '[ejm]'))
-  and call('EXISTS', unpack(KEYS, releases + 1, 2 * n)) == 0
+local found = not skipped and (flags == '' or not string.find(flags, '[ejm]'))
+  and call('EXISTS', unpack(KEYS, releases + 1, 2 * n + 1))
+-- The sender's epoch may exist, unless it makes this request `late` in queue.lua.
+local uncontended = found == 0 or found == 1 and (call('GET', epoch_key) or math.huge) - ARGV[2] <= 0
 while uncontended and done < releases and redis.pcall('HDEL', KEYS[done + 1], ARGV[done + 6]) == 1 do
   done = done + 1
 end

@@ -10,13 +10,22 @@ local function flag(letter)
   return string.find(flags, letter, 1, true) ~= nil
 end
 
-local token_used = done > releases
-local redisson, evicts = flag('j'), flag('e')
-local ends, holders = KEYS[2 * n + 3], KEYS[2 * n + 4]
+local stored = call('MGET', fence_key, epoch_key)
+
+-- A sender that has given up on a request moves to a new epoch, so that the
+-- request takes nothing if it arrives after all.
+local late = stored[2] and stored[2] - ARGV[2] > 0
+
+-- One token serves the whole call: no key is granted, used and granted again within it.
+local token, token_used = math.max((stored[1] or 0) + 1, now_us), done > releases
+
+local redisson, backup = flag('j'), flag('e') and backup_in(KEYS[2 * n + 3], KEYS[2 * n + 4])
 
 local function grant(lock, queue, owner, mode, lease, label)
+  local holder = 'v1 ' .. micros .. ' ' .. label
   if mode == 'w' then
-    return grant_write(lock, owner, lease, since .. label)
+    call('HSET', lock, owner, holder)
+    return call('PEXPIRE', lock, lease)
   end
   local readers = queue .. 'r'
   if call('HSET', lock, SHARED, 'v1') == 1 then
@@ -27,7 +36,7 @@ local function grant(lock, queue, owner, mode, lease, label)
     call('ZREM', readers, dead)
     call('HDEL', lock, dead)
   end
-  call('HSET', lock, owner, since .. label)
+  call('HSET', lock, owner, holder)
   set_reader_lease(lock, readers, owner, lease)
 end
 
@@ -43,7 +52,7 @@ local function admits(lock, queue, mode, owner, label)
   else
     open = not redisson or call('EXISTS', queue .. 'y') == 0
   end
-  return open and not (evicts and has_rivals(ends, holders, lock, owner, limit))
+  return open and not (backup and backup.has_rivals(lock, owner, limit))
 end
 
 -- The queue. A server without pub/sub still grants; its waiters poll.
@@ -122,7 +131,7 @@ local function release(lock, queue, owner, any_trace)
       expire_with_last_reader(lock, queue .. 'r')
     end
   end
-  local evicted = evicts and (take_entry(ends, holders, lock, 'w', owner) or any_trace and take_entry(ends, holders, lock, 'r', owner))
+  local evicted = backup and (backup.take(lock, 'w', owner) or any_trace and backup.take(lock, 'r', owner))
   if redisson and held == 1 and call('EXISTS', lock) == 0 then
     wake_java(lock, queue)
   end
@@ -135,13 +144,16 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     return 'a'
   end
   local busy_for = call('PTTL', lock)
+  if busy_for == ABSENT and not redisson and not backup and call('EXISTS', queue) == 0 then
+    grant(lock, queue, owner, mode, lease, label)
+    return 'g'
+  end
   local mine = redis.pcall('HEXISTS', lock, owner)
   if type(mine) == 'table' then
     return 'ca ' .. call('TYPE', lock).ok
   end
   -- After an eviction, a script may hand over a key that has its holders already.
-  if mine == 1 and evicts and not entry_lasts(ends, entry_of(lock, mode, owner))
-    and has_rivals(ends, holders, lock, owner, limit_of(mode, label)) then
+  if mine == 1 and backup and not backup.has(lock, mode, owner) and backup.has_rivals(lock, owner, limit_of(mode, label)) then
     release(lock, queue, owner, true)
     mine, busy_for = 0, call('PTTL', lock)
   end
@@ -177,7 +189,7 @@ local function acquire(lock, queue, mode, owner, lease, heartbeat, label)
     busy_for = call('PTTL', queue .. 'y')
   end
   if heartbeat ~= '0' then
-    call('ZADD', queue, 'NX', now_us, owner)
+    call('ZADD', queue, 'NX', micros, owner)
     call('HSET', queue .. 'w', owner, string.format('%s %d %s %s ', mode, now + WAITER_TTL, lease, heartbeat) .. label)
     call('PEXPIRE', queue, WAITER_TTL)
     call('PEXPIRE', queue .. 'w', WAITER_TTL)
@@ -204,8 +216,8 @@ for i = 1, n do
     local mode, lease, name = string.match(request, '^(%a) (%d+)( .*)')
     replies[i] = acquire(lock, queue, mode, owner, lease, heartbeat == '+' and '0' or heartbeat, ARGV[3] .. name)
     token_used = token_used or replies[i] == 'g'
-    if evicts and replies[i] == 'g' then
-      add_entry(ends, holders, lock, mode, owner, lease) -- a key that was handed over counts only from here
+    if backup and replies[i] == 'g' then
+      backup.add(lock, mode, owner, lease) -- a key that was handed over counts only from here
     end
   end
 end
@@ -216,7 +228,12 @@ if flag('m') and not late then
 end
 
 if token_used then
-  store_token(evicts)
+  local last = string.format('%d', reserve and token + RESERVED or token)
+  if backup then
+    call('SET', fence_key, last)
+  else
+    call('SET', fence_key, last, 'PX', FENCE_TTL)
+  end
 end
 
 return string.format('%d\n', token) .. table.concat(replies, '\n')

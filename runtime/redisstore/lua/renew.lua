@@ -6,12 +6,12 @@
 -- ARGV   1 "e" if the server evicts; per claim: "w" or "r", the owner, the lease in ms.
 -- Reply  lines: "0", then per claim "o" (renewed) or "l" (lost).
 
-local evicts, ends, holders = ARGV[1] == 'e', KEYS[#KEYS - 1], KEYS[#KEYS]
+local backup = ARGV[1] == 'e' and backup_in(KEYS[#KEYS - 1], KEYS[#KEYS])
 
 -- restore puts back a holder whose key was evicted.
 local function restore(lock, mode, owner)
   local vacant = call('EXISTS', lock) == 0 or mode == 'r' and has_field(lock, SHARED)
-  if not (take_entry(ends, holders, lock, mode, owner) and vacant) then
+  if not (backup.take(lock, mode, owner) and vacant) then
     return false
   end
   call('HSET', lock, owner, 'restored')
@@ -25,14 +25,14 @@ local replies, k = {'0'}, 1
 for a = 2, #ARGV, 3 do
   local lock, readers, mode, owner, lease = KEYS[k], KEYS[k + 1], ARGV[a], ARGV[a + 1], ARGV[a + 2]
   local held = mode == 'w' and has_field(lock, owner) or mode == 'r' and is_reading(lock, readers, owner)
-  held = held or evicts and restore(lock, mode, owner)
+  held = held or backup and restore(lock, mode, owner)
   if held then
     call('PEXPIRE', lock, lease) -- first: a full server refuses a script whose first write adds data
     if mode == 'r' then
       set_reader_lease(lock, readers, owner, lease)
     end
-    if evicts then
-      add_entry(ends, holders, lock, mode, owner, lease)
+    if backup then
+      backup.add(lock, mode, owner, lease)
     end
   end
   replies[#replies + 1] = held and 'o' or 'l'
