@@ -42,8 +42,25 @@ func (i instant) deadlineAfter(wait time.Duration) instant {
 	return i.add(wait)
 }
 
-// await blocks until ready is closed, ctx ends or the deadline passes.
+// shortWait is how long a wait lasts before it gets a timer of its own. Most are over by then.
+const shortWait = 100 * time.Millisecond
+
+// await blocks until it can receive from ready, ctx ends or the deadline passes.
+// The caller holds m.mu, which await lets go of while it waits.
 func (m *Manager) await(ctx context.Context, ready <-chan struct{}, deadline instant) {
+	now := m.now()
+	short := m.shortWaits.get(now, shortWait)
+	m.mu.Unlock()
+	defer m.mu.Lock()
+	if deadline.since(now) > shortWait {
+		select {
+		case <-ready:
+			return
+		case <-ctx.Done():
+			return
+		case <-short.Done():
+		}
+	}
 	timer := time.NewTimer(deadline.since(m.now()))
 	defer timer.Stop()
 	select {

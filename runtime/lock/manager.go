@@ -38,6 +38,7 @@ type Manager struct {
 	readers    map[string]*lease // per key, the latest read lease that local readers may share
 	watchdog   watchdog
 	releases   sharedTimeout
+	shortWaits sharedTimeout
 	background background
 	work       int // calls, and workers of the background queue
 	closed     bool

@@ -22,13 +22,12 @@ const (
 )
 
 // A waiter is a call in the local queue for a key. On a hot key its cost is part of
-// every turn, so waiters are reused with their channel and timer.
+// every turn, so waiters are reused with their channel.
 type waiter struct {
 	frame      *frame
 	canHandOff bool
 	place      *list.Element
 	ready      chan struct{}
-	timer      *time.Timer
 
 	woken bool
 	lease *lease // for a writer that has become the head of the queue
@@ -78,31 +77,22 @@ func (m *Manager) firstLease(key string, h *Hold) *lease {
 func (m *Manager) waitInQueue(ahead *lease, f *frame, p params) waiter {
 	w, ok := m.waiterPool.Get().(*waiter)
 	if !ok {
-		w = &waiter{ready: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+		w = &waiter{ready: make(chan struct{}, 1)}
 	}
 	if ahead.queue == nil {
 		ahead.queue = list.New()
 	}
-	queue, ctx := ahead.queue, f.hold.ctx.Context
+	queue := ahead.queue
 	w.frame, w.canHandOff, w.place = f, p.canHandOff, queue.PushBack(w)
 
-	m.mu.Unlock()
-	w.timer.Reset(p.deadline.since(m.now()))
-	select {
-	case <-w.ready:
-	case <-ctx.Done():
-	case <-w.timer.C:
-	}
-	w.timer.Stop()
-	m.mu.Lock()
-
+	m.await(f.hold.ctx.Context, w.ready, p.deadline)
 	if !w.woken {
 		queue.Remove(w.place)
 	} else if len(w.ready) > 0 {
 		<-w.ready // it was woken just as it gave up; the next user of w must not see that
 	}
 	outcome := *w
-	*w = waiter{ready: w.ready, timer: w.timer}
+	*w = waiter{ready: w.ready}
 	m.waiterPool.Put(w)
 	return outcome
 }

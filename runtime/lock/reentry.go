@@ -70,9 +70,7 @@ func (m *Manager) reenter(f *frame, p params) error {
 	ready := make(chan struct{})
 	place := l.reentering.PushBack(reentryWaiter{f, ready})
 	h.state = waiting
-	m.mu.Unlock()
 	m.await(h.ctx.Context, ready, p.deadline)
-	m.mu.Lock()
 	if f.active {
 		return nil
 	}

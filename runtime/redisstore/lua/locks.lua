@@ -26,10 +26,10 @@ local epoch_key, fence_key = KEYS[2 * n + 1], KEYS[2 * n + 2]
 local requests = 4 + n - 2 * releases -- operation i has ARGV[requests + 2 * i]
 
 local done = 0 -- operations so far
+local acquires = releases < n -- then the sender's epoch counts too: see `late` in queue.lua
 local found = not skipped and (flags == '' or not string.find(flags, '[ejm]'))
-  and call('EXISTS', unpack(KEYS, releases + 1, 2 * n + 1))
--- The sender's epoch may exist, unless it makes this request `late` in queue.lua.
-local uncontended = found == 0 or found == 1 and (call('GET', epoch_key) or math.huge) - ARGV[2] <= 0
+  and call('EXISTS', unpack(KEYS, releases + 1, acquires and 2 * n + 1 or 2 * n))
+local uncontended = found == 0 or found == 1 and acquires and (call('GET', epoch_key) or math.huge) - ARGV[2] <= 0
 while uncontended and done < releases and redis.pcall('HDEL', KEYS[done + 1], ARGV[done + 6]) == 1 do
   done = done + 1
 end
