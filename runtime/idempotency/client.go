@@ -147,11 +147,9 @@ func (withoutValues) Value(any) any { return nil }
 // AfterFunc spares each derived context a goroutine.
 func (c withoutValues) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
 
-// swapDetached is swap for a write that goes on after the call's wait or its cancellation.
-// It returns the store's own error.
+// swapDetached is swap for a context from detach, which alone limits it. It returns
+// the store's own error.
 func (c *recordClient) swapDetached(ctx context.Context, from driver.Revision, next driver.Record, keep time.Duration) (current driver.Record, err error) {
-	ctx, cancel := c.detach(ctx, driver.MaxReplyTimeout)
-	defer cancel()
 	err = driver.Retry(ctx, time.Time{}, driver.MaxReplyTimeout, func() (err error) {
 		current, err = c.store.SwapRecord(ctx, from, next, keep)
 		return err

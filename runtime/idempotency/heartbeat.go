@@ -47,6 +47,8 @@ func (h *heartbeat) stop() {
 // overwrite writes an empty record over whatever is at key, and returns the store's time.
 func (c *recordClient) overwrite(ctx context.Context, key string, keep time.Duration) (time.Time, error) {
 	next := driver.Record{Revision: driver.Revision{Attempt: id.New(), State: driver.Processing}, Key: key, Name: c.name}
+	ctx, cancel := c.detach(ctx, driver.MaxReplyTimeout)
+	defer cancel()
 	var current driver.Record
 	var err error
 	for err == nil && current.Revision != next.Revision {

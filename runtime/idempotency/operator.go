@@ -219,6 +219,8 @@ func (c *recordClient) resolve(ctx context.Context, record driver.Record, outcom
 			return record, false, err
 		}
 	}
-	record, err = c.swapDetached(ctx, record.Revision, next, max(attempt.keep, keepResolved))
+	detached, cancel := c.detach(ctx, driver.MaxReplyTimeout)
+	defer cancel()
+	record, err = c.swapDetached(detached, record.Revision, next, max(attempt.keep, keepResolved))
 	return record, err == nil && record.Revision == next.Revision, c.storeError(ctx, err)
 }

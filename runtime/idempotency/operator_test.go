@@ -206,6 +206,28 @@ func TestSilentHolderGetsItsWholeLeaseAfterARelease(t *testing.T) {
 	}
 }
 
+func TestResolveGivesUpOnAStoreThatAnswersAndWritesNothing(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.expect(payCall(), func(context.Context) error {
+			f.evict("order:1")
+			f.check(idempotency.Do(f.Context(), f.newManager(), payCall(), succeed), lock.ErrOutcomeUnknown)
+			start := time.Now()
+			f.inject(func(ctx context.Context, _ driver.Record, swap func()) error {
+				if time.Since(start) > time.Minute {
+					swap()
+				}
+				return driver.Sleep(ctx, time.Second)
+			})
+			defer f.inject(nil)
+			f.check(resolve(f.Context(), f.newManager(), idempotency.NotDone()), lock.ErrUnavailable)
+			if took := time.Since(start); took > driver.MaxReplyTimeout {
+				f.Errorf("it took %v", took)
+			}
+			return nil
+		}, 1, nil)
+	})
+}
+
 func TestAttemptThatReportedItsEndIsResolvedAtOnce(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.expect(payCall(), func(context.Context) error { time.Sleep(lease); return io.EOF }, 1, io.EOF)
