@@ -32,6 +32,7 @@ type Hold struct {
 	committed  bool        // its transaction has committed, or its outcome is stored
 	txUsed     atomic.Bool // its body has used its transaction
 	inDoubt    atomic.Bool // a nested call may have acted; calls of any manager set it, so not under m.mu
+	failed     atomic.Bool // an event has said so, with Held
 	since      instant     // when the wait began, and later the body
 	frames     []*frame    // one per key taken so far, and those kept for its transaction
 	lost       *lease      // the first of its leases to be lost

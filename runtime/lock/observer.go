@@ -31,7 +31,7 @@ type Event struct {
 	Mode      Mode
 	Reentered bool     // the call's context held all its keys already
 	Leader    bool     // the call comes from Lead, so a long wait or hold is no fault
-	Held      bool     // of a Failed or Skipped event: the call had got its keys, so it has a Released event too
+	Held      bool     // of a call's first Failed or Skipped event: it had got its keys, so it has a Released event too
 	Name      string   // the call's label
 	Key       string   // the key concerned, or a list's first; may be personal data
 	Keys      []string // all keys of the call, sorted, once it has asked for them; do not modify
@@ -109,11 +109,14 @@ func (m *Manager) fail(ctx context.Context, e *Error) error {
 	}
 	event := failure(e)
 	if h := holdOf(ctx); h != nil && h.m == m && h.name == e.Name {
-		event.Held, event.Leader = true, h.leader
+		event.Held, event.Leader = h.failsFirst(), h.leader
 	}
 	m.report(ctx, event)
 	return m.mapError(e)
 }
+
+// failsFirst notes that h has failed with its keys in hand, and reports whether that is new.
+func (h *Hold) failsFirst() bool { return !h.failed.Swap(true) }
 
 func failure(e *Error) Event {
 	return Event{Kind: Failed, Name: e.Name, Key: e.Key, Reason: reasonFor(e.Kind), Err: e}

@@ -71,14 +71,14 @@ func (h *Hold) transact(swap *driver.Swap, body func(context.Context) error) err
 	switch {
 	case kind == nil:
 		event := h.event(Failed, 0)
-		event.Held, event.Reason, event.Err = true, "canceled", ctx.Err()
+		event.Held, event.Reason, event.Err = h.failsFirst(), "canceled", ctx.Err()
 		m.report(ctx, event)
 		return ctx.Err()
 	case ctx.Err() != nil: // for a loss, which Release reports
 		return ctx.Err()
 	case errors.Is(kind, ErrBusy) && h.txCall.SkipIfBusy:
 		event := h.event(Skipped, 0)
-		event.Held = true
+		event.Held = h.failsFirst()
 		m.report(ctx, event)
 		return nil
 	case errors.Is(kind, ErrBusy):

@@ -154,6 +154,24 @@ func TestALostKeyIsCountedAndNoLongerHeld(t *testing.T) {
 	})
 }
 
+func TestAHoldThatFailsTwiceCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		metrics := lockprom.New()
+		hold, err := newManager(t, memstore.New(), lock.WithObserver(metrics)).Lock(t.Context(), "k", lock.Lease(time.Second))
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = hold.Transact(nil) // is refused
+		time.Sleep(2 * time.Second)
+		_ = hold.Unlock()
+		scrape(t, metrics).want(t, samples{
+			`dist_lock_failure_total{name="Lock",reason="refused"}`: "1",
+			`dist_lock_failure_total{name="Lock",reason="lost"}`:    "1",
+			`dist_lock_hold_failure_total{name="Lock"}`:             "1",
+		})
+	})
+}
+
 // increase() sees the first event only if there was a zero before it.
 func TestCountersStartAtZero(t *testing.T) {
 	metrics := lockprom.New()
