@@ -58,26 +58,38 @@ func numberedKeys(n int) []string {
 	return keys
 }
 
+// eventuallyWithList gives each try 1,000 keys of its own. A busy machine can make a try
+// late, and nothing can make it early, so one try that is in time is enough.
+func (w *world) eventuallyWithList(try func(keys []string) error) {
+	w.Helper()
+	used := 0
+	w.eventually(func() error {
+		used += 1000
+		return try(numberedKeys(used)[used-1000:])
+	})
+}
+
 func longListIsTakenInBatches(w *world) {
 	a, b := w.process(), w.process()
 	if _, ok := a.store.(driver.Batcher); !ok {
 		w.Skip("the store is not a driver.Batcher")
 	}
-	keys := numberedKeys(1000)
-	a.link.SetRoundTrip(waitLimit / 750) // too slow for one key at a time
-	a.hold(keys[0], lock.AlsoKeys(keys...))
-	b.wantBusy(keys[len(keys)-1])
+	a.link.SetRoundTrip(20 * time.Millisecond)
+	w.eventuallyWithList(func(keys []string) error {
+		_, err := a.acquire(a.ctx, keys[0], lock.AlsoKeys(keys...), lock.Wait(time.Second))
+		if err == nil {
+			b.wantBusy(keys[len(keys)-1])
+		}
+		return err
+	})
 }
 
-// The list may get its keys or give up, but it must do so in time. A busy machine can make
-// a try late, and nothing can make it early, so one try that is in time is enough.
+// The list may get its keys or give up, but it must do so in time.
 func longListKeepsToItsWait(w *world) {
 	const wait, limit = time.Second, time.Second + driver.DeadlineGrace + slack
-	a, tries := w.process(), 0
+	a := w.process()
 	a.link.SetRoundTrip(200 * time.Millisecond)
-	w.eventually(func() error {
-		tries++
-		keys := numberedKeys(1000 * tries)[1000*(tries-1):] // an earlier try may still have its keys
+	w.eventuallyWithList(func(keys []string) error {
 		start := time.Now()
 		if _, err := a.acquire(a.ctx, keys[0], lock.AlsoKeys(keys...), lock.Wait(wait)); err != nil {
 			w.wantUnavailable(err)
