@@ -3,7 +3,6 @@ package driver
 import (
 	"context"
 	"errors"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -156,7 +155,7 @@ func (m *Monitor) judge(p *probe, limit time.Duration) error {
 				}
 				return err
 			})
-			if !errors.Is(err, ErrDown) || !errtree.Contains(err, isTimeout) {
+			if !errors.Is(err, ErrDown) || !errtree.HasTimeout(err) {
 				results <- err
 				return
 			}
@@ -183,9 +182,4 @@ func (m *Monitor) judge(p *probe, limit time.Duration) error {
 		return errors.New("this machine cannot open another connection: " + result.Error())
 	}
 	return result
-}
-
-func isTimeout(err error) bool {
-	netErr, ok := err.(net.Error) //nolint:errorlint // the caller asks each wrapped error
-	return ok && netErr.Timeout()
 }

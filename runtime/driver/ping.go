@@ -15,16 +15,16 @@ const pingGrace = 200 * time.Millisecond
 
 // PingAll is the ping of a [Monitor] whose store is a quorum of servers. It asks all
 // of them at once. The store serves if any of them does, and is down only if each is.
-func PingAll(ctx context.Context, addrs []string, ping func(ctx context.Context, addr string) error) error {
+func PingAll[Server any](ctx context.Context, servers []Server, ping func(context.Context, Server) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	results := make(chan error, len(addrs))
-	for _, addr := range addrs {
-		go func() { results <- ping(ctx, addr) }()
+	results := make(chan error, len(servers))
+	for _, server := range servers {
+		go func() { results <- ping(ctx, server) }()
 	}
 	var down, unclear error
 	var graceOver <-chan time.Time
-	for range addrs {
+	for range servers {
 		select {
 		case <-graceOver:
 			return unclear

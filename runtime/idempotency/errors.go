@@ -85,11 +85,7 @@ var interruptionTexts = []string{
 
 // wasInterrupted reports whether err is a timeout, a cancellation or a broken connection.
 func wasInterrupted(err error) bool {
-	return matchesAny(err, interruptions...) || errtree.Contains(err, func(e error) bool {
-		// Every error of the tree is checked: a *url.Error says no for a timeout two levels down.
-		timeout, ok := e.(interface{ Timeout() bool })
-		return ok && timeout.Timeout()
-	}) || readsAsInterrupted(errtree.Text(err))
+	return matchesAny(err, interruptions...) || errtree.HasTimeout(err) || readsAsInterrupted(errtree.Text(err))
 }
 
 // readsAsInterrupted also serves an error that was formatted with %v, and has only its text left.

@@ -80,14 +80,6 @@ func hungUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-func timedOut(err error) bool {
-	if err == nil {
-		return false
-	}
-	var failed net.Error
-	return errors.As(err, &failed) && failed.Timeout()
-}
-
 // redirection returns "MOVED" or "ASK" and the address, if err is one of those.
 func redirection(err error) (kind, addr string) {
 	if !redis.HasErrorPrefix(err, "MOVED ") && !redis.HasErrorPrefix(err, "ASK ") {

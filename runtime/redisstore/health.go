@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/errtree"
 )
 
 // A server without an append-only file or a replica forgets its keys when it is
@@ -160,7 +161,7 @@ func (n *node) check(info *serverInfo, began time.Time) {
 		}
 		return refresh(ctx, conn.Client)
 	})
-	if err != nil && !timedOut(err) && ctx.Err() == nil {
+	if err != nil && !errtree.HasTimeout(err) && ctx.Err() == nil {
 		setAccepted(time.Time{})               // a proxy may accept a connection that leads nowhere
 		_ = refresh(shared.ctx, shared.client) // a server with too many clients still serves those it has
 	}

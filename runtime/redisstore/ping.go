@@ -93,16 +93,16 @@ func greetHost(ctx context.Context, options *redis.Options, hostPort string) err
 			return err
 		}
 	}
-	return driver.PingAll(ctx, []string{"by name", "by IP"}, func(ctx context.Context, how string) error {
-		if how == "by name" {
-			return greetAt(ctx, hostPort)
-		}
+	byName := func(ctx context.Context) error { return greetAt(ctx, hostPort) }
+	byIP := func(ctx context.Context) error {
 		ips, _ := net.DefaultResolver.LookupHost(ctx, host) // a custom dialer may use names that DNS does not know
 		if len(ips) < 2 {
 			return driver.ErrDown // which leaves the verdict to the dial by name
 		}
 		return driver.PingAll(ctx, ips, greetIP)
-	})
+	}
+	type way = func(context.Context) error
+	return driver.PingAll(ctx, []way{byName, byIP}, func(ctx context.Context, greet way) error { return greet(ctx) })
 }
 
 // greet sends PING on a new connection, without go-redis and without a login. A reply

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/errtree"
 )
 
 // A runner takes the ops of one call to their nodes, follows redirections, and
@@ -154,7 +155,7 @@ func (r *runner) sendToOneNode(ctx context.Context, ops []*op) *op {
 	q := ops[0].node.batcherFor(ops[0])
 	sent := q.sendInline(ctx, ops)
 	if sent {
-		if !slices.ContainsFunc(ops, func(o *op) bool { return timedOut(o.err) }) {
+		if !slices.ContainsFunc(ops, func(o *op) bool { return errtree.HasTimeout(o.err) }) {
 			return <-r.done
 		}
 		for range ops {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lockgen/lockgen/runtime/driver"
+	"github.com/lockgen/lockgen/runtime/internal/errtree"
 )
 
 var errSentinelsUnclear = errors.New("redisstore: the sentinels have not named the primary, which may be healthy")
@@ -57,7 +58,7 @@ func (n *node) greetThroughSentinels(ctx context.Context) error {
 		if triedAll && (options.OnConnect != nil || errors.Unwrap(err) == nil) {
 			return nil, fmt.Errorf("%w: %w", errSentinelsUnclear, err)
 		}
-		if triedAll || !timedOut(err) {
+		if triedAll || !errtree.HasTimeout(err) {
 			dials.suspectAt.Store(progress)
 		}
 		if options.TLSConfig == nil && hungUp(err) {
@@ -69,7 +70,7 @@ func (n *node) greetThroughSentinels(ctx context.Context) error {
 	go func() { results <- greet(ctx, dial) }()
 	select {
 	case err := <-results:
-		if !errors.Is(err, driver.ErrDown) || !timedOut(err) || dials.suspectAt.Load() == progress {
+		if !errors.Is(err, driver.ErrDown) || !errtree.HasTimeout(err) || dials.suspectAt.Load() == progress {
 			return err
 		}
 	case <-time.After(pingLimit):

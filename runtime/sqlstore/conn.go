@@ -38,7 +38,7 @@ func (c *conn) QueryContext(ctx context.Context, text string, args ...any) (*sql
 // note counts the errors after which run goes on as answers too. Otherwise a call that does
 // not wait could give up while run is still replacing a pool's read-only connections.
 func (c *conn) note(err error) {
-	if err == nil || classify(err) == conflict || classify(err) == readOnly {
+	if class := classify(err); err == nil || class == conflict || class == readOnly {
 		c.store.monitor.Answered()
 	}
 }

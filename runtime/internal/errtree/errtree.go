@@ -48,3 +48,12 @@ func Is(err, target error) bool {
 	custom, ok := err.(interface{ Is(error) bool })
 	return err == target || ok && Try(func() bool { return custom.Is(target) }) //nolint:errorlint // only this error is asked
 }
+
+// HasTimeout reports whether err, or any error that it wraps, says that it is a timeout.
+// To ask only the first that knows would not do: a *url.Error says no for a timeout two levels down.
+func HasTimeout(err error) bool {
+	return err != nil && Contains(err, func(e error) bool {
+		timeout, ok := e.(interface{ Timeout() bool })
+		return ok && timeout.Timeout()
+	})
+}
