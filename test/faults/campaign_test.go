@@ -253,8 +253,12 @@ func (c *campaign) recover() error {
 func (c *campaign) explain(v check.Violation) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s", v.Rule, v.What)
+	since := v.At - 3*workload.Lease
+	if v.Rule == check.Recovery {
+		since -= time.Minute // a key may have been left behind long before the check
+	}
 	for _, s := range c.strikes {
-		if s.from <= v.At+workload.Lease && s.to >= v.At-3*workload.Lease {
+		if s.from <= v.At+workload.Lease && s.to >= since {
 			victim := "the servers"
 			if s.victim != history.Everybody {
 				victim = fmt.Sprint("process ", s.victim)

@@ -3,6 +3,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -22,7 +23,7 @@ type bug struct {
 	start  func(*testing.T) deployment
 	breaks check.Rule
 	needs  string // the fault of the servers that shows it, if only one does
-	edits  []edit // at most one to a file
+	edits  []edit
 }
 
 type edit struct {
@@ -98,7 +99,7 @@ func (b bug) overlay(t *testing.T) string {
 	for _, e := range b.edits {
 		original, err := filepath.Abs(filepath.Join("../../runtime", e.file))
 		must(t, err)
-		source, err := os.ReadFile(original)
+		source, err := os.ReadFile(cmp.Or(replace[original], original))
 		must(t, err)
 		if n := strings.Count(string(source), e.correct); n != 1 {
 			t.Fatalf("cannot plant %q: runtime/%s has %q %d times, not once; bring the table of bugs up to date", b.name, e.file, e.correct, n)

@@ -48,8 +48,8 @@ func startZooKeeper(t *testing.T) deployment {
 			return awaitHealthy()
 		}
 	}
-	// keyNodes returns each key's node, with the data of its children, which names their processes.
-	keyNodes := func() ([]string, error) {
+	// keyNodes returns the name of each key's node, after it has passed through describe.
+	keyNodes := func(describe func(*zk.Conn, string) string) ([]string, error) {
 		conn, _, err := zk.Connect(ensemble.Addrs(), 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
 		if err != nil {
 			return nil, err
@@ -60,11 +60,7 @@ func startZooKeeper(t *testing.T) deployment {
 			return nil, nil
 		}
 		for i, name := range names {
-			children, _, _ := conn.Children("/lockgen/" + name) // it may have gone meanwhile
-			for _, child := range children {
-				data, _, _ := conn.Get("/lockgen/" + name + "/" + child)
-				names[i] += fmt.Sprintf(" %s=%s", child, data)
-			}
+			names[i] = describe(conn, name)
 		}
 		return names, err
 	}
@@ -86,14 +82,26 @@ func startZooKeeper(t *testing.T) deployment {
 			}},
 		},
 		leftovers: func() ([]string, error) {
-			names, err := keyNodes()
+			names, err := keyNodes(withChildren)
 			// Each living store has a node of its own, which ends with its session.
 			return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "%client-") }), err
 		},
 		size: func() (int64, error) {
-			names, err := keyNodes()
+			names, err := keyNodes(func(_ *zk.Conn, name string) string { return name })
 			return int64(len(names)), err
 		},
 		lateBy: time.Second, // sessions end on a tick, and followers report them late
 	}
+}
+
+// withChildren adds to the name of a key's node who has made each child, and how long ago.
+func withChildren(conn *zk.Conn, name string) string {
+	dir := "/lockgen/" + name
+	children, _, _ := conn.Children(dir) // it may have gone meanwhile
+	for _, child := range children {
+		if data, stat, err := conn.Get(dir + "/" + child); err == nil {
+			name += fmt.Sprintf(" %s=%s of session %x, %v old", child, data, stat.EphemeralOwner, time.Since(time.UnixMilli(stat.Ctime)))
+		}
+	}
+	return name
 }
