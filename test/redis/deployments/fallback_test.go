@@ -120,13 +120,9 @@ func TestSilentSeedIsNoOutage(t *testing.T) {
 	calls.Wait()
 }
 
-func TestSilentSentinelIsNoOutage(t *testing.T) {
-	t.Parallel()
-	s := testserver.StartSentinel(t, 1, time.Minute)
-	d := redistest.Sentinel(s)
-	d.Options.ReadTimeout = time.Minute
-
-	// The client keeps asking the sentinel that has answered first.
+// processOnFirstSentinel returns a process that has taken a lock, and whose client asks the
+// first sentinel. go-redis keeps to the sentinel that has answered first.
+func processOnFirstSentinel(t *testing.T, s *testserver.Sentinel, d redistest.Deployment) *process {
 	var othersOpen atomic.Bool
 	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
 		if !othersOpen.Load() && (addr == s.Sentinels[1].Addr || addr == s.Sentinels[2].Addr) {
@@ -134,24 +130,90 @@ func TestSilentSentinelIsNoOutage(t *testing.T) {
 		}
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}
-	disconnected := processOn(t, redisstore.New(d.Client(t, dial)), time.Minute)
-	must(t, release(disconnected.hold(key)))
-	do(t, s.Primary, "CLIENT", "KILL", "TYPE", "normal")
+	p := processOn(t, redisstore.New(d.Client(t, dial)), time.Minute)
+	must(t, release(p.hold(key)))
 	othersOpen.Store(true)
+	return p
+}
+
+// wantNoFallbackForAWhile goes on for longer than it takes to find a silent server down.
+func wantNoFallbackForAWhile(t *testing.T, p *process) {
+	t.Helper()
+	for start := time.Now(); time.Since(start) < 6*time.Second && !t.Failed(); time.Sleep(100 * time.Millisecond) {
+		wantLockOrFailure(t, p)
+	}
+}
+
+func TestSilentSentinelIsNoOutage(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartSentinel(t, 1, time.Minute)
+	d := redistest.Sentinel(s)
+	d.Options.ReadTimeout = time.Minute
+	disconnected := processOnFirstSentinel(t, s, d)
+	do(t, s.Primary, "CLIENT", "KILL", "TYPE", "normal")
 	s.Sentinels[0].Pause(t)
 	defer s.Sentinels[0].Resume(t)
 
 	var calls sync.WaitGroup
 	for name, p := range map[string]*process{"new": newProcess(t, d), "disconnected": disconnected} {
 		calls.Go(func() {
-			t.Run(name, func(t *testing.T) {
-				for start := time.Now(); time.Since(start) < 6*time.Second && !t.Failed(); time.Sleep(100 * time.Millisecond) {
-					wantLockOrFailure(t, p)
-				}
-			})
+			t.Run(name, func(t *testing.T) { wantNoFallbackForAWhile(t, p) })
 		})
 	}
 	calls.Wait()
+}
+
+// A machine that has both the primary and a sentinel loses power, and the others fail over.
+func TestSilentSentinelHidesNoFailover(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartSentinel(t, 2, 2*time.Second)
+	d := redistest.Sentinel(s)
+	d.Options.ReadTimeout = time.Minute
+	stuck := processOnFirstSentinel(t, s, d)
+	for _, server := range []*testserver.Redis{s.Primary, s.Sentinels[0]} {
+		server.Pause(t)
+		defer server.Kill(t) // or closing the client would wait for the sentinel
+	}
+	d.Options.Addrs = d.Options.Addrs[1:]
+	other := newProcess(t, d)
+	eventually(t, func() error { return other.try(key) })
+	wantNoFallbackForAWhile(t, stuck)
+}
+
+// wantFallbackSoon calls until a fallback runs.
+func wantFallbackSoon(t *testing.T, p *process) {
+	t.Helper()
+	eventually(t, func() error {
+		hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
+		if err != nil {
+			return err
+		}
+		if !hold.Unlocked() {
+			t.Error("the call got its lock during an outage")
+		}
+		return release(hold)
+	})
+}
+
+// The primary's machine loses power, so that a dial gets no answer either.
+func TestPrimaryThatTakesNoConnectionsIsDown(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartSentinel(t, 1, time.Minute)
+	var off atomic.Bool
+	client := redistest.Sentinel(s).Client(t, func(ctx context.Context, network, addr string) (net.Conn, error) {
+		var dialer net.Dialer
+		if off.Load() && addr == s.Primary.Addr {
+			time.Sleep(100 * time.Millisecond)
+			dialer.Deadline = time.Now()
+		}
+		return dialer.DialContext(ctx, network, addr)
+	})
+	p := processOn(t, redisstore.New(client), time.Minute)
+	must(t, release(p.hold(key)))
+	off.Store(true)
+	s.Primary.Pause(t)
+	defer s.Primary.Kill(t)
+	wantFallbackSoon(t, p)
 }
 
 func TestPrimaryAndSentinelsAreDown(t *testing.T) {
@@ -163,7 +225,9 @@ func TestPrimaryAndSentinelsAreDown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := testserver.StartSentinel(t, 1, time.Minute)
-			client := redistest.Sentinel(s).Client(t, nil)
+			d := redistest.Sentinel(s)
+			d.Options.ReadTimeout, d.Options.MaxRetries = time.Second, -1 // for go-redis to give up on the sentinels soon
+			client := d.Client(t, nil)
 			p := processOn(t, redisstore.New(client), time.Minute)
 			must(t, release(p.hold(key)))
 			defer redistest.FillPool(t, client)() // as in a busy service, no connection is idle
@@ -172,13 +236,12 @@ func TestPrimaryAndSentinelsAreDown(t *testing.T) {
 				fault(server.Server, t)
 				defer server.Kill(t) // or closing the client would wait for the sentinels
 			}
-			eventually(t, func() error {
-				hold, err := p.Acquire(t.Context(), lock.Call{Key: key, Lease: lock.Watchdog, Fallback: true})
-				if err != nil {
-					return err
-				}
-				return release(hold)
-			})
+			start := time.Now()
+			want(t, p.try(key), lock.ErrUnavailable)
+			if took := time.Since(start); took > slack+driver.DeadlineGrace+slack {
+				t.Errorf("a call with a wait of %v failed after %v", slack, took)
+			}
+			wantFallbackSoon(t, p)
 		})
 	}
 }

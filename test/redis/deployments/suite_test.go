@@ -28,8 +28,6 @@ func runSuite(t *testing.T, d redistest.Deployment, options ...redisstore.Option
 
 func suiteOnSentinel(t *testing.T) {
 	d := redistest.Sentinel(testserver.StartSentinel(t, 2, time.Minute, volatileLRU))
-	// Otherwise go-redis tries the sentinels for seconds before it says why it fails.
-	d.Options.DialerRetries, d.Options.MaxRetries = 1, -1
 	runSuite(t, d)
 }
 

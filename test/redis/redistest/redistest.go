@@ -67,7 +67,7 @@ func (d Deployment) Harness(options ...redisstore.Option) storetest.Harness {
 		var clients sync.Map // by store
 		return storetest.Backend{
 			Open: func(t *testing.T, c storetest.Client) driver.Store {
-				client := d.Client(t, c.Dial)
+				client := d.Client(t, d.sparingSentinels(c.Dial))
 				store := redisstore.New(client, options...)
 				clients.Store(store, client)
 				return store
@@ -81,6 +81,20 @@ func (d Deployment) Harness(options ...redisstore.Option) storetest.Harness {
 			PlantForeign:  func(t *testing.T, key string) func() error { return d.plantString(t, prefix+key) },
 		}
 	}}
+}
+
+// sparingSentinels keeps the suite's faults from the sentinels. A client that cannot reach
+// them cannot find out that the primary is down, which the suite expects of a silent link.
+func (d Deployment) sparingSentinels(dial Dial) Dial {
+	if d.Options.MasterName == "" {
+		return dial
+	}
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if slices.Contains(d.Options.Addrs, addr) {
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+		return dial(ctx, network, addr)
+	}
 }
 
 // FillPool takes every connection of a client, as an application's blocking
