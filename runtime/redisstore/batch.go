@@ -85,7 +85,6 @@ func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
 	// a new INFO, the server would grant keys whose holders it has forgotten.
 	if n.mustRefresh(b.info, now) || !b.info.noInfo && slices.ContainsFunc(b.ops, func(o *op) bool { return o.withSource }) {
 		b.info, err = n.refresh(ctx, client)
-		n.sentinelDials.notePrimary(err)
 		now = time.Now()
 	}
 	for _, o := range b.ops {
@@ -126,7 +125,6 @@ func (b *batch) run(ctx context.Context, client *redis.Client) (err error) {
 	err = cmp.Or(err, unconfirmed)
 	if err != nil {
 		n.infoStale.Store(true) // the node may be another by now
-		n.sentinelDials.notePrimary(err)
 	}
 	return err
 }

@@ -59,10 +59,10 @@ func pingInTwoSteps(ctx context.Context, greet func(context.Context) error, ask 
 }
 
 func (n *node) greet(ctx context.Context) error {
-	options := n.client.Options()
-	if options.Addr == "FailoverClient" {
+	if n.behindSentinels() {
 		return n.greetThroughSentinels(ctx)
 	}
+	options := n.client.Options()
 	return greetHost(ctx, options, options.Addr)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http/httptrace"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,70 +18,92 @@ var errSentinelsUnclear = errors.New("redisstore: the sentinels have not named t
 
 // sentinelDials is what a node knows of its client's dials through sentinels.
 type sentinelDials struct {
-	patient  atomic.Bool            // a dial is under way that outlasts its ping
-	failedAt atomic.Uint64          // 1 + the monitor's progress when a dial last showed an outage
-	primary  atomic.Pointer[string] // the address of the last open connection that failed
+	primary atomic.Pointer[string]        // the address that a dial last connected to
+	patient atomic.Bool                   // a dial is under way that outlasts its ping
+	gaveUp  atomic.Pointer[sentinelsGone] // the last dial that no sentinel answered
 }
 
-// notePrimary remembers where a connection led, if err is the failure of an open one.
-func (d *sentinelDials) notePrimary(err error) {
-	var failed *net.OpError
-	if errors.As(err, &failed) && failed.Op != "dial" && failed.Addr != nil {
-		addr := failed.Addr.String()
-		d.primary.Store(&addr)
+// sentinelsGone stands for the dials that follow it, which take too long to wait for.
+type sentinelsGone struct {
+	progress uint64    // of the monitor; a later reply shows that the outage is over
+	until    time.Time // by when the next dial should have failed too
+}
+
+func (n *node) behindSentinels() bool { return n.client.Options().Addr == "FailoverClient" }
+
+// dialPrimary dials as the client does, and remembers where that has led.
+func (n *node) dialPrimary(ctx context.Context) (net.Conn, error) {
+	options := n.client.Options()
+	conn, err := options.Dialer(ctx, options.Network, options.Addr)
+	if err == nil {
+		addr := fmt.Sprint(conn.RemoteAddr())
+		n.sentinelDials.primary.Store(&addr)
+	}
+	return conn, err
+}
+
+// locatePrimary learns the primary's address while it is healthy, since go-redis does not tell.
+func (n *node) locatePrimary() {
+	ctx, cancel := context.WithTimeout(context.Background(), driver.MaxReplyTimeout)
+	defer cancel()
+	if conn, err := n.dialPrimary(ctx); err == nil {
+		_ = conn.Close()
 	}
 }
 
-// triedPrimary reports whether a dial that has timed out was one to the primary.
-// go-redis before v9.8 returns a sentinel's timeout in the same way.
-func (d *sentinelDials) triedPrimary(err error) bool {
-	var failed *net.OpError
-	primary := d.primary.Load()
-	return primary != nil && errors.As(err, &failed) && failed.Addr != nil && failed.Addr.String() == *primary
-}
-
-// greetThroughSentinels greets the primary of a failover client. One silent sentinel can
-// hold up that client's dials for a minute, while other processes use the primary or its
-// successor. go-redis does not show whom a dial waits for. So silence counts as an outage
-// only if the dial has connected, or if one has failed in the end and nothing has replied since.
+// greetThroughSentinels greets the primary of a failover client. One silent sentinel can hold
+// up that client's dials for minutes, while other processes use the primary or its successor.
+// So silence counts as an outage only once the dial has got past the sentinels, or if
+// go-redis has just given up on them all.
 func (n *node) greetThroughSentinels(ctx context.Context) error {
-	dials, options, progress := &n.sentinelDials, n.client.Options(), n.monitor.Progress()+1
-	var connected atomic.Bool // to the primary, whose silence is then no sentinel's
+	dials, options, progress := &n.sentinelDials, n.client.Options(), n.monitor.Progress()
+	var pastSentinels atomic.Bool
 	dial := func() (net.Conn, error) {
-		ctx := ctx
+		// Package net reports every dial to this trace, whatever the protocol.
+		ctx := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectStart: func(_, addr string) {
+			if primary := dials.primary.Load(); primary != nil && addr == *primary {
+				pastSentinels.Store(true)
+			}
+		}})
 		taken := dials.patient.Swap(true)
 		if !taken {
 			defer dials.patient.Store(false)
 			ctx = context.WithoutCancel(ctx)
 		}
-		conn, err := options.Dialer(ctx, options.Network, options.Addr)
-		connected.Store(err == nil)
+		began := time.Now()
+		conn, err := n.dialPrimary(ctx)
+		if err == nil {
+			pastSentinels.Store(true)
+		}
 		if err == nil || ctx.Err() != nil {
 			return conn, err
 		}
-		triedAll := strings.Contains(err.Error(), "all sentinels")
-		// The error may come from OnConnect, which also runs for sentinels. And go-redis before v9.8
-		// gives no cause, so that a wrong MasterName or password reads like an outage.
-		if triedAll && (options.OnConnect != nil || errors.Unwrap(err) == nil) {
-			return nil, fmt.Errorf("%w: %w", errSentinelsUnclear, err)
-		}
-		if triedAll || !errtree.HasTimeout(err) || dials.triedPrimary(err) {
-			dials.failedAt.Store(progress)
+		if strings.Contains(err.Error(), "all sentinels") {
+			// The error may come from OnConnect, which also runs for sentinels. And go-redis before v9.8
+			// gives no cause, so that a wrong MasterName or password reads like an outage.
+			if options.OnConnect != nil || errors.Unwrap(err) == nil {
+				return nil, fmt.Errorf("%w: %w", errSentinelsUnclear, err)
+			}
+			dials.gaveUp.Store(&sentinelsGone{progress, time.Now().Add(2 * time.Since(began))})
 		}
 		if options.TLSConfig == nil && hungUp(err) {
 			return nil, errors.New("redisstore: the sentinels have hung up") // which is no failed handshake
 		}
 		return nil, err
 	}
+	silenceCounts := func() bool {
+		gone := dials.gaveUp.Load()
+		return pastSentinels.Load() || gone != nil && gone.progress == progress && time.Now().Before(gone.until)
+	}
 	results := make(chan error, 1)
 	go func() { results <- greet(ctx, dial) }()
 	select {
 	case err := <-results:
-		if !errors.Is(err, driver.ErrDown) || !errtree.HasTimeout(err) || dials.failedAt.Load() == progress {
+		if !errors.Is(err, driver.ErrDown) || !errtree.HasTimeout(err) || silenceCounts() {
 			return err
 		}
 	case <-time.After(pingLimit):
-		if connected.Load() || dials.failedAt.Load() == progress {
+		if silenceCounts() {
 			return <-results
 		}
 	}

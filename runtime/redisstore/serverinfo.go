@@ -169,6 +169,9 @@ func (n *node) setInfo(info *serverInfo) *serverInfo {
 	if last.alone && info.replicas > 0 && info.inStep == 0 {
 		n.revoke(last.incarnation, noQuorum)
 	}
+	if info.runID != last.runID && n.behindSentinels() {
+		go n.locatePrimary()
+	}
 	info.incarnation = last.incarnation
 	if info.incarnation.err() != nil {
 		info.incarnation = new(incarnation)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -163,21 +164,32 @@ func TestSilentSentinelIsNoOutage(t *testing.T) {
 	calls.Wait()
 }
 
-// A machine that has both the primary and a sentinel loses power, and the others fail over.
+// A machine that has both the primary and a sentinel goes off, and the others fail over.
 func TestSilentSentinelHidesNoFailover(t *testing.T) {
 	t.Parallel()
-	s := testserver.StartSentinel(t, 2, 2*time.Second)
-	d := redistest.Sentinel(s)
-	d.Options.ReadTimeout = time.Minute
-	stuck := processOnFirstSentinel(t, s, d)
-	for _, server := range []*testserver.Redis{s.Primary, s.Sentinels[0]} {
-		server.Pause(t)
-		defer server.Kill(t) // or closing the client would wait for the sentinel
+	for name, stopPrimary := range map[string]func(*testing.T, *testserver.Redis, *process){
+		"at once": func(t *testing.T, primary *testserver.Redis, _ *process) { primary.Pause(t) },
+		"after Redis has exited": func(t *testing.T, primary *testserver.Redis, p *process) {
+			primary.Kill(t)
+			wantFallbackSoon(t, p)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := testserver.StartSentinel(t, 2, 2*time.Second)
+			d := redistest.Sentinel(s)
+			d.Options.ReadTimeout = time.Minute
+			stuck := processOnFirstSentinel(t, s, d)
+			stopPrimary(t, s.Primary, stuck)
+			s.Sentinels[0].Pause(t)
+			defer s.Sentinels[0].Kill(t) // or closing the client would wait for it
+
+			d.Options.Addrs = d.Options.Addrs[1:]
+			other := newProcess(t, d)
+			eventually(t, func() error { return other.try(key) })
+			wantNoFallbackForAWhile(t, stuck)
+		})
 	}
-	d.Options.Addrs = d.Options.Addrs[1:]
-	other := newProcess(t, d)
-	eventually(t, func() error { return other.try(key) })
-	wantNoFallbackForAWhile(t, stuck)
 }
 
 // wantFallbackSoon calls until a fallback runs.
@@ -195,21 +207,20 @@ func wantFallbackSoon(t *testing.T, p *process) {
 	})
 }
 
-// The primary's machine loses power, so that a dial gets no answer either.
+// The dial hangs, as it does when the primary's machine is off, or in a TLS handshake.
 func TestPrimaryThatTakesNoConnectionsIsDown(t *testing.T) {
 	t.Parallel()
 	s := testserver.StartSentinel(t, 1, time.Minute)
 	var off atomic.Bool
-	client := redistest.Sentinel(s).Client(t, func(ctx context.Context, network, addr string) (net.Conn, error) {
-		var dialer net.Dialer
+	dialer := net.Dialer{Timeout: 5 * time.Second, ControlContext: func(ctx context.Context, _, addr string, _ syscall.RawConn) error {
 		if off.Load() && addr == s.Primary.Addr {
-			time.Sleep(100 * time.Millisecond)
-			dialer.Deadline = time.Now()
+			<-ctx.Done()
 		}
-		return dialer.DialContext(ctx, network, addr)
-	})
-	p := processOn(t, redisstore.New(client), time.Minute)
+		return ctx.Err()
+	}}
+	p := processOn(t, redisstore.New(redistest.Sentinel(s).Client(t, dialer.DialContext)), time.Minute)
 	must(t, release(p.hold(key)))
+	time.Sleep(slack) // for the store to learn the primary's address
 	off.Store(true)
 	s.Primary.Pause(t)
 	defer s.Primary.Kill(t)
