@@ -59,6 +59,21 @@ func TestAwaitOutlastsAQueueThatMoves(t *testing.T) {
 	})
 }
 
+// A slowRequest makes no progress, and holds its waiter up as a lack of CPU time would.
+type slowRequest struct{}
+
+func (slowRequest) Progress() uint64 { time.Sleep(time.Second); return 0 }
+
+func TestStarvedProcessIsToldSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := driver.NewMonitor(pingAfter(0, driver.Down(errClosedPort)))
+		_, err := driver.Await(t.Context(), m, time.Now(), slowRequest{}, make(chan int))
+		if err == nil || !strings.Contains(err.Error(), "too little CPU time") || errors.Is(err, driver.ErrNoReply) {
+			t.Errorf("got %v, want an error that blames this process", err)
+		}
+	})
+}
+
 func TestCallObeysItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)

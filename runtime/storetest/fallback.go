@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -142,13 +143,21 @@ func misconfigurationIsRefused(w *world) {
 		w.Skip("the backend has no Misconfigured")
 	}
 	for _, m := range w.backend.Misconfigured {
-		p := w.coldProcess(faultnet.NewLink(), longLease, m.Open)
-		for _, wait := range []time.Duration{waitLimit, 0} {
+		start := func() *process { return w.coldProcess(faultnet.NewLink(), longLease, m.Open) }
+		refused := func(p *process, wait time.Duration) error {
 			_, err := p.acquire(p.ctx, key, lock.Wait(wait), withFallback)
-			if !errors.Is(err, lock.ErrRefused) || !strings.Contains(err.Error(), m.Fix) {
-				w.Errorf("%s, with a wait of %v: got error %v, want a refusal that has %q", m.Name, wait, err, m.Fix)
+			if err == nil {
+				w.Fatalf("%s, with a wait of %v: the call went ahead", m.Name, wait)
 			}
+			if !errors.Is(err, lock.ErrRefused) || !strings.Contains(err.Error(), m.Fix) {
+				return fmt.Errorf("%s, with a wait of %v: want a refusal that has %q: %w", m.Name, wait, m.Fix, err)
+			}
+			return nil
 		}
+		p := start()
+		w.must("a call and then another", errors.Join(refused(p, waitLimit), refused(p, 0)))
+		// On a busy machine, a first call that does not wait may end before the server has answered.
+		w.eventually(func() error { return refused(start(), 0) })
 	}
 }
 

@@ -74,8 +74,8 @@ type Backend struct {
 // A Misconfiguration is a store whose every call must be refused.
 type Misconfiguration struct {
 	Name string
-	Open func(t *testing.T, c Client) driver.Store
-	Fix  string // a word of the advice that the error must give
+	Open func(t *testing.T, c Client) driver.Store // is called several times
+	Fix  string                                    // a word of the advice that the error must give
 }
 
 // A Client is what one process opens its store with.

@@ -51,7 +51,7 @@ func (s *site) misconfigurations() []storetest.Misconfiguration {
 			return open(t, c, serverThatNeedsALogin(t).Addr, s.root)
 		}},
 		{Name: "a read-only root", Fix: "WithRoot", Open: func(t *testing.T, c storetest.Client) driver.Store {
-			root, err := s.raw.Create(s.root+"-read-only", nil, zk.FlagPersistent, zk.WorldACL(zk.PermRead))
+			root, err := s.raw.Create(s.root+"-read-only", nil, zk.FlagSequence, zk.WorldACL(zk.PermRead))
 			must(t, err)
 			return open(t, c, s.addrs[0], root)
 		}},
