@@ -23,7 +23,8 @@ type sentinelDials struct {
 	gaveUp  atomic.Pointer[sentinelsGone] // the last dial that no sentinel answered
 }
 
-// sentinelsGone stands for the dials that follow it, which take too long to wait for.
+// sentinelsGone records that no sentinel answered, so that later pings need not wait
+// for go-redis to give up again.
 type sentinelsGone struct {
 	progress uint64    // of the monitor; a later reply shows that the outage is over
 	until    time.Time // by when the next dial should have failed too
@@ -38,6 +39,7 @@ func (n *node) dialPrimary(ctx context.Context) (net.Conn, error) {
 	if err == nil {
 		addr := fmt.Sprint(conn.RemoteAddr())
 		n.sentinelDials.primary.Store(&addr)
+		n.sentinelDials.gaveUp.Store(nil)
 	}
 	return conn, err
 }
@@ -51,6 +53,21 @@ func (n *node) locatePrimary() {
 	}
 }
 
+// tracePrimary returns a context for a dial, which sets unanswered while the primary's address
+// does not accept the connection. Package net reports to the trace, whatever the protocol.
+// That the address has accepted shows nothing: it may be a proxy's, on the way to a sentinel.
+func (d *sentinelDials) tracePrimary(ctx context.Context, unanswered *atomic.Bool) context.Context {
+	note := func(addr string, value bool) {
+		if primary := d.primary.Load(); primary != nil && addr == *primary {
+			unanswered.Store(value)
+		}
+	}
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		ConnectStart: func(_, addr string) { note(addr, true) },
+		ConnectDone:  func(_, addr string, err error) { note(addr, err != nil) },
+	})
+}
+
 // greetThroughSentinels greets the primary of a failover client. One silent sentinel can hold
 // up that client's dials for minutes, while other processes use the primary or its successor.
 // So silence counts as an outage only once the dial has got past the sentinels, or if
@@ -59,12 +76,7 @@ func (n *node) greetThroughSentinels(ctx context.Context) error {
 	dials, options, progress := &n.sentinelDials, n.client.Options(), n.monitor.Progress()
 	var pastSentinels atomic.Bool
 	dial := func() (net.Conn, error) {
-		// Package net reports every dial to this trace, whatever the protocol.
-		ctx := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectStart: func(_, addr string) {
-			if primary := dials.primary.Load(); primary != nil && addr == *primary {
-				pastSentinels.Store(true)
-			}
-		}})
+		ctx := dials.tracePrimary(ctx, &pastSentinels)
 		taken := dials.patient.Swap(true)
 		if !taken {
 			defer dials.patient.Store(false)

@@ -176,7 +176,7 @@ func TestSilentSentinelHidesNoFailover(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := testserver.StartSentinel(t, 2, 2*time.Second)
+			s := testserver.StartSentinel(t, 2, 4*time.Second) // leaves time for a fallback before the failover
 			d := redistest.Sentinel(s)
 			d.Options.ReadTimeout = time.Minute
 			stuck := processOnFirstSentinel(t, s, d)
@@ -207,7 +207,7 @@ func wantFallbackSoon(t *testing.T, p *process) {
 	})
 }
 
-// The dial hangs, as it does when the primary's machine is off, or in a TLS handshake.
+// The dial hangs, as it does when the primary's machine is off.
 func TestPrimaryThatTakesNoConnectionsIsDown(t *testing.T) {
 	t.Parallel()
 	s := testserver.StartSentinel(t, 1, time.Minute)
