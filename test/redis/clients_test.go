@@ -51,6 +51,32 @@ func TestLostReplyToAReleaseIsNoLoss(t *testing.T) {
 	}
 }
 
+// While Redis is quick, calls that share a batch first wait for nothing but their replies.
+func TestCallsHeedTheirContextsWhenAQuickServerFallsSilent(t *testing.T) {
+	t.Parallel()
+	store, link, _ := linkedStore(t)
+	m := lock.NewManager(store, quiet)
+	for range 10 {
+		must(t, m.Do(t.Context(), "warm-up", idle))
+	}
+	link.Stall()
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	start := time.Now()
+	var calls sync.WaitGroup
+	for i := range 20 {
+		calls.Go(func() {
+			if err := m.Do(ctx, strconv.Itoa(i), idle); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v, want the context's error", err)
+			}
+		})
+	}
+	calls.Wait()
+	if took := time.Since(start); took > driver.MaxReplyTimeout/2 {
+		t.Errorf("the calls ended after %v", took)
+	}
+}
+
 func TestFullPoolStopsNoCall(t *testing.T) {
 	t.Parallel()
 	store, _, client := linkedStore(t)
